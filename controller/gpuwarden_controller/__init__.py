@@ -1,0 +1,1 @@
+"""The controller, its HTTP API and the operator commands."""

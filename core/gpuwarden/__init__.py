@@ -1,0 +1,1 @@
+"""What the probe, the controller and the simulator share."""

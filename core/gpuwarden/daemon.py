@@ -1,0 +1,72 @@
+"""What both daemons need to run: a socket, a stop signal, and tasks that must not die."""
+
+import asyncio
+import ipaddress
+import signal
+import socket
+from collections.abc import Coroutine
+from typing import Any
+
+import structlog
+
+from gpuwarden.errors import UserError
+from gpuwarden.units import shown
+
+log = structlog.get_logger()
+
+
+def listen(address: str) -> socket.socket:
+    """Bind HOST:PORT. With no host, loopback."""
+    host, _, port = address.strip().rpartition(":")
+    if not (port.isascii() and port.isdigit() and int(port) < 65536):
+        raise UserError(f"--listen {shown(address)} is not HOST:PORT; try 127.0.0.1:8080")
+    host = host.strip("[]") or "127.0.0.1"
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        server = socket.create_server((host, int(port)), family=family, dualstack_ipv6=host == "::")
+    except (OSError, ValueError) as error:
+        raise UserError(f"can't listen on {address}: {error}; choose another --listen") from None
+    # Accepted sockets inherit this; without it, each small response waits for a delayed ACK.
+    server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return server
+
+
+def is_loopback(server: socket.socket) -> bool:
+    return ipaddress.ip_address(server.getsockname()[0]).is_loopback
+
+
+class Background:
+    """Tasks that run for the life of a daemon. When one ends, liveness fails."""
+
+    def __init__(self) -> None:
+        self._tasks: list[asyncio.Task[None]] = []
+
+    def start(self, name: str, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work, name=name)
+        task.add_done_callback(self._ended)
+        self._tasks.append(task)
+
+    @property
+    def dead(self) -> list[str]:
+        return [task.get_name() for task in self._tasks if task.done()]
+
+    async def __aenter__(self) -> "Background":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    @staticmethod
+    def _ended(task: asyncio.Task[None]) -> None:
+        if not task.cancelled():
+            log.error("background task died", task=task.get_name(), exc_info=task.exception())
+
+
+def stop_signal() -> asyncio.Event:
+    """An event that SIGTERM and SIGINT set."""
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop

@@ -1,0 +1,93 @@
+"""The fault table: what each fault means, what it leads to, and what ends it."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from gpuwarden.units import Word
+
+
+class Action(Word):
+    NOTE = "note"
+    FENCE = "fence"
+    EVICT = "evict"
+
+
+class Remedy(StrEnum):
+    """What it takes to get the GPU back, mildest first."""
+
+    WAIT = "wait"
+    RESET = "reset"
+    REBOOT = "reboot"
+    REPLACE = "replace"
+
+
+class FaultKind(Word):
+    """Most severe first: the order decides who goes first when a budget is short."""
+
+    MEMORY_FAILED = "memory-failed"
+    GPU_LOST = "gpu-lost"
+    ECC_UNCORRECTABLE = "ecc-uncorrectable"
+    REBOOT_REQUIRED = "reboot-required"
+    RESET_REQUIRED = "reset-required"
+    THERMAL_CRITICAL = "thermal-critical"
+    GPU_UNRESPONSIVE = "gpu-unresponsive"
+    ECC_UNRESET = "ecc-unreset"
+    RESET_PENDING = "reset-pending"
+    LINK_DEGRADED = "link-degraded"
+    THERMAL_THROTTLE = "thermal-throttle"
+    POWER_BRAKE = "power-brake"
+    ECC_STORM = "ecc-storm"
+    THERMAL_LIMITED = "thermal-limited"
+    ECC_CONTAINED = "ecc-contained"
+    PCIE_DEGRADED = "pcie-degraded"
+    APPLICATION_ERROR = "application-error"
+
+
+class FaultClass(NamedTuple):
+    action: Action
+    remedy: Remedy
+    clears: str
+    thermal: bool = False
+
+
+_RESET = "the GPU is reset or the node reboots"
+_COOL = "the GPU cools down"
+_QUIET = "it stops happening"
+
+FAULTS: dict[FaultKind, FaultClass] = {
+    FaultKind.MEMORY_FAILED: FaultClass(
+        Action.EVICT, Remedy.REPLACE, "the card is replaced or a person releases it"
+    ),
+    FaultKind.GPU_LOST: FaultClass(
+        Action.EVICT, Remedy.REBOOT, "the GPU answers again, which usually takes a reboot"
+    ),
+    FaultKind.ECC_UNCORRECTABLE: FaultClass(Action.EVICT, Remedy.RESET, _RESET),
+    FaultKind.REBOOT_REQUIRED: FaultClass(Action.EVICT, Remedy.REBOOT, "the node reboots"),
+    FaultKind.RESET_REQUIRED: FaultClass(Action.EVICT, Remedy.RESET, _RESET),
+    FaultKind.THERMAL_CRITICAL: FaultClass(Action.EVICT, Remedy.WAIT, _COOL, thermal=True),
+    FaultKind.GPU_UNRESPONSIVE: FaultClass(Action.FENCE, Remedy.WAIT, "the GPU answers again"),
+    FaultKind.ECC_UNRESET: FaultClass(Action.FENCE, Remedy.RESET, _RESET),
+    FaultKind.RESET_PENDING: FaultClass(Action.FENCE, Remedy.RESET, _RESET),
+    FaultKind.LINK_DEGRADED: FaultClass(Action.FENCE, Remedy.WAIT, "the link is restored"),
+    FaultKind.THERMAL_THROTTLE: FaultClass(Action.FENCE, Remedy.WAIT, _COOL, thermal=True),
+    FaultKind.POWER_BRAKE: FaultClass(Action.FENCE, Remedy.WAIT, "the power brake lifts"),
+    FaultKind.ECC_STORM: FaultClass(Action.FENCE, Remedy.WAIT, "the error rate falls"),
+    FaultKind.THERMAL_LIMITED: FaultClass(Action.FENCE, Remedy.WAIT, _COOL, thermal=True),
+    FaultKind.ECC_CONTAINED: FaultClass(Action.NOTE, Remedy.WAIT, _QUIET),
+    FaultKind.PCIE_DEGRADED: FaultClass(Action.NOTE, Remedy.WAIT, _QUIET),
+    FaultKind.APPLICATION_ERROR: FaultClass(Action.NOTE, Remedy.WAIT, _QUIET),
+}
+
+_BY_NAME: dict[str, FaultClass] = {kind.value: row for kind, row in FAULTS.items()}
+_RANK = {kind.value: rank for rank, kind in enumerate(FaultKind)}
+# A newer probe's fault must not return a broken GPU to service, nor evict on a guess.
+_UNKNOWN = FaultClass(Action.FENCE, Remedy.WAIT, "its probe clears it")
+
+
+def fault_class(kind: str) -> FaultClass:
+    return _BY_NAME.get(kind, _UNKNOWN)
+
+
+def severity_rank(kind: str) -> int:
+    """Zero is the most severe."""
+    return _RANK.get(kind, len(_RANK))

@@ -1,0 +1,1 @@
+"""Kubernetes access: raw JSON over kubernetes-asyncio, with deadlines."""

@@ -1,0 +1,271 @@
+"""A Kubernetes client that speaks plain JSON.
+
+kubernetes-asyncio supplies credentials, TLS and the connection pool. Its typed models cost four
+times the CPU of raw JSON and lack some rule versions, and its calls have no deadline.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+import orjson
+from kubernetes_asyncio.client.rest import RESTClientObject
+
+from gpuwarden.errors import UserError
+from gpuwarden.kube.credentials import Credentials, load_credentials
+from gpuwarden.kube.errors import ApiError, NotServed
+from gpuwarden.kube.kinds import Kind
+from gpuwarden.resources.base import Json
+from gpuwarden.text import clip
+
+TIMEOUT = 10.0
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+_JSON = "application/json"
+_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+_CREDENTIALS_SECONDS = 60.0
+# A misspelt field is otherwise dropped in silence, and in a rule's selector that widens the rule.
+_STRICT = {"fieldValidation": "Strict"}
+
+
+class Client:
+    def __init__(
+        self, credentials: Credentials, agent: str, kubeconfig: Path | None = None
+    ) -> None:
+        self.host = credentials.host
+        self.namespace = credentials.namespace
+        self.on_error: Callable[[str, ApiError], None] = lambda method, error: None
+        self._agent = agent
+        self._kubeconfig = kubeconfig
+        self._credentials = credentials
+        self._loaded_at = time.monotonic()
+        self._rest = RESTClientObject(credentials.configuration)
+        self._versions: dict[Kind, str] = {}
+
+    async def close(self) -> None:
+        await self._rest.pool_manager.close()
+
+    async def discover(self, kind: Kind) -> str:
+        """Ask which version serves `kind`. A group's version may exist without the kind."""
+        for version in kind.versions:
+            try:
+                served = await self.request("GET", _root(kind, version))
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+            else:
+                if any(row["name"] == kind.plural for row in served["resources"]):
+                    self._versions[kind] = version
+                    return version
+        raise NotServed(f"the cluster at {self.host} does not serve {kind.name}")
+
+    async def version_of(self, kind: Kind) -> str:
+        if len(kind.versions) == 1:
+            return kind.versions[0]
+        return self._versions.get(kind) or await self.discover(kind)
+
+    async def path(self, kind: Kind, name: str = "", namespace: str = "", sub: str = "") -> str:
+        scope = ("namespaces", namespace) if namespace else ()
+        parts = [quote(part, safe="") for part in (*scope, kind.plural, name, sub) if part]
+        return "/".join([_root(kind, await self.version_of(kind)), *parts])
+
+    async def get(self, kind: Kind, name: str, namespace: str = "") -> Json | None:
+        try:
+            return await self.request("GET", await self.path(kind, name, namespace))
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def pages(
+        self,
+        kind: Kind,
+        namespace: str = "",
+        query: Mapping[str, str] = {},
+        metadata_only: bool = False,
+    ) -> AsyncIterator[Json]:
+        """A consistent list, a page at a time, so that only one page is ever held raw."""
+        path = await self.path(kind, namespace=namespace)
+        accept = _METADATA.format("List") if metadata_only else _JSON
+        query = {"limit": "500", **query}
+        while True:
+            page = await self.request("GET", path, query=query, accept=accept, timeout=6 * TIMEOUT)
+            page["items"] = page.get("items") or []
+            yield page
+            if not page["metadata"].get("continue"):
+                return
+            query = {**query, "continue": page["metadata"]["continue"]}
+
+    async def list_all(
+        self, kind: Kind, namespace: str = "", query: Mapping[str, str] = {}
+    ) -> list[Json]:
+        return [item async for page in self.pages(kind, namespace, query) for item in page["items"]]
+
+    async def create(self, kind: Kind, body: Json) -> Json:
+        path = await self.path(kind, namespace=body["metadata"].get("namespace", ""))
+        return await self.request("POST", path, await self._typed(kind, body), _STRICT)
+
+    async def replace(self, kind: Kind, body: Json, sub: str = "") -> Json:
+        """The body's resourceVersion makes this conditional: 409 if the object has changed."""
+        meta = body["metadata"]
+        path = await self.path(kind, meta["name"], meta.get("namespace", ""), sub)
+        return await self.request("PUT", path, await self._typed(kind, body), _STRICT)
+
+    async def patch(
+        self,
+        kind: Kind,
+        name: str,
+        patch: Json | list[Json],
+        namespace: str = "",
+        sub: str = "",
+        content_type: str = MERGE_PATCH,
+    ) -> Json:
+        path = await self.path(kind, name, namespace, sub)
+        return await self.request("PATCH", path, patch, content_type=content_type)
+
+    async def delete(
+        self, kind: Kind, name: str, namespace: str = "", options: Json | None = None
+    ) -> Json | None:
+        """None if it was already gone."""
+        try:
+            return await self.request("DELETE", await self.path(kind, name, namespace), options)
+        except ApiError as error:
+            if error.status == 404 and name in str(error):
+                return None
+            raise
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        query: Mapping[str, str] = {},
+        *,
+        content_type: str = _JSON,
+        accept: str = _JSON,
+        timeout: float = TIMEOUT,
+    ) -> Json:
+        headers = {"Content-Type": content_type, "Accept": accept}
+        deadline = aiohttp.ClientTimeout(total=timeout)
+        async with self._open(method, path, body, query, headers, deadline) as response:
+            answer: Json = orjson.loads(await response.read())
+            return answer
+
+    @asynccontextmanager
+    async def watch(
+        self,
+        kind: Kind,
+        namespace: str = "",
+        query: Mapping[str, str] = {},
+        *,
+        seconds: int = 300,
+        metadata_only: bool = False,
+    ) -> AsyncIterator[AsyncIterator[Json]]:
+        """Open a watch that the server ends after `seconds`. Error events raise."""
+        path = await self.path(kind, namespace=namespace)
+        query = {"watch": "1", "allowWatchBookmarks": "1", "timeoutSeconds": str(seconds), **query}
+        headers = {"Accept": _METADATA.format("") if metadata_only else _JSON}
+        # Bookmarks come every minute, so a longer silence is a dead connection.
+        deadline = aiohttp.ClientTimeout(total=seconds + 5, connect=TIMEOUT, sock_read=90)
+        async with self._open("GET", path, None, query, headers, deadline) as response:
+            yield _events(response)
+
+    async def _typed(self, kind: Kind, body: Json) -> Json:
+        version = await self.version_of(kind)
+        return body | {"apiVersion": f"{kind.group}/{version}".lstrip("/"), "kind": kind.name}
+
+    async def _authorization(self) -> dict[str, str]:
+        if time.monotonic() - self._loaded_at > _CREDENTIALS_SECONDS:
+            self._loaded_at = time.monotonic()
+            # The old token may still work; if not, the 401 says so.
+            with suppress(UserError, TimeoutError):
+                async with asyncio.timeout(TIMEOUT):
+                    fresh = await load_credentials(self._kubeconfig)
+                # Never send another cluster's token: the kubeconfig's context can change.
+                if fresh.host == self.host:
+                    self._credentials = fresh
+        token = self._credentials.configuration.api_key.get("BearerToken")
+        return {"Authorization": token.strip()} if token else {}
+
+    @asynccontextmanager
+    async def _open(
+        self,
+        method: str,
+        path: str,
+        body: Any,
+        query: Query,
+        headers: dict[str, str],
+        deadline: aiohttp.ClientTimeout,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        try:
+            async with self._rest.pool_manager.request(
+                method,
+                self.host + path,
+                params=query,
+                data=None if body is None else orjson.dumps(body),
+                headers={"User-Agent": self._agent, **headers, **await self._authorization()},
+                timeout=deadline,
+                proxy=self._rest.proxy,
+                server_hostname=self._rest.server_hostname,
+            ) as response:
+                if response.status == 401:
+                    self._loaded_at = min(self._loaded_at, time.monotonic() - _CREDENTIALS_SECONDS)
+                if response.status >= 300:
+                    raise await _refusal(response)
+                yield response
+        except (aiohttp.ClientError, OSError, TimeoutError, orjson.JSONDecodeError) as error:
+            cause = "no answer in time" if isinstance(error, TimeoutError) else error
+            failure = ApiError(
+                0, f"can't reach the cluster at {self.host} ({cause}); check KUBECONFIG"
+            )
+            self.on_error(method, failure)
+            raise failure from None
+        except ApiError as error:
+            self.on_error(method, error)
+            raise
+
+
+@asynccontextmanager
+async def connect(agent: str, kubeconfig: Path | None = None) -> AsyncIterator[Client]:
+    """A client for the user's cluster, or for the one in `kubeconfig`. Nothing is sent yet."""
+    credentials = await load_credentials(kubeconfig)
+    try:
+        client = Client(credentials, agent, kubeconfig)
+    except OSError as error:
+        raise UserError(
+            f"can't load the cluster's certificates ({error}); check KUBECONFIG"
+        ) from None
+    try:
+        yield client
+    finally:
+        await client.close()
+
+
+def _root(kind: Kind, version: str) -> str:
+    return f"/apis/{kind.group}/{version}" if kind.group else f"/api/{version}"
+
+
+async def _refusal(response: aiohttp.ClientResponse) -> ApiError:
+    message = await response.text(errors="replace")
+    with suppress(ValueError, KeyError, TypeError):
+        message = orjson.loads(message)["message"]
+    if response.status == 401:
+        message = "the cluster refused these credentials; renew the token, or check KUBECONFIG"
+    wait = response.headers.get("Retry-After", "")
+    retry_after = min(float(wait), 300.0) if wait.isdecimal() else 0.0
+    return ApiError(response.status, clip(" ".join(message.split()), 600), retry_after)
+
+
+async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
+    async for line in response.content:
+        event = orjson.loads(line)
+        if event["type"] == "ERROR":
+            status = event["object"]
+            wait = (status.get("details") or {}).get("retryAfterSeconds", 0)
+            raise ApiError(status.get("code", 500), status.get("message", "watch failed"), wait)
+        yield event

@@ -1,0 +1,163 @@
+"""List, then watch: keeps a consumer in step with one kind, and holds no objects itself."""
+
+import asyncio
+import random
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import structlog
+
+from gpuwarden.kube.client import Client
+from gpuwarden.kube.errors import ApiError, retry_delay
+from gpuwarden.kube.kinds import Kind
+from gpuwarden.resources.base import Json
+
+log = structlog.get_logger()
+
+# A resumed watch answers 200 and may then send a 410, or the events that it missed.
+_SETTLE_SECONDS = 0.25
+
+
+class _Seen(NamedTuple):
+    version: int
+    uid: str
+
+
+def key_of(item: Json) -> str:
+    meta = item["metadata"]
+    return f"{meta['namespace']}/{meta['name']}" if meta.get("namespace") else str(meta["name"])
+
+
+class Mirror:
+    """Calls `on_change(key, object)` for each change, with None for a deletion.
+
+    Tell it of your own writes with `wrote` and `deleted`. The consumer then sees them at once,
+    and a watch that lags can't take them back.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        kind: Kind,
+        on_change: Callable[[str, Json | None], None],
+        *,
+        namespace: str = "",
+        query: Mapping[str, str] = {},
+        metadata_only: bool = False,
+        watch_seconds: int = 300,
+    ) -> None:
+        self.kind = kind
+        self.synced = asyncio.Event()
+        """Set once the first list is in."""
+        self.current = asyncio.Event()
+        """Clear while the mirror knows that it may be behind."""
+        self._client = client
+        self._on_change = on_change
+        self._namespace = namespace
+        self._query = query
+        self._metadata_only = metadata_only
+        self._watch_seconds = watch_seconds
+        self._seen: dict[str, _Seen] = {}
+        self._buried: set[str] = set()
+        self._written: set[str] = set()
+        self._position = 0
+        self._listing = asyncio.Lock()
+
+    async def run(self) -> None:
+        failures, resumable = 0, False
+        while True:
+            try:
+                if not resumable:
+                    await self.relist()
+                    resumable = True
+                await self._watch()
+                failures = 0
+            except ApiError as error:
+                failures = 1 if self.current.is_set() and resumable else failures + 1
+                self.current.clear()
+                # 410: our position is too old. 404: an upgrade may have moved the kind.
+                # 504: our position is ahead of this server's, as after a restore.
+                resumable = resumable and error.status not in (404, 410, 504)
+                if error.status != 410:
+                    log.warning("watch failed", kind=self.kind.name, error=str(error))
+                await asyncio.sleep(retry_delay(failures, error, longest=4.0))
+
+    async def relist(self) -> None:
+        """Catch up with one consistent list. Safe beside a running watch."""
+        async with self._listing:
+            if len(self.kind.versions) > 1:
+                await self._client.discover(self.kind)
+            self._written.clear()
+            missing, position = set(self._seen), 0
+            async for page in self._client.pages(
+                self.kind, self._namespace, self._query, self._metadata_only
+            ):
+                position = int(page["metadata"]["resourceVersion"])
+                for item in page["items"]:
+                    key = key_of(item)
+                    missing.discard(key)
+                    # Otherwise the list wins even with a lower version: etcd may be restored.
+                    if key not in self._written:
+                        self._put(key, item)
+            for key in missing - self._written:
+                self._drop(key)
+            self._position = position
+            self.synced.set()
+
+    def wrote(self, item: Json) -> None:
+        if int(item["metadata"]["resourceVersion"]) > self._position:
+            self._advance(item, gone=False)
+
+    def deleted(self, key: str, uid: str) -> None:
+        if key in self._seen and self._seen[key].uid == uid:
+            self._buried.add(uid)
+            self._drop(key)
+
+    async def _watch(self) -> None:
+        loop = asyncio.get_running_loop()
+        opened = loop.time()
+        async with self._client.watch(
+            self.kind,
+            self._namespace,
+            {**self._query, "resourceVersion": str(self._position)},
+            seconds=round(self._watch_seconds * random.uniform(1.0, 1.5)),
+            metadata_only=self._metadata_only,
+        ) as events:
+            settled = loop.call_later(_SETTLE_SECONDS, self.current.set)
+            try:
+                async for event in events:
+                    item = event["object"]
+                    version = int(item["metadata"]["resourceVersion"])
+                    if version > self._position:
+                        self._position = version
+                        if event["type"] != "BOOKMARK":
+                            self._advance(item, gone=event["type"] == "DELETED")
+            finally:
+                settled.cancel()
+        if loop.time() - opened < 1.0:
+            raise ApiError(0, "the watch ended as soon as it began")
+
+    def _advance(self, item: Json, gone: bool) -> None:
+        key, meta = key_of(item), item["metadata"]
+        if gone:
+            self._buried.discard(meta["uid"])
+        seen = self._seen.get(key)
+        if seen and seen.version > int(meta["resourceVersion"]):
+            return
+        if self._listing.locked():
+            self._written.add(key)
+        if gone:
+            self._drop(key)
+        else:
+            self._put(key, item)
+
+    def _put(self, key: str, item: Json) -> None:
+        meta = item["metadata"]
+        seen = _Seen(int(meta["resourceVersion"]), meta["uid"])
+        if self._seen.get(key) != seen and seen.uid not in self._buried:
+            self._seen[key] = seen
+            self._on_change(key, item)
+
+    def _drop(self, key: str) -> None:
+        if self._seen.pop(key, None):
+            self._on_change(key, None)

@@ -1,0 +1,55 @@
+"""Names that outside scripts and stored objects depend on."""
+
+import hashlib
+import re
+
+GROUP = "gpuwarden.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+NVIDIA_DRIVER = "gpu.nvidia.com"
+LEASE = "gpuwarden"
+
+MANAGED_BY = {"app.kubernetes.io/managed-by": "gpuwarden"}
+QUARANTINE_LABEL = f"{GROUP}/quarantine"
+
+# On pods.
+EVICT_AT_ANNOTATION = f"{GROUP}/evict-at"
+REASON_ANNOTATION = f"{GROUP}/reason"
+WARNED_BY_ANNOTATION = f"{GROUP}/warned-by"
+
+# On nodes.
+IGNORE_LABEL = f"{GROUP}/ignore"
+DETACH_ANNOTATION = f"{GROUP}/detach"
+NEEDS_ANNOTATION = f"{GROUP}/needs"
+
+# On the Lease: the leader's policy, so that commands decide as it would.
+POLICY_ANNOTATION = f"{GROUP}/policy"
+
+# Lowercased, such a UUID is a valid object name and label value.
+UUID_PATTERN = r"^GPU-[a-z0-9]([a-z0-9-]{0,57}[a-z0-9])?$"
+_UUID = re.compile(UUID_PATTERN)
+
+
+def canonical_uuid(text: str) -> str | None:
+    """`GPU-` and lowercase digits, from any letter case; None if this is no GPU's UUID."""
+    text = text.strip()
+    uuid = text[:4].upper() + text[4:].lower()
+    return uuid if _UUID.fullmatch(uuid) else None
+
+
+_PCI = re.compile(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}):([0-9a-f]{2})(?:\.([0-7]))?")
+
+
+def canonical_pci(text: str) -> str:
+    """`0000:3b:00.0`, from the spellings of NVML, sysfs and Xid lines; empty if it is none."""
+    found = _PCI.fullmatch(text.strip().lower())
+    if not found:
+        return ""
+    domain, bus, slot, function = found.groups()
+    return f"{int(domain or '0', 16):04x}:{bus}:{slot}.{function or '0'}"
+
+
+def digest(*parts: str, length: int = 8) -> str:
+    """A short, stable stand-in for text that is unsafe or too long in a name."""
+    joined = "\0".join(parts).encode(errors="backslashreplace")
+    return hashlib.sha256(joined).hexdigest()[:length]

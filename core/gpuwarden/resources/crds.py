@@ -1,0 +1,153 @@
+"""CustomResourceDefinitions, made from the models."""
+
+import yaml
+
+from gpuwarden.kube import kinds
+from gpuwarden.names import GROUP, VERSION
+from gpuwarden.resources.base import Json, Stored
+from gpuwarden.resources.eviction import GPUEviction
+from gpuwarden.resources.quarantine import GPUQuarantine
+from gpuwarden.resources.report import GPUReport
+
+_AGE = ("Age", "date", ".metadata.creationTimestamp")
+
+_QUARANTINE_RULES = [
+    (
+        "has(self.spec.target.gpu) != has(self.spec.target.device)",
+        "spec.target needs either gpu or device",
+    ),
+    (
+        "!has(self.spec.target.gpu) || self.metadata.name == self.spec.target.gpu.lowerAscii()",
+        "a GPU's quarantine is named after its UUID, in lowercase",
+    ),
+    (
+        "has(self.spec.target.gpu) || self.metadata.name.startsWith('device-')",
+        "the name of a device's quarantine starts with device-",
+    ),
+    (
+        "self.metadata.name.matches('^[-a-z0-9]{1,63}$')",
+        "the name has at most 63 letters, digits and dashes",
+    ),
+    ("self.spec.target == oldSelf.spec.target", "spec.target can't be changed"),
+]
+
+
+def definitions() -> list[Json]:
+    quarantine = _schema(GPUQuarantine)
+    quarantine["x-kubernetes-validations"] = [
+        {"rule": rule, "message": message} for rule, message in _QUARANTINE_RULES
+    ]
+    return [
+        _definition(
+            kinds.REPORT,
+            "gpur",
+            _schema(GPUReport),
+            columns=[
+                ("Summary", "string", ".status.summary"),
+                ("Driver", "string", ".status.driverVersion"),
+                ("Heartbeat", "date", ".status.heartbeat"),
+                _AGE,
+            ],
+        ),
+        _definition(
+            kinds.QUARANTINE,
+            "gpuq",
+            quarantine,
+            columns=[
+                ("Node", "string", ".status.node"),
+                ("Device", "string", ".status.devices[0].device"),
+                ("Phase", "string", ".status.phase"),
+                ("Cause", "string", ".status.cause"),
+                ("Remedy", "string", ".status.remedy"),
+                ("Drained", "string", '.status.conditions[?(@.type=="Drained")].status'),
+                ("Since", "date", ".status.since"),
+            ],
+            wide=[
+                ("Strikes", "integer", ".status.strikes"),
+                ("Message", "string", ".status.message"),
+            ],
+        ),
+        _definition(
+            kinds.EVICTION,
+            "gpue",
+            _schema(GPUEviction),
+            columns=[
+                ("Node", "string", ".spec.node"),
+                ("Cause", "string", ".spec.cause"),
+                ("Pods", "string", ".spec.pods"),
+                _AGE,
+            ],
+        ),
+    ]
+
+
+def render() -> str:
+    return yaml.safe_dump_all(definitions(), sort_keys=False, explicit_start=True, width=100)
+
+
+_Column = tuple[str, str, str]
+
+
+def _definition(
+    kind: kinds.Kind,
+    short_name: str,
+    schema: Json,
+    columns: list[_Column],
+    wide: list[_Column] | None = None,
+) -> Json:
+    version: Json = {
+        "name": VERSION,
+        "served": True,
+        "storage": True,
+        "additionalPrinterColumns": [
+            {"name": name, "type": type_, "jsonPath": path, "priority": priority}
+            for priority, group in enumerate((columns, wide or []))
+            for name, type_, path in group
+        ],
+        "schema": {"openAPIV3Schema": schema},
+    }
+    if "status" in schema["properties"]:
+        version["subresources"] = {"status": {}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{kind.plural}.{GROUP}"},
+        "spec": {
+            "group": GROUP,
+            "scope": "Cluster",
+            "names": {
+                "kind": kind.name,
+                "plural": kind.plural,
+                "singular": kind.name.lower(),
+                "shortNames": [short_name],
+                "categories": ["gpuwarden"],
+            },
+            "versions": [version],
+        },
+    }
+
+
+def _schema(model: type[Stored]) -> Json:
+    schema = model.model_json_schema()
+    return _structural(schema, schema.pop("$defs"))
+
+
+def _structural(schema: Json, named: Json) -> Json:
+    """Kubernetes takes no references and no unions. None is stored by leaving the field out."""
+    schema = {key: value for key, value in schema.items() if key not in ("title", "default")}
+    if "anyOf" in schema:
+        (only,) = (option for option in schema.pop("anyOf") if option != {"type": "null"})
+        return _structural(only | schema, named)
+    if "$ref" in schema:
+        target = named[schema.pop("$ref").rpartition("/")[2]]
+        return _structural(target | schema, named)
+    if "exclusiveMinimum" in schema:
+        schema |= {"minimum": schema["exclusiveMinimum"], "exclusiveMinimum": True}
+    for key in ("items", "additionalProperties"):
+        if key in schema:
+            schema[key] = _structural(schema[key], named)
+    if "properties" in schema:
+        schema["properties"] = {
+            name: _structural(field, named) for name, field in schema["properties"].items()
+        }
+    return schema

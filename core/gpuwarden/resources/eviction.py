@@ -1,0 +1,20 @@
+"""GPUEviction: one spend of the evictions budget. It outlives its quarantine."""
+
+from gpuwarden.resources.base import Stored, Time
+
+
+class EvictionSpec(Stored):
+    quarantine: str
+    at: Time
+    """When the countdown started."""
+    node: str = ""
+    cause: str
+    reason: str
+    pods: tuple[str, ...] = ()
+    """As namespace/name."""
+
+
+class GPUEviction(Stored):
+    """The record that gpuwarden began to evict the pods on one GPU."""
+
+    spec: EvictionSpec

@@ -1,0 +1,243 @@
+"""GPUQuarantine: one for each physical device that is, or lately was, in trouble."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import Field
+
+from gpuwarden.names import digest
+from gpuwarden.resources.base import Stored, Time, Uuid
+from gpuwarden.resources.report import Fault
+from gpuwarden.units import Word
+
+MAX_HOLDS = 32
+MAX_HISTORY = 48
+MAX_REASON = 512
+
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+DEVICE_PATTERN = f"^{_DNS_LABEL}$"
+DRIVER_PATTERN = r"^[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9])?$"
+POOL_PATTERN = r"^[a-z0-9]([-a-z0-9./]*[a-z0-9])?$"
+
+
+class Effect(Word):
+    NO_SCHEDULE = "NoSchedule"
+    NO_EXECUTE = "NoExecute"
+
+
+class Phase(StrEnum):
+    OBSERVED = "Observed"
+    BLOCKED = "Blocked"
+    FENCED = "Fenced"
+    EVICTING = "Evicting"
+    EVICTED = "Evicted"
+    REPAIRING = "Repairing"
+    NEEDS_PERSON = "NeedsPerson"
+    RECOVERING = "Recovering"
+    RELEASED = "Released"
+    RETIRED = "Retired"
+
+
+class RepairStep(StrEnum):
+    DETACHING = "Detaching"
+    RESETTING = "Resetting"
+    READING = "Reading"
+    VERIFYING = "Verifying"
+    FAILED = "Failed"
+    SUCCEEDED = "Succeeded"
+
+
+class Device(Stored):
+    """A DRA device's full name. Every part is required, because a rule without one is wider."""
+
+    driver: str = Field(max_length=63, pattern=DRIVER_PATTERN)
+    pool: str = Field(max_length=253, pattern=POOL_PATTERN)
+    device: str = Field(max_length=63, pattern=DEVICE_PATTERN)
+
+    def __str__(self) -> str:
+        return f"{self.driver}/{self.pool}/{self.device}"
+
+
+class Target(Stored):
+    """A GPU by its UUID, or a device of another driver by its name."""
+
+    gpu: Uuid | None = None
+    device: Device | None = None
+
+    @property
+    def quarantine_name(self) -> str:
+        if self.device is None:
+            return str(self.gpu).lower()
+        return f"device-{self.device.device[:40]}-{digest(str(self.device), length=12)}"
+
+    def __str__(self) -> str:
+        return str(self.gpu or self.device)
+
+
+class Hold(Stored):
+    id: str = Field(min_length=1, max_length=128)
+    effect: Effect
+    reason: str = Field(min_length=1, max_length=MAX_REASON)
+    by: str = Field(default="", max_length=256)
+    created_at: Time | None = None
+    expires_at: Time | None = None
+    force: bool = False
+    """Pass the budgets. Grace is never skipped."""
+    lifted_by: str | None = Field(default=None, max_length=256)
+    """Ends the hold. The controller records who did so, then removes the entry."""
+
+    def active(self, now: datetime) -> bool:
+        return self.lifted_by is None and (self.expires_at is None or now < self.expires_at)
+
+
+class Release(Stored):
+    """A person's word that the GPU is good. It acknowledges faults and clears strikes."""
+
+    at: Time
+    """A release is acted on once; a new time makes it a new one."""
+    by: str = Field(default="", max_length=256)
+    reason: str = Field(default="", max_length=MAX_REASON)
+    faults: tuple[str, ...] = Field(default=(), max_length=64)
+    """The ids of the faults that the person saw."""
+
+
+class QuarantineSpec(Stored):
+    target: Target
+    holds: tuple[Hold, ...] = Field(
+        default=(),
+        max_length=MAX_HOLDS,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["id"]},
+    )
+    release: Release | None = None
+
+
+class OpenFault(Fault):
+    seen_at: Time
+    """When the controller first saw it, by the controller's clock."""
+
+
+class Hardware(Stored):
+    pci: str = ""
+    model: str = ""
+    serial: str = ""
+
+
+class Blocked(Stored):
+    """A place in a budget's queue."""
+
+    budget: str
+    rank: int
+    """Lower is more severe, and goes first."""
+    since: Time
+
+
+class Fence(Stored):
+    since: Time
+    value: str
+    budget: str
+    """The cap that this GPU counts against: evict-class or fence-only."""
+
+
+class Countdown(Stored):
+    started_at: Time
+    """Tolerations count from here; it is also the NoExecute rules' timeAdded."""
+    value: str
+    key: str
+    """The taint key that the jobs on the device were measured against."""
+    reason: str
+
+
+class PodStatus(Stored):
+    namespace: str
+    name: str
+    uid: str
+    claim: str
+    evict_at: Time | None = None
+    """Absent if no eviction is under way, or the pod tolerates it without limit."""
+    advice: tuple[str, ...] = ()
+    """The reasons of the Events that told its owner what to change."""
+    disruption_budgets: tuple[str, ...] = ()
+    """The PodDisruptionBudgets that this eviction counts against."""
+    refusal: str | None = None
+    """Why the Eviction API refused to evict it."""
+
+
+class Episode(Stored):
+    started_at: Time
+    ended_at: Time | None = None
+    strike: bool = False
+
+
+class Repair(Stored):
+    step: RepairStep
+    since: Time
+    attempt: int
+    id: str
+    """Names this attempt's Jobs, so that no failover starts a second one."""
+    faults: tuple[str, ...] = ()
+    """The ids of the faults that this attempt is meant to cure."""
+    job_seen: bool = False
+    message: str = ""
+
+
+class Condition(Stored):
+    type: str
+    status: Literal["True", "False", "Unknown"]
+    reason: str
+    message: str = ""
+    last_transition_time: Time
+
+
+class HistoryEntry(Stored):
+    at: Time
+    reason: str
+    message: str
+    by: str | None = None
+    fault: Fault | None = None
+    pods: tuple[str, ...] = ()
+    """As namespace/name."""
+
+
+class QuarantineStatus(Stored):
+    phase: Phase | None = None
+    since: Time | None = None
+    """When this phase began."""
+    cause: str = ""
+    """The most severe fault, or manual-hold."""
+    message: str = ""
+    """Why the GPU is in this phase, and what ends it."""
+    remedy: str | None = None
+    """What brings it back: wait, reset, reboot or replace."""
+    node: str = ""
+    hardware: Hardware = Hardware()
+    devices: tuple[Device, ...] = ()
+    faults: tuple[OpenFault, ...] = ()
+    holds: tuple[str, ...] = ()
+    """The ids of the holds that the controller has acted on."""
+    acknowledged: tuple[str, ...] = ()
+    last_release: Time | None = None
+    blocked: Blocked | None = None
+    fence: Fence | None = None
+    countdown: Countdown | None = None
+    disruption_wait_since: Time | None = None
+    pods: tuple[PodStatus, ...] = ()
+    clean_since: Time | None = None
+    release_at: Time | None = None
+    """The fence goes with the first clean report after this."""
+    episodes: tuple[Episode, ...] = ()
+    strikes: int = 0
+    needs_person: str | None = None
+    """Why only a person's release can end this quarantine."""
+    repair: Repair | None = None
+    node_needs: str | None = None
+    """reboot or replace, once the node's condition should say so."""
+    conditions: tuple[Condition, ...] = ()
+    history: tuple[HistoryEntry, ...] = ()
+
+
+class GPUQuarantine(Stored):
+    """One physical device that is, or lately was, out of service. It owns its taint rules."""
+
+    spec: QuarantineSpec
+    status: QuarantineStatus = QuarantineStatus()

@@ -1,0 +1,89 @@
+"""GPUReport: what one node's probe knows (status), and what the controller asks of it (spec)."""
+
+from enum import StrEnum
+
+from pydantic import Field
+
+from gpuwarden.resources.base import Stored, Time, Uuid
+
+MAX_GPUS = 64
+MAX_FAULTS = 32
+
+
+class Sight(StrEnum):
+    """Stored as text; readers treat any value but `reading` as unknown health."""
+
+    READING = "reading"
+    BLIND = "blind"
+    DETACHED = "detached"
+
+
+class Fault(Stored):
+    id: str = Field(max_length=64)
+    """Names this occurrence. The same fault raised again gets a new id."""
+    kind: str = Field(max_length=63, pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")
+    since: Time
+    """By the node's clock."""
+    message: str = Field(default="", max_length=256)
+    xids: tuple[int, ...] = Field(default=(), max_length=16)
+    evidence: dict[str, int] = Field(default_factory=dict, max_length=16)
+    """Counters, flags and temperatures as they read when the fault was raised."""
+    remedy: str | None = Field(default=None, max_length=32)
+    """Set where this occurrence needs more than its kind usually does: reboot or replace."""
+
+
+class Gpu(Stored):
+    uuid: Uuid
+    pci: str = Field(default="", max_length=32)
+    index: int | None = None
+    minor: int | None = None
+    model: str = Field(default="", max_length=96)
+    serial: str = Field(default="", max_length=32)
+    sight: str = Field(default=Sight.READING.value, max_length=32)
+    """reading: its signals were read, so no fault means clean. Otherwise blind or detached."""
+    resets_alone: bool = False
+    """True when a reset of this GPU is known to leave its neighbours alone."""
+    detached_for: str | None = Field(default=None, max_length=64)
+    """Repeats the request's `detach` once the probe has let go of this GPU."""
+    faults: tuple[Fault, ...] = Field(default=(), max_length=MAX_FAULTS)
+    blind_spots: tuple[str, ...] = Field(default=(), max_length=64)
+    """Signals that can't be read on this GPU."""
+    baselines: dict[str, int] = Field(default_factory=dict, max_length=64)
+    """What the probe needs to carry on after a restart."""
+
+
+class ReportStatus(Stored):
+    heartbeat: Time
+    """When this was written, by the node's clock."""
+    heartbeat_seconds: float = Field(gt=0, le=315_360_000)
+    """The longest the probe stays silent. Three of these make the report stale."""
+    boot_id: str = Field(default="", max_length=64)
+    driver_version: str = Field(default="", max_length=80)
+    blind: str | None = Field(default=None, max_length=256)
+    """Why the probe can read no GPU at all."""
+    blind_spots: tuple[str, ...] = Field(default=(), max_length=16)
+    """Signals that can't be read on this node, such as the kernel log."""
+    summary: str = Field(default="", max_length=256)
+    """One line for `kubectl get`."""
+    gpus: tuple[Gpu, ...] = Field(default=(), max_length=MAX_GPUS)
+
+
+class GpuRequest(Stored):
+    acknowledged: tuple[str, ...] = Field(default=(), max_length=MAX_FAULTS)
+    """Fault ids that a person released: drop them, and raise nothing on the same evidence."""
+    repaired: tuple[str, ...] = Field(default=(), max_length=MAX_FAULTS)
+    """Fault ids for which a reset Job succeeded: they clear if the GPU now reads clean."""
+    detach: str | None = Field(default=None, max_length=64)
+    """While set, the probe stays off this GPU, so that it can be reset."""
+
+
+class ReportSpec(Stored):
+    gpus: dict[str, GpuRequest] = Field(default_factory=dict, max_length=MAX_GPUS)
+    """The controller's requests, by GPU UUID."""
+
+
+class GPUReport(Stored):
+    """The health of one node's GPUs. It is named after the node."""
+
+    spec: ReportSpec = ReportSpec()
+    status: ReportStatus | None = None

@@ -1,0 +1,127 @@
+"""Values as people type them: durations, amounts and words from a list."""
+
+import math
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from fractions import Fraction
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, PlainSerializer, PlainValidator, WithJsonSchema
+
+from gpuwarden.text import clip, nearest
+
+_SECONDS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
+_NUMBER = r"(?:[0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})"
+_PART = rf"({_NUMBER})\s*(ms|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)\s*"
+_LONGEST = timedelta(days=3650)
+
+
+def shown(value: object) -> str:
+    """A bad value as an error message quotes it."""
+    return clip(repr(value), 60)
+
+
+def parse_duration(value: object) -> timedelta:
+    """Read `90s`, `5m`, `1h30m`, or plain seconds."""
+    if isinstance(value, timedelta):
+        return value
+    text = str(value).strip().lower()
+    if isinstance(value, int | float) and not isinstance(value, bool) and value >= 0:
+        seconds: float = value
+    elif re.fullmatch(_NUMBER, text):
+        seconds = float(text)
+    elif len(text) < 100 and re.fullmatch(f"(?:{_PART})+", text):
+        parts = re.findall(_PART, text)
+        seconds = sum(float(n) * _SECONDS[unit if unit == "ms" else unit[0]] for n, unit in parts)
+    else:
+        raise ValueError(f"{shown(value)} is not a duration; write it like 90s, 5m or 1h30m")
+    if seconds > _LONGEST.total_seconds():
+        raise ValueError(f"{shown(value)} is longer than ten years; give a shorter time")
+    return timedelta(seconds=seconds)
+
+
+def format_duration(duration: timedelta) -> str:
+    """The inverse of `parse_duration`, to the millisecond."""
+    left = max(0, round(duration.total_seconds() * 1000))
+    text = ""
+    for unit, seconds in _SECONDS.items():
+        count, left = divmod(left, round(seconds * 1000))
+        text += f"{count}{unit}" if count else ""
+    return text or "0s"
+
+
+def format_time(moment: datetime) -> str:
+    """RFC 3339 in whole seconds, as Kubernetes writes it."""
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _positive(duration: timedelta) -> timedelta:
+    if duration < timedelta(milliseconds=1):
+        raise ValueError("must be longer than zero")
+    return duration
+
+
+Duration = Annotated[
+    timedelta,
+    PlainValidator(parse_duration),
+    PlainSerializer(format_duration),
+    WithJsonSchema({"type": ["string", "number"], "examples": ["90s", "5m", "1h30m"]}),
+]
+PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
+
+
+@dataclass(frozen=True)
+class Share:
+    """An exact count, or a percentage of the fleet."""
+
+    value: Fraction
+    percent: bool
+
+    @classmethod
+    def parse(cls, value: object) -> "Share":
+        if isinstance(value, Share):
+            return value
+        found = re.fullmatch(rf"({_NUMBER})\s*(%?)", str(value).strip())
+        if found:
+            number, percent = Fraction(found[1]), bool(found[2])
+            if number <= 100 if percent else number.denominator == 1:
+                return cls(number, percent)
+        raise ValueError(f"{shown(value)} is neither a whole count (8) nor a percentage (10%)")
+
+    def of(self, total: int, at_least: int) -> int:
+        """The floor applies to percentages only, so that a small fleet still gets a budget."""
+        if not self.percent:
+            return int(self.value)
+        return max(at_least, math.floor(self.value * total / 100))
+
+    def __str__(self) -> str:
+        number = f"{float(self.value):.12f}".rstrip("0").rstrip(".")
+        return f"{number}%" if self.percent else number
+
+
+Amount = Annotated[
+    Share,
+    PlainValidator(Share.parse),
+    PlainSerializer(str),
+    WithJsonSchema({"type": ["string", "integer"], "examples": [8, "10%"]}),
+]
+
+
+class Word(StrEnum):
+    """An enum that reads its values in any letter case, with stray spaces."""
+
+    @classmethod
+    def _missing_(cls, value: Any) -> Self | None:
+        wanted = str(value).strip().casefold()
+        return next((member for member in cls if member.casefold() == wanted), None)
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        """Like calling the class, but the error names the nearest valid value."""
+        member = cls._missing_(value)
+        if member is None:
+            hint = nearest(str(value), cls)
+            raise ValueError(f"{shown(value)} is not known; the nearest valid name is '{hint}'")
+        return member

@@ -1,0 +1,1 @@
+"""The probe: reads the GPUs of one node and publishes its GPUReport."""

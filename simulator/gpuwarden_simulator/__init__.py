@@ -1,0 +1,1 @@
+"""Simulated GPUs on a real Kubernetes control plane."""
