@@ -284,7 +284,7 @@ spec:
                         maxLength: 63
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                         type: string
-                    required: &id001
+                    required:
                     - driver
                     - pool
                     - device
@@ -414,7 +414,10 @@ spec:
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
-                  required: *id001
+                  required:
+                  - driver
+                  - pool
+                  - device
                   type: object
                 type: array
               faults:

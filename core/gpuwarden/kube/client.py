@@ -198,7 +198,7 @@ class Client:
         method: str,
         path: str,
         body: Any,
-        query: Query,
+        query: Mapping[str, str],
         headers: dict[str, str],
         deadline: aiohttp.ClientTimeout,
     ) -> AsyncIterator[aiohttp.ClientResponse]:

@@ -1,5 +1,7 @@
 """CustomResourceDefinitions, made from the models."""
 
+import json
+
 import yaml
 
 from gpuwarden.kube import kinds
@@ -82,7 +84,8 @@ def definitions() -> list[Json]:
 
 
 def render() -> str:
-    return yaml.safe_dump_all(definitions(), sort_keys=False, explicit_start=True, width=100)
+    unshared = json.loads(json.dumps(definitions()))  # Shared lists would print as YAML aliases.
+    return yaml.safe_dump_all(unshared, sort_keys=False, explicit_start=True, width=100)
 
 
 _Column = tuple[str, str, str]
