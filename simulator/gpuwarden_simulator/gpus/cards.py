@@ -1,0 +1,60 @@
+"""The first state of a simulated machine: from a profile, or from a recording."""
+
+import uuid
+from typing import Any
+
+from gpuwarden.errors import UserError
+from gpuwarden.resources.report import MAX_GPUS
+from gpuwarden.text import nearest
+from gpuwarden.units import shown
+from gpuwarden_simulator.gpus.driver.session import Card
+from gpuwarden_simulator.gpus.profiles import PROFILES
+
+_BUSES = (0x18, 0x2A, 0x3B, 0x5D, 0x9A, 0xAB, 0xBA, 0xDB)
+_SWITCHES = tuple(f"0000:{bus:02x}:00.0" for bus in (5, 6, 7, 8))
+
+
+def identity(*seed: object) -> dict[str, str]:
+    derived = uuid.uuid5(uuid.NAMESPACE_DNS, "/".join(map(str, seed)))
+    return {"uuid": f"GPU-{derived}", "serial": f"165{derived.int % 10**10:010d}"}
+
+
+def _address(slot: int) -> str:
+    return f"{slot // 8:04x}:{_BUSES[slot % 8]:02x}:00.0"
+
+
+def _card(values: dict[str, int], **facts: Any) -> Card:
+    sound = {"error": 0, "hung": False, "bound": True, "vfio": False, "errors": {}, "rising": {}}
+    return sound | {"values": dict(values), "healthy": dict(values)} | facts
+
+
+def _machine(node: str, driver: str, cards: list[Card], **facts: Any) -> dict[str, Any]:
+    running = {"installed": True, "init_error": 0, "lacks": [], "generation": 0, "boots": 0}
+    return running | {"node": node, "driver": driver, "gpus": cards} | facts
+
+
+def from_profile(node: str, name: str, count: int) -> dict[str, Any]:
+    profile = PROFILES.get(name.strip().lower())
+    if profile is None:
+        hint = nearest(name, PROFILES)
+        raise UserError(
+            f"GPU profile {shown(name)} is not known; the nearest valid name is '{hint}'"
+        )
+    if not 1 <= count <= MAX_GPUS:
+        raise UserError(f"a node can't have {count} GPUs; give 1 to {MAX_GPUS}")
+    cards = []
+    for slot in range(count):
+        others = [_address(other) for other in range(count) if other != slot]
+        ends = _SWITCHES if profile.switched else others
+        peers = [ends[link % len(ends)] for link in range(profile.links if ends else 0)]
+        cards.append(
+            _card(
+                profile.values | ({"links_up": (1 << len(peers)) - 1} if peers else {}),
+                **identity(node, slot),
+                pci=_address(slot),
+                minor=(slot + 1) % count,
+                model=profile.model,
+                peers=peers,
+            )
+        )
+    return _machine(node, profile.driver, cards, lacks=list(profile.lacks))

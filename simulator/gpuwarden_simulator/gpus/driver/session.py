@@ -1,0 +1,132 @@
+"""One process's connection to a simulated machine: its state, attachments and event queues.
+
+The machine's directory holds `machine.json`; `attached/SLOT`, which each client locks shared; and
+`listeners/`, a FIFO for each event set.
+"""
+
+import fcntl
+import json
+import os
+import select
+import struct
+import time
+from collections import deque
+from typing import Any
+
+from . import abi
+
+Card = dict[str, Any]
+# Slot, event type, Xid. Type 0 only wakes the waiter, to look at the machine again.
+EVENT = struct.Struct("HHI")
+
+
+class Refusal(Exception):
+    """Ends a call with this return code."""
+
+    def __init__(self, code: int) -> None:
+        self.code = code
+
+
+class EventSet:
+    def __init__(self, directory: str) -> None:
+        name = f"{os.getpid()}-{id(self)}"
+        self.masks: dict[int, int] = {}
+        self.queue: deque[tuple[int, int, int]] = deque()
+        self._path = f"{directory}/listeners/{name}"
+        # Senders delete a FIFO that nobody reads, so it must be open before they can see it.
+        os.mkfifo(f"{directory}/{name}")
+        self._fifo = os.open(f"{directory}/{name}", os.O_RDWR | os.O_NONBLOCK)
+        os.rename(f"{directory}/{name}", self._path)
+
+    def fill(self, seconds: float) -> None:
+        if select.select([self._fifo], [], [], seconds)[0]:
+            events = EVENT.iter_unpack(os.read(self._fifo, EVENT.size * 8192))
+            self.queue.extend(event for event in events if event[1] & self.masks.get(event[0], 0))
+
+    def close(self) -> None:
+        os.unlink(self._path)
+        os.close(self._fifo)
+
+
+class Session:
+    def __init__(self, directory: str) -> None:
+        self.directory = directory
+        self.event_sets: dict[int, EventSet] = {}
+        self._path = f"{directory}/machine.json"
+        self._cached: tuple[object, dict[str, Any]] = (None, {})
+        self._attached: dict[int, int] = {}
+        self._clients = 0
+        self._generation = 0
+        # A process keeps the library that it loaded, whatever is installed later.
+        self.version: str = self.load()["driver"]
+
+    def load(self) -> dict[str, Any]:
+        stat = os.stat(self._path)
+        stamp = (stat.st_ino, stat.st_mtime_ns, stat.st_size)
+        if stamp != self._cached[0]:
+            with open(self._path, "rb") as file:
+                self._cached = (stamp, json.load(file))
+        return self._cached[1]
+
+    def open(self, attach: bool) -> None:
+        machine = self.load()
+        if machine["init_error"]:
+            raise Refusal(machine["init_error"])
+        if machine["driver"] != self.version:
+            raise Refusal(abi.ERROR_LIB_RM_VERSION_MISMATCH)
+        self._clients += 1
+        self._generation = machine["generation"]
+        for slot in self.slots() if attach else ():
+            self.attach(slot)
+
+    def close(self) -> None:
+        if not self._clients:
+            raise Refusal(abi.ERROR_UNINITIALIZED)
+        self._clients -= 1
+        while self._attached and not self._clients:
+            os.close(self._attached.popitem()[1])
+
+    def machine(self) -> dict[str, Any]:
+        if not self._clients:
+            raise Refusal(abi.ERROR_UNINITIALIZED)
+        machine = self.load()
+        if machine["generation"] != self._generation:
+            raise Refusal(abi.ERROR_DRIVER_NOT_LOADED)
+        return machine
+
+    def slots(self) -> list[int]:
+        """The slots of the GPUs that the driver has, in index order."""
+        return [slot for slot, card in enumerate(self.machine()["gpus"]) if card["bound"]]
+
+    def attach(self, slot: int) -> None:
+        if slot not in self._attached:
+            self._attached[slot] = os.open(f"{self.directory}/attached/{slot}", os.O_RDONLY)
+            fcntl.flock(self._attached[slot], fcntl.LOCK_SH)
+
+    def card(self, handle: int | None) -> Card:
+        """The GPU behind a handle, once it answers."""
+        while True:
+            cards = self.machine()["gpus"]
+            if not handle or handle > len(cards):
+                raise Refusal(abi.ERROR_INVALID_ARGUMENT)
+            card: Card = cards[handle - 1]
+            if not card["bound"]:
+                raise Refusal(abi.ERROR_UNKNOWN)
+            if card["error"]:
+                raise Refusal(card["error"])
+            if not card["hung"]:
+                return card
+            time.sleep(0.05)
+
+    def signal(self, handle: int | None, name: str) -> int:
+        return signal_of(self.card(handle), name)
+
+
+def signal_of(card: Card, name: str) -> int:
+    if name in card["errors"] or name not in card["values"]:
+        raise Refusal(card["errors"].get(name, abi.ERROR_NOT_SUPPORTED))
+    value: int = card["values"][name]
+    if name in card["rising"]:
+        per_second, since = card["rising"][name]
+        value += int(per_second * (time.time() - since))
+    return value

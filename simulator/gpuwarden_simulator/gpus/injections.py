@@ -1,0 +1,235 @@
+"""Ways to break a simulated GPU. Each sets raw readings and Xids; the probe draws the conclusion."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from gpuwarden.errors import UserError
+from gpuwarden_simulator.gpus.driver import abi
+from gpuwarden_simulator.gpus.driver.session import Card, signal_of
+
+_HARDWARE = abi.ClocksThrottleReasonHwSlowdown
+_SOFTWARE_THERMAL = abi.ClocksEventReasonSwThermalSlowdown
+_HARDWARE_THERMAL = abi.ClocksThrottleReasonHwThermalSlowdown | _HARDWARE | _SOFTWARE_THERMAL
+_HEAT = ("temperature", "memory_temperature", "thermal_margin")
+_PASSING = (*_HEAT, "clock_reasons", "links_up", "pcie_width", "fabric_mask", "fabric_summary")
+_PERMANENT = ("remap_failed", "sram_threshold", "unrepairable", "mig")
+
+
+@dataclass
+class Target:
+    """The GPU that is being changed, and the Xids that the change raises."""
+
+    machine: dict[str, Any]
+    card: Card
+    value: int | None = None
+    xids: list[int] = field(default_factory=list)
+
+    def given(self, default: int) -> int:
+        return default if self.value is None else self.value
+
+    def need(self, signal: str) -> int:
+        if signal not in self.card["values"]:
+            raise UserError(
+                f"a simulated {self.card['model']} has no {signal.replace('_', ' ')} signal; "
+                "use the h100 profile, or another fault"
+            )
+        return int(self.card["values"][signal])
+
+    def set(self, **values: int) -> None:
+        """Signals that this model doesn't support stay unsupported."""
+        self.card["values"] |= {k: v for k, v in values.items() if k in self.card["values"]}
+
+    def restore(self, *signals: str) -> None:
+        healthy = self.card["healthy"]
+        self.set(**{signal: healthy[signal] for signal in signals if signal in healthy})
+
+
+def _count_uncorrectable(gpu: Target) -> None:
+    gpu.set(ecc_uncorrectable=gpu.need("ecc_uncorrectable") + gpu.given(1))
+
+
+def _uncontained(gpu: Target) -> None:
+    _count_uncorrectable(gpu)
+    contains = gpu.card["values"].get("architecture", 0) >= abi.DEVICE_ARCH_AMPERE
+    gpu.xids += [48, 95] if contains else [48]
+
+
+def _contained(gpu: Target) -> None:
+    _count_uncorrectable(gpu)
+    gpu.xids += [48, 94]
+
+
+def _unreset(gpu: Target) -> None:
+    # A watching probe takes a silent rise for an uncontained error, so the events go first.
+    gpu.need("ecc_uncorrectable")
+    gpu.machine["generation"] += 1
+    _count_uncorrectable(gpu)
+
+
+def _storm(gpu: Target) -> None:
+    gpu.need("ecc_corrected")
+    _stop_rising(gpu)
+    gpu.card["rising"]["ecc_corrected"] = [gpu.given(1000), time.time()]
+
+
+def _stop_rising(gpu: Target) -> None:
+    gpu.set(**{signal: signal_of(gpu.card, signal) for signal in gpu.card["rising"]})
+    gpu.card["rising"] = {}
+
+
+def _pending(gpu: Target) -> None:
+    if "retirement_pending" not in gpu.card["values"]:
+        gpu.need("remap_pending")
+    gpu.set(remap_pending=1, retirement_pending=1)
+    gpu.xids.append(63)
+
+
+def _recovery(action: int, xid: int) -> Callable[[Target], None]:
+    def inject(gpu: Target) -> None:
+        gpu.set(recovery_action=action)
+        gpu.xids.append(gpu.given(xid))
+
+    return inject
+
+
+def _memory_failed(gpu: Target) -> None:
+    gpu.set(remap_failed=1)
+    gpu.xids.append(64)
+
+
+def _heat(limit: str, reasons: int, offset: int = 0) -> Callable[[Target], None]:
+    def inject(gpu: Target) -> None:
+        temperature = gpu.given(gpu.need(limit) + offset)
+        margin = gpu.need("operating_limit") - temperature
+        gpu.set(temperature=temperature, thermal_margin=margin)
+        gpu.set(clock_reasons=gpu.need("clock_reasons") & ~_HARDWARE_THERMAL | reasons)
+
+    return inject
+
+
+def _slow_clocks(reasons: int) -> Callable[[Target], None]:
+    return lambda gpu: gpu.set(clock_reasons=gpu.need("clock_reasons") | reasons)
+
+
+def _lost(gpu: Target) -> None:
+    gpu.card["error"] = abi.ERROR_GPU_IS_LOST
+    gpu.xids.append(79)
+
+
+def _link_down(gpu: Target) -> None:
+    up, link = gpu.need("links_up"), gpu.given(0)
+    if link >= len(gpu.card["peers"]):
+        raise UserError(f"there is no NVLink {link}; give 0 to {len(gpu.card['peers']) - 1}")
+    gpu.set(links_up=up & ~(1 << link))
+
+
+def _set(signal: str, default: int) -> Callable[[Target], None]:
+    def inject(gpu: Target) -> None:
+        gpu.need(signal)
+        gpu.set(**{signal: gpu.given(default)})
+
+    return inject
+
+
+def _xid(gpu: Target) -> None:
+    if gpu.value is None:
+        raise UserError("xid needs the code as its value, such as 119")
+    if gpu.value == 79:
+        _lost(gpu)
+    else:
+        gpu.xids.append(gpu.value)
+
+
+def _cool(gpu: Target) -> None:
+    gpu.restore(*_HEAT)
+    gpu.set(clock_reasons=gpu.card["values"].get("clock_reasons", 0) & ~_HARDWARE_THERMAL)
+
+
+def _recover(gpu: Target) -> None:
+    _stop_rising(gpu)
+    gpu.restore(*_PASSING)
+    gpu.card.update(error=0, hung=False, bound=True, vfio=False)
+    gpu.machine.update(init_error=0, installed=True)
+
+
+def _unload_driver(gpu: Target) -> None:
+    gpu.machine["init_error"] = abi.ERROR_DRIVER_NOT_LOADED
+    gpu.machine["generation"] += 1
+
+
+def _upgrade_driver(gpu: Target) -> None:
+    branch = gpu.given(int(gpu.machine["driver"].partition(".")[0]) + 10)
+    gpu.machine.update(driver=f"{branch}.44.01", init_error=0, installed=True)
+    gpu.machine["generation"] += 1
+
+
+def reinitialise(gpu: Target) -> None:
+    """What a reset or a reboot does: everything volatile goes back, and damage stays."""
+    gpu.card.update(error=0, hung=False, rising={})
+    gpu.restore(*(signal for signal in gpu.card["values"] if signal not in _PERMANENT))
+
+
+class Injection(NamedTuple):
+    apply: Callable[[Target], None]
+    description: str
+
+
+BY_NAME: dict[str, Injection] = {
+    "ecc-uncorrectable": Injection(_uncontained, "an uncontained memory error: Xids 48 and 95"),
+    "ecc-contained": Injection(_contained, "a memory error that hit one process: Xids 48 and 94"),
+    "ecc-unreset": Injection(_unreset, "the uncorrectable count rises while nobody watches Xids"),
+    "ecc-storm": Injection(_storm, "VALUE corrected errors a second (1000)"),
+    "reset-pending": Injection(_pending, "a row remap or page retirement awaits a reset: Xid 63"),
+    "reset-required": Injection(
+        _recovery(abi.GPU_RECOVERY_ACTION_GPU_RESET, 119),
+        "Xid VALUE (119), and the driver asks for a reset",
+    ),
+    "reboot-required": Injection(
+        _recovery(abi.GPU_RECOVERY_ACTION_NODE_REBOOT, 151),
+        "Xid VALUE (151), and the driver asks for a reboot",
+    ),
+    "memory-failed": Injection(_memory_failed, "a row remap fails for good: Xid 64"),
+    "thermal-limited": Injection(
+        _heat("operating_limit", _SOFTWARE_THERMAL), "software thermal slowdown, at VALUE °C"
+    ),
+    "thermal-throttle": Injection(
+        _heat("slowdown_limit", _HARDWARE_THERMAL), "hardware thermal slowdown, at VALUE °C"
+    ),
+    "thermal-critical": Injection(
+        _heat("shutdown_limit", _HARDWARE_THERMAL, -1), "one degree below the shutdown limit"
+    ),
+    "power-brake": Injection(
+        _slow_clocks(abi.ClocksThrottleReasonHwPowerBrakeSlowdown | _HARDWARE),
+        "the power supply applies the brake",
+    ),
+    "gpu-lost": Injection(_lost, "the GPU falls off the bus: Xid 79"),
+    "gpu-unresponsive": Injection(lambda gpu: gpu.card.update(hung=True), "every query hangs"),
+    "link-degraded": Injection(_link_down, "NVLink number VALUE (0) goes down"),
+    "pcie-degraded": Injection(_set("pcie_width", 8), "the PCIe link narrows to VALUE lanes (8)"),
+    "application-error": Injection(
+        lambda gpu: gpu.xids.append(gpu.given(31)), "a workload's own bug: Xid VALUE (31)"
+    ),
+    "xid": Injection(_xid, "Xid VALUE, with no other sign (79 also takes the GPU off the bus)"),
+    "temperature": Injection(_set("temperature", 45), "VALUE °C, with no slowdown"),
+    "power-cap": Injection(
+        _slow_clocks(abi.ClocksEventReasonSwPowerCap), "the power cap under load, which is normal"
+    ),
+    "fabric-mask": Injection(_set("fabric_mask", 0x10), "fabric health mask VALUE (16, unhealthy)"),
+    "recovery-action": Injection(_set("recovery_action", 1), "recovery action VALUE (1, reset)"),
+    "error": Injection(
+        lambda gpu: gpu.card.update(error=gpu.given(abi.ERROR_UNKNOWN)),
+        "every query returns NVML error VALUE (999)",
+    ),
+    "missing": Injection(lambda gpu: gpu.card.update(bound=False), "the GPU vanishes in silence"),
+    "vfio": Injection(
+        lambda gpu: gpu.card.update(bound=False, vfio=True), "the GPU is passed through to a VM"
+    ),
+    "driver-unloaded": Injection(_unload_driver, "the driver unloads, for all of the node's GPUs"),
+    "driver-upgraded": Injection(_upgrade_driver, "the node gets driver branch VALUE"),
+    "cool": Injection(_cool, "temperatures go back to normal"),
+    "recover": Injection(_recover, "ends everything that needs no reset, reboot or new card"),
+}
+
+INJECTIONS: dict[str, str] = {name: row.description for name, row in BY_NAME.items()}

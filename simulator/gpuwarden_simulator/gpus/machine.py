@@ -1,0 +1,241 @@
+"""One simulated node's hardware, kept in a directory that several processes may share."""
+
+import errno
+import fcntl
+import json
+import os
+import select
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from gpuwarden.errors import UserError
+from gpuwarden.text import nearest
+from gpuwarden.units import shown
+from gpuwarden_simulator.gpus import cards
+from gpuwarden_simulator.gpus.driver import abi
+from gpuwarden_simulator.gpus.driver.session import EVENT, Card
+from gpuwarden_simulator.gpus.injections import BY_NAME, Target, reinitialise
+
+# A client that only visits a GPU is gone within this; one that holds it open is not.
+_RESET_PATIENCE = 1.0
+
+
+class GpuBusy(UserError):
+    """A reset was refused, because a process has the GPU open."""
+
+
+class SimulatedGpu(NamedTuple):
+    uuid: str
+    index: int
+    minor: int
+    pci: str
+    model: str
+    serial: str
+    present: bool
+    """False while it is off the bus, missing or passed through."""
+
+
+class Machine:
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory.absolute()
+        self.kernel_log = self.directory / "kmsg"
+        self._state = self.directory / "machine.json"
+
+    @classmethod
+    def create(cls, directory: Path, node: str, profile: str = "h100", count: int = 8) -> Self:
+        return cls(directory)._build(cards.from_profile(node, profile, count))
+
+    def gpus(self) -> list[SimulatedGpu]:
+        return [
+            SimulatedGpu(
+                index=slot,
+                present=card["bound"] and card["error"] != abi.ERROR_GPU_IS_LOST,
+                **{key: card[key] for key in ("uuid", "minor", "pci", "model", "serial")},
+            )
+            for slot, card in enumerate(self._load()["gpus"])
+        ]
+
+    def environment(self) -> dict[str, str]:
+        """Variables under which a Python process, and its children, load these GPUs as NVML."""
+        paths = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH", "")]
+        return {
+            "PYTHONPATH": os.pathsep.join(filter(None, paths)),
+            "GPUWARDEN_SIM_MACHINE": str(self.directory),
+        }
+
+    def probe_arguments(self) -> list[str]:
+        return ["--kmsg", str(self.kernel_log), "--host-root", str(self.directory)]
+
+    def inject(self, minor: int, what: str, value: int | None = None) -> None:
+        injection = BY_NAME.get(what.strip().lower())
+        if injection is None:
+            hint = nearest(what, BY_NAME)
+            raise UserError(f"can't inject {shown(what)}; the nearest valid name is '{hint}'")
+        if value is not None and not 0 <= value < 2**31:
+            raise UserError(f"can't inject the value {value}; give 0 to {2**31 - 1}")
+        with self._changing(minor) as gpu:
+            gpu.value = value
+            injection.apply(gpu)
+
+    def set_signals(self, minor: int, errors: dict[str, int] | None = None, **values: int) -> None:
+        """Set raw readings by name, and make the signals in `errors` return those NVML codes."""
+        with self._changing(minor) as gpu:
+            gpu.card["values"] |= values
+            gpu.card["errors"] = errors or {}
+
+    def raise_xids(self, minor: int, xids: Sequence[int]) -> None:
+        """Many Xids at once, with no other sign."""
+        with self._changing(minor) as gpu:
+            gpu.xids += xids
+
+    def reset(self, minor: int) -> None:
+        machine = self._load()
+        slot = _slot(machine, minor)
+        deadline = time.monotonic() + _RESET_PATIENCE
+        with (self.directory / "attached" / str(slot)).open() as attached:
+            while not _try_lock(attached.fileno()):
+                if time.monotonic() > deadline:
+                    raise GpuBusy(
+                        f"gpu-{minor} is in use by another process; stop or detach it, then reset"
+                    )
+                time.sleep(0.01)
+            with self._changing(minor) as gpu:
+                if gpu.card["error"] == abi.ERROR_GPU_IS_LOST or not gpu.card["bound"]:
+                    raise UserError(f"gpu-{minor} is off the bus; reboot its node or replace it")
+                if gpu.card["values"].get("recovery_action") != abi.GPU_RECOVERY_ACTION_NODE_REBOOT:
+                    reinitialise(gpu)
+
+    def replace(self, minor: int) -> None:
+        with self._changing(minor) as gpu:
+            gpu.card.update(cards.identity(gpu.card["uuid"]), bound=True, vfio=False, errors={})
+            reinitialise(gpu)
+            gpu.restore(*gpu.card["values"])
+
+    def reboot(self, minors: list[int] | None = None) -> None:
+        """`minors` gives each GPU, in index order, the minor that it comes back with."""
+        with self._locked() as machine:
+            count = len(machine["gpus"])
+            if minors is not None and (len(minors) != count or len(set(minors)) != count):
+                raise UserError(f"a reboot needs {count} different minors, one for each GPU")
+            for slot, card in enumerate(machine["gpus"]):
+                reinitialise(Target(machine, card))
+                card.update(bound=True, vfio=False, minor=minors[slot] if minors else card["minor"])
+            machine["generation"] += 1
+            machine["init_error"] = 0
+            self._boot(machine)
+            self._send(EVENT.pack(0, 0, 0))
+
+    def _build(self, machine: dict[str, Any]) -> Self:
+        for folder in ("attached", "listeners", "proc/sys/kernel/random"):
+            (self.directory / folder).mkdir(parents=True, exist_ok=True)
+        for slot in range(len(machine["gpus"])):
+            (self.directory / "attached" / str(slot)).touch()
+        self._boot(machine)
+        return self
+
+    def _boot(self, machine: dict[str, Any]) -> None:
+        machine.update(booted=time.time(), logged=0)
+        for card in machine["gpus"]:
+            self._bind(card)
+        _write(self.kernel_log, "")
+        self._log(machine, [f"NVRM: loading NVIDIA UNIX Kernel Module  {machine['driver']}"])
+        _write(self._state, json.dumps(machine))
+        _write(self.directory / "proc/sys/kernel/random/boot_id", f"{uuid.uuid4()}\n")
+
+    def _load(self) -> dict[str, Any]:
+        try:
+            machine: dict[str, Any] = json.loads(self._state.read_bytes())
+        except FileNotFoundError:
+            raise UserError(
+                f"{self.directory} holds no simulated node; start one with `gpuwarden-sim up`"
+            ) from None
+        return machine
+
+    @contextmanager
+    def _locked(self) -> Iterator[dict[str, Any]]:
+        self._load()
+        with (self.directory / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield self._load()
+
+    @contextmanager
+    def _changing(self, minor: int) -> Iterator[Target]:
+        with self._locked() as machine:
+            slot = _slot(machine, minor)
+            gpu = Target(machine, machine["gpus"][slot])
+            binding = (gpu.card["bound"], gpu.card["vfio"])
+            yield gpu
+            if binding != (gpu.card["bound"], gpu.card["vfio"]):
+                self._bind(gpu.card)
+            # Readings change first, so that whoever hears the Xid finds them changed.
+            first = machine["logged"]
+            lines = _xid_lines(gpu.card, gpu.xids)
+            _write(self._state, json.dumps(machine | {"logged": first + len(lines)}))
+            self._log(machine, lines)
+            events = [EVENT.pack(slot, abi.EventTypeXidCriticalError, xid) for xid in gpu.xids]
+            if 48 in gpu.xids:
+                events.insert(0, EVENT.pack(slot, abi.EventTypeDoubleBitEccError, 0))
+            self._send(b"".join(events) or EVENT.pack(0, 0, 0))
+
+    def _bind(self, card: Card) -> None:
+        link = self.directory / "sys/bus/pci/devices" / card["pci"] / "driver"
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.unlink(missing_ok=True)
+        if card["bound"] or card["vfio"]:
+            link.symlink_to(f"../../drivers/{'vfio-pci' if card['vfio'] else 'nvidia'}")
+
+    def _log(self, machine: dict[str, Any], lines: list[str]) -> None:
+        """Append records in the format of /dev/kmsg."""
+        stamp = int((time.time() - machine["booted"]) * 1e6)
+        numbered = enumerate(lines, machine["logged"])
+        with self.kernel_log.open("a") as log:
+            log.write("".join(f"4,{number},{stamp},-;{line}\n" for number, line in numbered))
+        machine["logged"] += len(lines)
+
+    def _send(self, events: bytes) -> None:
+        for listener in (self.directory / "listeners").iterdir():
+            try:
+                fifo = os.open(listener, os.O_WRONLY | os.O_NONBLOCK)
+            except OSError as error:
+                if error.errno == errno.ENXIO:
+                    listener.unlink(missing_ok=True)
+                continue
+            # Like the driver's, a queue that nobody drains overflows.
+            with suppress(BlockingIOError, BrokenPipeError):
+                for start in range(0, len(events), select.PIPE_BUF):
+                    os.write(fifo, events[start : start + select.PIPE_BUF])
+            os.close(fifo)
+
+
+def _slot(machine: dict[str, Any], minor: int) -> int:
+    minors = [card["minor"] for card in machine["gpus"]]
+    if minor not in minors:
+        names = ", ".join(f"gpu-{known}" for known in sorted(minors))
+        raise UserError(f"{machine['node']} has no gpu-{minor}; choose from {names}")
+    return minors.index(minor)
+
+
+def _xid_lines(card: Card, xids: list[int]) -> list[str]:
+    address = card["pci"][:-2]
+    lines = [f"NVRM: Xid (PCI:{address}): {xid}, pid=4242, name=python, simulated" for xid in xids]
+    return [f"NVRM: GPU at PCI:{address}: {card['uuid']}", *lines] if lines else []
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _write(path: Path, text: str) -> None:
+    fresh = path.with_suffix(".new")
+    fresh.write_text(text)
+    # File times are coarse and inodes are reused, so readers could otherwise miss a change.
+    os.utime(fresh, ns=(time.time_ns(),) * 2)
+    fresh.replace(path)
