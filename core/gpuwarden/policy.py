@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from gpuwarden.faults import Action, FaultKind, fault_class
 from gpuwarden.names import IGNORE_LABEL
-from gpuwarden.probe_policy import ProbePolicy
+from gpuwarden.probe_policy import ProbePolicy, XidOverrides
 from gpuwarden.settings import Settings, key_error
 from gpuwarden.units import Amount, Duration, PositiveDuration, Share, Word, parse_duration, shown
 
@@ -95,6 +95,7 @@ class NodePolicy(Settings):
     disruption_wait: Duration = timedelta(minutes=30)
     strikes: StrikePolicy = StrikePolicy()
     probe: ProbePolicy = ProbePolicy()
+    xids: XidOverrides = Field(default_factory=dict)
     faults: dict[str, FaultPolicy] = Field(default_factory=dict)
     repair: RepairPolicy = RepairPolicy()
 

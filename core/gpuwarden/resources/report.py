@@ -63,6 +63,8 @@ class ReportStatus(Stored):
     """Why the probe can read no GPU at all."""
     blind_spots: tuple[str, ...] = Field(default=(), max_length=16)
     """Signals that can't be read on this node, such as the kernel log."""
+    kernel_log_cursor: str | None = Field(default=None, max_length=128)
+    """How far the kernel log has been read, so that no Xid is acted on twice."""
     summary: str = Field(default="", max_length=256)
     """One line for `kubectl get`."""
     gpus: tuple[Gpu, ...] = Field(default=(), max_length=MAX_GPUS)

@@ -1,4 +1,4 @@
-"""Ways to break a simulated GPU. Each sets raw readings and Xids; the probe draws the conclusion."""
+"""Ways to break a simulated GPU. Each sets raw readings and Xids; the probe names the fault."""
 
 import time
 from collections.abc import Callable
