@@ -1,0 +1,249 @@
+"""etcd, kube-apiserver, kube-scheduler and kube-controller-manager, as local processes."""
+
+import asyncio
+import json
+import platform
+import secrets
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from gpuwarden.errors import UserError
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import Client, connect
+from gpuwarden.kube.errors import ApiError
+from gpuwarden.resources import crds
+from gpuwarden.resources.base import Json
+from gpuwarden.text import clip
+from gpuwarden_simulator.sandbox import certificates
+from gpuwarden_simulator.sandbox.binaries import Binaries
+from gpuwarden_simulator.sandbox.processes import Process, ProcessGroup, free_port
+from gpuwarden_simulator.sandbox.waiting import Check, answers, until
+
+# No node-lifecycle controller: without kubelets it would evict every pod.
+_CONTROLLERS = (
+    "daemonset-controller",
+    "deployment-controller",
+    "device-taint-eviction-controller",
+    "disruption-controller",
+    "garbage-collector-controller",
+    "job-controller",
+    "namespace-controller",
+    "replicaset-controller",
+    "resourceclaim-controller",
+    "ttl-after-finished-controller",
+    "validatingadmissionpolicy-status-controller",
+)
+_START_SECONDS = 180.0
+
+
+def switches(minor: int) -> tuple[list[str], list[str]]:
+    """The feature gates and resource.k8s.io versions that device taints need in 1.`minor`."""
+    if minor == 33:
+        gates = ["DynamicResourceAllocation", "DRAPrioritizedList", "DRAAdminAccess"]
+        return [*gates, "DRADeviceTaints"], ["v1beta1", "v1beta2", "v1alpha3"]
+    gates = ["DRADeviceTaints", "DRAExtendedResource"]
+    if minor == 34:
+        return gates, ["v1alpha3"]
+    if minor <= 36:
+        return [*gates, "DRADeviceTaintRules"], ["v1alpha3" if minor == 35 else "v1beta2"]
+    return [], []
+
+
+class ControlPlane:
+    client: Client
+    """An administrator's."""
+
+    def __init__(self, binaries: Binaries, processes: ProcessGroup, taints: bool) -> None:
+        self.binaries = binaries
+        self.processes = processes
+        self.directory = processes.directory
+        self.url = f"https://127.0.0.1:{free_port()}"
+        self.token = secrets.token_urlsafe(24)
+        self.certificate = self.directory / "tls.crt"
+        self.key = self.directory / "tls.key"
+        self.components: dict[str, Process] = {}
+        self._etcd = f"http://127.0.0.1:{free_port()}"
+        self._gates, self._versions = switches(binaries.minor)
+        if not taints:
+            self._gates = [gate for gate in self._gates if "Taint" not in gate]
+            self._versions = [version for version in self._versions if version != "v1alpha3"]
+        certificates.write_loopback_certificate(self.certificate, self.key)
+        certificates.write_key(self.directory / "accounts.key")
+        (self.directory / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
+        self.kubeconfig = self.write_kubeconfig(self.directory / "kubeconfig", self.token)
+
+    def write_kubeconfig(
+        self, path: Path, token: str, server: str | None = None, namespace: str = "default"
+    ) -> Path:
+        cluster = {"server": server or self.url, "certificate-authority": str(self.certificate)}
+        context = {"cluster": "sandbox", "user": "sandbox", "namespace": namespace}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "sandbox",
+            "clusters": [{"name": "sandbox", "cluster": cluster}],
+            "users": [{"name": "sandbox", "user": {"token": token}}],
+            "contexts": [{"name": "sandbox", "context": context}],
+        }
+        path.touch(mode=0o600)
+        path.write_text(json.dumps(config, indent=2))
+        return path
+
+    async def start_etcd(self) -> None:
+        peer = f"http://127.0.0.1:{free_port()}"
+        # As variables, because etcd refuses a flag that its version lacks and ignores a variable.
+        environment = {
+            "ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL": "1s",
+            "ETCD_UNSAFE_NO_FSYNC": "true",
+            "ETCD_UNSUPPORTED_ARCH": "arm64" if platform.machine() in ("arm64", "aarch64") else "",
+        }
+        await self._start(
+            "etcd",
+            f"--data-dir={self.directory / 'etcd'}",
+            f"--listen-client-urls={self._etcd}",
+            f"--advertise-client-urls={self._etcd}",
+            f"--listen-peer-urls={peer}",
+            f"--initial-advertise-peer-urls={peer}",
+            f"--initial-cluster=default={peer}",
+            "--heartbeat-interval=20",
+            "--election-timeout=200",
+            environment=environment,
+        )
+
+    async def start_api_server(self) -> None:
+        """Returns once it is ready. After `kill_api_server`, it comes back at the same address."""
+        served = ",".join(f"resource.k8s.io/{version}=true" for version in self._versions)
+        await self._start(
+            "kube-apiserver",
+            f"--etcd-servers={self._etcd}",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            f"--secure-port={self.url.rpartition(':')[2]}",
+            f"--tls-cert-file={self.certificate}",
+            f"--tls-private-key-file={self.key}",
+            f"--token-auth-file={self.directory / 'tokens.csv'}",
+            "--authorization-mode=RBAC",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            f"--service-account-key-file={self.directory / 'accounts.key'}",
+            f"--service-account-signing-key-file={self.directory / 'accounts.key'}",
+            "--service-cluster-ip-range=10.96.0.0/24",
+            "--endpoint-reconciler-type=none",
+            "--allow-privileged=true",
+            # These two wait for controllers and kubelets that a sandbox doesn't have.
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            f"--runtime-config={served}",
+            self._gate_flag,
+        )
+        await self._until(self._api_is_ready, "the API server to be ready")
+
+    async def kill_api_server(self) -> None:
+        await self.components.pop("kube-apiserver").kill()
+
+    async def install_crds(self) -> None:
+        await asyncio.gather(*(self.client.create(kinds.CRD, crd) for crd in crds.definitions()))
+
+        async def served() -> bool:
+            ours = (kinds.REPORT, kinds.QUARANTINE, kinds.EVICTION)
+            try:
+                return all([await self.client.discover(kind) for kind in ours])
+            except ApiError:
+                return False
+
+        await self._until(served, "the CRDs to be served")
+
+    async def start_controllers(self) -> None:
+        """The garbage collector is slow to learn of a new kind, so install the CRDs first."""
+        config = {
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "clientConnection": {"kubeconfig": str(self.kubeconfig), "qps": 500, "burst": 500},
+            "leaderElection": {"leaderElect": False},
+            "podMaxBackoffSeconds": 1,
+        }
+        (self.directory / "scheduler.json").write_text(json.dumps(config))
+        await self._start(
+            "kube-scheduler",
+            f"--config={self.directory / 'scheduler.json'}",
+            "--secure-port=0",
+            self._gate_flag,
+        )
+        await self._start(
+            "kube-controller-manager",
+            f"--kubeconfig={self.kubeconfig}",
+            f"--controllers={','.join(_CONTROLLERS)}",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=500",
+            "--kube-api-burst=500",
+            self._gate_flag,
+        )
+
+    async def wait_for_controllers(self) -> None:
+        """Both are at work once a Job's pod exists and the scheduler has judged it."""
+        namespace = "kube-system"
+        pod: Json = {"restartPolicy": "Never", "containers": [{"name": "main", "image": "none"}]}
+        pod["nodeSelector"] = {"no-such-node": "true"}
+        job = {"metadata": {"name": "canary", "namespace": namespace}}
+        await self.client.create(kinds.JOB, job | {"spec": {"template": {"spec": pod}}})
+
+        async def judged() -> bool:
+            pods = await self.client.list_all(kinds.POD, namespace)
+            return any(pod["status"].get("conditions") for pod in pods)
+
+        async def collected() -> bool:
+            return not await self.client.list_all(kinds.POD, namespace)
+
+        await self._until(judged, "the scheduler and the controller-manager")
+        options = {"propagationPolicy": "Background"}
+        await self.client.delete(kinds.JOB, "canary", namespace, options)
+        await self._until(collected, "the garbage collector")
+
+    def check_running(self) -> None:
+        for name, process in self.components.items():
+            if not process.running:
+                cause = clip(process.tail(1), 300)
+                raise UserError(f"{name} exited ({cause}); check that build, and free memory")
+
+    @property
+    def _gate_flag(self) -> str:
+        return "--feature-gates=" + ",".join(f"{gate}=true" for gate in self._gates)
+
+    async def _start(self, name: str, *flags: str, environment: Mapping[str, str] = {}) -> None:
+        log = self.directory / f"{name}.log"
+        command = [self.binaries[name], *flags]
+        self.components[name] = await self.processes.start(command, log, environment)
+
+    async def _api_is_ready(self) -> bool:
+        if not await answers(f"{self.url}/readyz", self.certificate):
+            return False
+        return await self.client.get(kinds.NAMESPACE, "default") is not None
+
+    async def _until(self, check: Check, what: str) -> None:
+        def checked() -> object:
+            self.check_running()
+            return check()
+
+        await until(checked, what, _START_SECONDS)
+
+
+@asynccontextmanager
+async def control_plane(
+    binaries: Binaries,
+    processes: ProcessGroup,
+    *,
+    controllers: bool = True,
+    install_crds: bool = True,
+    taints: bool = True,
+) -> AsyncIterator[ControlPlane]:
+    """`processes` ends it. Without `controllers`, only etcd and the API server run."""
+    plane = ControlPlane(binaries, processes, taints)
+    async with connect("gpuwarden-sim", plane.kubeconfig) as plane.client:
+        await plane.start_etcd()
+        await plane.start_api_server()
+        if install_crds:
+            await plane.install_crds()
+        if controllers:
+            await plane.start_controllers()
+            await plane.wait_for_controllers()
+        yield plane

@@ -1,0 +1,15 @@
+"""Kinds that the sandbox needs and gpuwarden itself doesn't."""
+
+from gpuwarden.kube.kinds import Kind
+
+_RBAC = "rbac.authorization.k8s.io"
+
+ACCOUNT = Kind("ServiceAccount", "serviceaccounts")
+CONFIG_MAP = Kind("ConfigMap", "configmaps")
+VOLUME_CLAIM = Kind("PersistentVolumeClaim", "persistentvolumeclaims")
+DEPLOYMENT = Kind("Deployment", "deployments", "apps")
+REPLICA_SET = Kind("ReplicaSet", "replicasets", "apps")
+DAEMON_SET = Kind("DaemonSet", "daemonsets", "apps")
+CLUSTER_ROLE = Kind("ClusterRole", "clusterroles", _RBAC)
+CLUSTER_ROLE_BINDING = Kind("ClusterRoleBinding", "clusterrolebindings", _RBAC)
+ACCESS_REVIEW = Kind("SubjectAccessReview", "subjectaccessreviews", "authorization.k8s.io")

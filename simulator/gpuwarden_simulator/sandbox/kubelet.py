@@ -1,0 +1,162 @@
+"""Plays the kubelet of every node: starts the pods bound to it, and ends those that are deleted."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+
+import structlog
+
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import STRATEGIC_PATCH, Client
+from gpuwarden.kube.errors import ApiError, retry_delay
+from gpuwarden.kube.mirror import Mirror
+from gpuwarden.resources.base import Json
+from gpuwarden.units import format_time
+
+log = structlog.get_logger()
+
+LINGER_ANNOTATION = "sim.gpuwarden.dev/linger-seconds"
+# An instant end would hide what happens while a pod is still terminating.
+_LINGER_SECONDS = 0.3
+TERMINATED = 143
+
+
+class LivePod:
+    """A pod as its container sees it."""
+
+    def __init__(self, body: Json) -> None:
+        self.body = body
+        self.deleted = asyncio.Event()
+        self.on_update: Callable[[], None] = lambda: None
+
+    @property
+    def name(self) -> str:
+        return str(self.body["metadata"]["name"])
+
+    @property
+    def namespace(self) -> str:
+        return str(self.body["metadata"]["namespace"])
+
+
+Container = Callable[[LivePod], Awaitable[int]]
+"""Plays a pod's container, and gives its exit code."""
+
+
+async def idle(pod: LivePod) -> int:
+    await pod.deleted.wait()
+    annotations = pod.body["metadata"].get("annotations", {})
+    await asyncio.sleep(float(annotations.get(LINGER_ANNOTATION, _LINGER_SECONDS)))
+    return TERMINATED
+
+
+class Kubelet:
+    def __init__(self, client: Client) -> None:
+        self.containers: list[tuple[dict[str, str], Container]] = []
+        """The first whose labels a pod has plays it. Other pods idle until they are deleted."""
+        self.deleted_at: dict[str, datetime] = {}
+        """When each pod, by namespace/name, began to be deleted. Finer than the API's seconds."""
+        self.mirror = Mirror(client, kinds.POD, self._on_change)
+        self._client = client
+        self._pods: dict[str, tuple[LivePod, asyncio.Task[None]]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def run(self) -> None:
+        try:
+            await self.mirror.run()
+        finally:
+            await self._stop_pods()
+
+    async def forget(self) -> None:
+        """For when the cluster has been emptied."""
+        await self.mirror.relist()
+        await self._stop_pods()
+        self.containers.clear()
+        self.deleted_at.clear()
+
+    async def _stop_pods(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _on_change(self, key: str, body: Json | None) -> None:
+        if body is None or "deletionTimestamp" in body["metadata"]:
+            self.deleted_at.setdefault(key, datetime.now(UTC))
+        else:
+            self.deleted_at.pop(key, None)
+        uid = body and body["metadata"]["uid"]
+        if key in self._pods and self._pods[key][0].body["metadata"]["uid"] != uid:
+            self._pods.pop(key)[1].cancel()
+        if body is None or not body["spec"].get("nodeName"):
+            return
+        if key not in self._pods:
+            task = asyncio.create_task(self._play(pod := LivePod(body)))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+            self._pods[key] = pod, task
+        pod = self._pods[key][0]
+        pod.body = body
+        pod.on_update()
+        if "deletionTimestamp" in body["metadata"]:
+            pod.deleted.set()
+
+    async def _play(self, pod: LivePod) -> None:
+        meta = pod.body["metadata"]
+        if pod.body["status"].get("phase") not in ("Succeeded", "Failed"):
+            started = format_time(datetime.now(UTC))
+            await self._set_state(pod, "Running", {"running": {"startedAt": started}})
+            code = await self._run_container(pod)
+            ended = {
+                "exitCode": code,
+                "reason": "Error" if code else "Completed",
+                "startedAt": started,
+                "finishedAt": format_time(datetime.now(UTC)),
+            }
+            await self._set_state(pod, "Failed" if code else "Succeeded", {"terminated": ended})
+        await pod.deleted.wait()
+        options = {"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}}
+        await _persist(lambda: self._client.delete(kinds.POD, pod.name, pod.namespace, options))
+
+    async def _run_container(self, pod: LivePod) -> int:
+        labels = pod.body["metadata"].get("labels", {}).items()
+        container = next((c for wanted, c in self.containers if wanted.items() <= labels), idle)
+        try:
+            return await container(pod)
+        except Exception:
+            log.exception("the kubelet stand-in can't run this pod", pod=pod.name)
+            return 128
+
+    async def _set_state(self, pod: LivePod, phase: str, state: Json) -> None:
+        """Conditions merge by type, so DisruptionTarget stays."""
+        ready, now = phase == "Running", format_time(datetime.now(UTC))
+        status = {
+            "phase": phase,
+            "startTime": pod.body["status"].get("startTime", now),
+            "conditions": [
+                {"type": kind, "status": str(ready), "lastTransitionTime": now}
+                for kind in ("ContainersReady", "Ready")
+            ],
+            "containerStatuses": [
+                {"name": c["name"], "image": c["image"], "ready": ready, "state": state}
+                for c in pod.body["spec"]["containers"]
+            ],
+        }
+        patch = {"metadata": {"uid": pod.body["metadata"]["uid"]}, "status": status}
+        await _persist(
+            lambda: self._client.patch(
+                kinds.POD, pod.name, patch, pod.namespace, "status", STRATEGIC_PATCH
+            )
+        )
+
+
+async def _persist(write: Callable[[], Awaitable[object]]) -> None:
+    """Outlast an API server's absence. A refusal means that the pod is gone or replaced."""
+    failures = 0
+    while True:
+        try:
+            await write()
+            return
+        except ApiError as error:
+            if error.status in (404, 409, 422):
+                return
+            failures += 1
+            await asyncio.sleep(retry_delay(failures, error, longest=1.0))

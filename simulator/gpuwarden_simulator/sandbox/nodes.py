@@ -1,0 +1,133 @@
+"""A made-up GPU node: its Node object, its simulated GPUs and its ResourceSlices."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+
+from gpuwarden.errors import UserError
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import Client
+from gpuwarden.names import NVIDIA_DRIVER
+from gpuwarden.resources.base import Json
+from gpuwarden.resources.report import Fault, Gpu, ReportStatus
+from gpuwarden_simulator.gpus import GpuBusy, Machine
+from gpuwarden_simulator.sandbox import slices
+
+_BUSY_SECONDS = 15.0
+
+
+def node_object(name: str, labels: Mapping[str, str] = {}) -> Json:
+    room = {"cpu": "192", "memory": "2Ti", "ephemeral-storage": "10Ti", "pods": "250"}
+    usual = {
+        "kubernetes.io/hostname": name[:63],
+        "kubernetes.io/os": "linux",
+        "nvidia.com/gpu.present": "true",
+    }
+    ready = {"type": "Ready", "status": "True", "reason": "KubeletReady"}
+    return {
+        "metadata": {"name": name, "labels": usual | dict(labels)},
+        "status": {"capacity": room, "allocatable": room, "conditions": [ready]},
+    }
+
+
+class Node:
+    def __init__(self, client: Client, name: str, machine: Machine, layout: slices.Layout) -> None:
+        self.name = name
+        self.machine = machine
+        self.layout = layout
+        self.devices: dict[str, Json] = {}
+        """As last published, by name."""
+        self._client = client
+        self._generation = 0
+        self._slices: set[str] = set()
+
+    def uuid(self, minor: int) -> str:
+        return next(gpu.uuid for gpu in self.machine.gpus() if gpu.minor == minor)
+
+    async def publish(self) -> None:
+        """Bring the slices in step with the machine and the layout, as a new generation."""
+        present = [gpu for gpu in self.machine.gpus() if gpu.present]
+        groups = slices.device_groups(present, self.layout)
+        self._generation += 1
+        names = set()
+        for index, devices in enumerate(groups):
+            body = slices.resource_slice(
+                self.name, NVIDIA_DRIVER, devices, index, len(groups), self._generation
+            )
+            names.add(name := body["metadata"]["name"])
+            if name in self._slices and await self._client.get(kinds.SLICE, name):
+                await self._client.patch(kinds.SLICE, name, body)
+            else:
+                await self._client.create(kinds.SLICE, body)
+        for name in self._slices - names:
+            await self._client.delete(kinds.SLICE, name)
+        self._slices = names
+        self.devices = {device["name"]: device for group in groups for device in group}
+
+    async def publish_other(self, driver: str, names: Sequence[str]) -> None:
+        """Devices of another vendor's driver, in a pool named after this node."""
+        devices = [{"name": name} for name in names]
+        body = slices.resource_slice(self.name, driver, devices, 0, 1, 1)
+        await self._client.create(kinds.SLICE, body)
+
+    async def withdraw(self, *devices: str) -> None:
+        self.layout.withdrawn.update(devices)
+        await self.publish()
+
+    async def reset(self, minor: int) -> None:
+        """Keeps trying while the probe is attached, as a person with nvidia-smi would."""
+        deadline = asyncio.get_running_loop().time() + _BUSY_SECONDS
+        while True:
+            try:
+                await asyncio.to_thread(self.machine.reset, minor)
+                return
+            except GpuBusy:
+                if asyncio.get_running_loop().time() > deadline:
+                    raise UserError(
+                        f"gpu-{minor} of {self.name} can't be reset while the probe is attached; "
+                        "it lets go of a GPU that needs a reset, so inject a fault first"
+                    ) from None
+            await asyncio.sleep(0.05)
+
+    async def replace(self, minor: int) -> None:
+        self.machine.replace(minor)
+        await self.publish()
+
+    async def reboot(self, minors: Sequence[int] | None = None) -> None:
+        self.machine.reboot(None if minors is None else list(minors))
+        await self.publish()
+
+    async def report(
+        self, faults: Mapping[int, Sequence[str | Fault]] = {}, **status: object
+    ) -> Json:
+        """Write the GPUReport that a probe would, for a node that runs none.
+
+        `faults` are by minor. A fault given by its kind has the same id every time.
+        """
+        now = datetime.now(UTC)
+        gpus = tuple(
+            Gpu(
+                uuid=gpu.uuid,
+                pci=gpu.pci,
+                index=gpu.index,
+                minor=gpu.minor,
+                model=gpu.model,
+                serial=gpu.serial,
+                resets_alone=True,
+                faults=tuple(
+                    Fault(id=f"{fault}-1", kind=fault, since=now)
+                    if isinstance(fault, str)
+                    else fault
+                    for fault in faults.get(gpu.minor, ())
+                ),
+            )
+            for gpu in self.machine.gpus()
+        )
+        usual = {"heartbeat": now, "heartbeat_seconds": 300, "boot_id": "boot-1", "gpus": gpus}
+        body = ReportStatus.model_validate(usual | status).to_json()
+        if not await self._client.get(kinds.REPORT, self.name):
+            await self._client.create(kinds.REPORT, {"metadata": {"name": self.name}})
+        patch = [{"op": "add", "path": "/status", "value": body}]
+        return await self._client.patch(
+            kinds.REPORT, self.name, patch, sub="status", content_type="application/json-patch+json"
+        )

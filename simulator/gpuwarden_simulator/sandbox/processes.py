@@ -1,0 +1,207 @@
+"""Child processes that can't outlive the simulator, however it ends."""
+
+import asyncio
+import itertools
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from gpuwarden.errors import UserError
+
+# Imported before a daemon is forked.
+_PRELOAD = ["gpuwarden_controller.cli", "gpuwarden_health.cli", "fastapi", "uvicorn"]
+_PRELOAD += ["gpuwarden.kube.mirror", "gpuwarden.policy_file", "prometheus_client"]
+_handed_out: set[int] = set()
+
+
+def free_port() -> int:
+    """Below the range that outgoing connections draw from, so it stays free across a restart."""
+    while True:
+        port = 20000 + int.from_bytes(os.urandom(2)) % 12000
+        with socket.socket() as candidate, suppress(OSError):
+            candidate.bind(("127.0.0.1", port))
+            if port not in _handed_out:
+                _handed_out.add(port)
+                return port
+
+
+def inherited_environment() -> dict[str, str]:
+    """Ours, without what would lead a child to the user's cluster or change its flags."""
+    prefixes = ("GPUWARDEN_", "KUBE", "HELM_", "ETCD_")
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(prefixes)
+        and not name.lower().endswith("_proxy")
+        and name != "PYTHONDONTWRITEBYTECODE"
+    }
+
+
+class Process:
+    def __init__(self, pid: int, log: Path, exit_code: asyncio.Future[int]) -> None:
+        self.pid = pid
+        self.log = log
+        self._exit_code = exit_code
+
+    @property
+    def running(self) -> bool:
+        return not self._exit_code.done()
+
+    async def wait(self) -> int:
+        """The exit code, or minus the signal that ended it."""
+        return await asyncio.shield(self._exit_code)
+
+    def signal(self, number: signal.Signals) -> None:
+        if self.running:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    async def kill(self) -> int:
+        self.signal(signal.SIGKILL)
+        return await self.wait()
+
+    async def stop(self, grace: float = 30.0) -> int:
+        self.signal(signal.SIGTERM)
+        await asyncio.wait([self._exit_code], timeout=grace)
+        return await self.kill()
+
+    def tail(self, lines: int) -> str:
+        return "\n".join(self.log.read_text(errors="replace").splitlines()[-lines:])
+
+
+class ProcessGroup:
+    """Owns a scratch directory and a process group. Both go when this process does.
+
+    The group's leader reads a pipe that only we hold open. When that closes, even by kill -9, it
+    kills the group. Its own end closes a second pipe, whose reader removes the directory.
+    """
+
+    async def __aenter__(self) -> Self:
+        self.directory = Path(tempfile.mkdtemp(prefix="gpuwarden-sim-"))
+        self._start_watchers()
+        self._children: set[asyncio.Future[int]] = set()
+        self._forkserver: asyncio.subprocess.Process | None = None
+        self._starting = asyncio.Lock()
+        self._answers: dict[tuple[int, str], asyncio.Future[int]] = {}
+        self._ids = itertools.count()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        os.killpg(self._leader.pid, signal.SIGKILL)
+        await asyncio.gather(*self._children)
+        if self._forkserver:
+            await self._listener
+        with self._sweeper, self._leader:
+            pass
+
+    def _start_watchers(self) -> None:
+        self._leader = subprocess.Popen(
+            ["/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -s KILL 0"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
+        )
+        sweep = 'trap "" HUP INT TERM; read _; rm -rf "$0" || { sleep 1; rm -rf "$0"; }'
+        self._sweeper = subprocess.Popen(
+            ["/bin/sh", "-c", sweep, self.directory],
+            stdin=self._leader.stdout,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
+        )
+
+    async def start(
+        self,
+        command: Sequence[str | Path],
+        log: Path,
+        environment: Mapping[str, str] = {},
+        cwd: Path | None = None,
+    ) -> Process:
+        with log.open("ab") as output:
+            child = await self._spawn(
+                command, environment, cwd, subprocess.DEVNULL, output.fileno(), output.fileno()
+            )
+        exit_code = asyncio.ensure_future(child.wait())
+        self._children.add(exit_code)
+        exit_code.add_done_callback(self._children.discard)
+        return Process(child.pid, log, exit_code)
+
+    async def run(
+        self, command: Sequence[str | Path], environment: Mapping[str, str] = {}, stdin: str = ""
+    ) -> subprocess.CompletedProcess[str]:
+        pipe = subprocess.PIPE
+        child = await self._spawn(command, environment, None, pipe, pipe, pipe)
+        try:
+            streams = await child.communicate(stdin.encode())
+        finally:
+            if child.returncode is None:
+                child.kill()
+        out, err = (stream.decode(errors="replace") for stream in streams)
+        return subprocess.CompletedProcess(command, await child.wait(), out, err)
+
+    async def fork(
+        self, module: str, arguments: Sequence[str], log: Path, environment: Mapping[str, str]
+    ) -> Process:
+        """Like starting `python -m module`, without a second of imports each time."""
+        if sys.platform != "linux":  # macOS's system libraries don't survive a fork.
+            return await self.start([sys.executable, "-m", module, *arguments], log, environment)
+        server = await self.warm_up()
+        number, loop = next(self._ids), asyncio.get_running_loop()
+        pid = self._answers[number, "pid"] = loop.create_future()
+        exit_code = self._answers[number, "exit"] = loop.create_future()
+        log.touch()  # noqa: ASYNC240
+        request = {"id": number, "module": module, "arguments": list(arguments), "log": str(log)}
+        assert server.stdin
+        server.stdin.write(json.dumps(request | {"environment": environment}).encode() + b"\n")
+        return Process(await asyncio.shield(pid), log, exit_code)
+
+    async def warm_up(self) -> asyncio.subprocess.Process:
+        """Start the fork server early, so that its imports overlap other waits."""
+        async with self._starting:
+            if self._forkserver is None:
+                command = [sys.executable, "-m", f"{__package__}.forkserver", *_PRELOAD]
+                pipe = subprocess.PIPE
+                self._forkserver = await self._spawn(command, {}, None, pipe, pipe, None)
+                self._listener = asyncio.create_task(self._listen(self._forkserver))
+        return self._forkserver
+
+    async def _listen(self, server: asyncio.subprocess.Process) -> None:
+        assert server.stdout
+        async for line in server.stdout:
+            number, what, value = json.loads(line)
+            self._answers.pop((number, what)).set_result(value)
+        await server.wait()
+        for (_, what), answer in self._answers.items():
+            if what == "exit":
+                answer.set_result(-signal.SIGKILL)
+            else:
+                answer.cancel()
+
+    async def _spawn(
+        self,
+        command: Sequence[str | Path],
+        environment: Mapping[str, str],
+        cwd: Path | None,
+        *streams: int | None,
+    ) -> asyncio.subprocess.Process:
+        try:
+            return await asyncio.create_subprocess_exec(
+                *command,
+                stdin=streams[0],
+                stdout=streams[1],
+                stderr=streams[2],
+                env=inherited_environment() | dict(environment),
+                cwd=cwd or self.directory,
+                process_group=self._leader.pid,
+            )
+        except OSError as error:
+            raise UserError(f"can't run {command[0]}: {error.strerror}; check that file") from None

@@ -1,0 +1,92 @@
+"""Waits for a condition instead of for a time."""
+
+import asyncio
+import inspect
+import ssl
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TypeVar, overload
+
+import aiohttp
+
+from gpuwarden.errors import UserError
+from gpuwarden.kube.errors import ApiError
+from gpuwarden.text import clip
+
+T = TypeVar("T")
+Check = Callable[[], object]
+"""Plain or async."""
+PATIENCE = 60.0
+
+
+class NotSeen(UserError):
+    """Something that should have happened in the sandbox didn't."""
+
+
+@overload
+async def until(check: Callable[[], Awaitable[T | None]], what: str, timeout: float = ...) -> T: ...
+@overload
+async def until(check: Callable[[], T | None], what: str, timeout: float = ...) -> T: ...
+async def until(check: Check, what: str, timeout: float = PATIENCE) -> object:
+    """The first true answer of `check`. An API server that is away counts as "not yet"."""
+    started = time.monotonic()
+    while True:
+        try:
+            answer = await ask(check)
+            if answer:
+                return answer
+            last = repr(answer)
+        except ApiError as error:
+            if not error.transient:
+                raise
+            last = str(error)
+        waited = time.monotonic() - started
+        if waited > timeout:
+            raise NotSeen(f"waited {timeout:g}s for {what}; last saw {clip(last, 300)}")
+        await asyncio.sleep(min(0.2, 0.02 + waited / 10))
+
+
+async def until_no(check: Check, what: str, timeout: float = PATIENCE) -> None:
+    """Until `check` finds nothing."""
+    found: object = None
+
+    async def nothing() -> bool:
+        nonlocal found
+        return not (found := await ask(check))
+
+    try:
+        await until(nothing, what, timeout)
+    except NotSeen:
+        raise NotSeen(f"waited {timeout:g}s, and still saw {what}: {found!s:.1000}") from None
+
+
+async def stays(check: Check, what: str, seconds: float) -> None:
+    started = time.monotonic()
+    while await ask(check):
+        if time.monotonic() - started > seconds:
+            return
+        await asyncio.sleep(0.1)
+    raise NotSeen(f"after {time.monotonic() - started:.1f}s, no longer true: {what}")
+
+
+async def ask(check: Check) -> object:
+    answer = check()
+    return await answer if inspect.isawaitable(answer) else answer
+
+
+async def fetch(url: str, certificate: Path) -> tuple[int, str]:
+    """The status and text of a GET on loopback; status 0 if nothing answers."""
+    tls = ssl.create_default_context(cafile=certificate)
+    try:
+        async with (
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=10)) as session,
+            session.get(url, ssl=tls) as response,
+        ):
+            return response.status, await response.text()
+    except (aiohttp.ClientError, TimeoutError) as error:
+        return 0, str(error)
+
+
+async def answers(url: str, certificate: Path) -> bool:
+    return (await fetch(url, certificate))[0] == 200

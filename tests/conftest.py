@@ -1,0 +1,79 @@
+"""The `sandbox` fixture: one real control plane for the whole run, emptied after each test.
+
+    from gpuwarden_simulator.sandbox.workloads import toleration
+
+    async def test_a_broken_gpu_loses_its_pod(sandbox):
+        sandbox.set_policy({"budget": {"evictions": 4}})
+        node = await sandbox.add_node("node-1", count=2)
+        await sandbox.start_controller()
+        await sandbox.run_pod("train", node, "gpu-0", tolerations=[toleration(2)])
+        await node.report({0: ["gpu-lost"]})    # or start_probe(node), then node.machine.inject()
+        await sandbox.until(lambda: sandbox.rules("NoExecute", "gpu-0"), "the rule")
+        await sandbox.until(lambda: sandbox.deleted_at("train"), "the eviction")
+
+The code is in gpuwarden_simulator/sandbox/; start at cluster.py.
+
+Cluster    .client (an admin's), .kubeconfig, .directory (scratch), .kubectl(*args, stdin=),
+           .run("helm" | "kubectl" | "gpuwarden_controller", *args, kubeconfig=),
+           .token(name, rules=, roles=), .kubeconfig_for(token, server=)
+Nodes      .add_node(name, count, profile, layout=slices.Layout(static_mig={0: 7},
+           dynamic_mig={1}, vfio={2}, devices_per_slice=, old_attributes=), labels=) gives a node:
+           .machine, .uuid(minor), .devices, .report(faults, **status), .reset(minor),
+           .replace(minor), .reboot(minors), .withdraw(name), .publish(), .publish_other(...)
+Daemons    .start_controller(*flags, policy=, server=, repair=, wait=) and .start_probe(node, ...)
+           give a daemon: .url, .stop(), .kill(), .start(), .restart(), .pause(), .resume(),
+           .set_policy(), .log(), .get(path), .metric(name, **labels), .process.wait().
+           `server` is another API address, such as a proxy's. Daemons are forked from a warm
+           interpreter: give `forked=False` to measure one's memory or start.
+Policy     .set_policy(dict | text | Path) rewrites the file that daemons share by default.
+           A dict is laid over daemons.QUICK_POLICY; text and files are used as they are.
+Pods       .run_pod(name, node, device, tolerations=, by_hand=, claim=, requests=, extended=,
+           labels=, spec=, wait=), .deleted_at(name), and on .workloads: .create_claim(name,
+           workloads.request(...)), .create_template(), .running(), .claim_of(), .devices_of().
+           The annotation kubelet.LINGER_ANNOTATION makes a pod slow to end.
+Reading    .rules(effect, device), .quarantine(uuid), .report(node), .events(reason, about)
+Waiting    .until(check, what), .until_no(check, what), .stays(check, what, seconds). A check may
+           be async. A failed test shows the tail of every daemon's log.
+Own plane  `async with open_sandbox(binaries, controllers=, kubelet=, install_crds=, taints=)`,
+           with the `binaries` fixture. Use one to kill the API server: .plane.kill_api_server(),
+           .plane.start_api_server(). A proxy finds .plane.url, .certificate and .key there too.
+
+The kubelet stand-in runs on the tests' event loop, so don't block it for long.
+GPUWARDEN_KUBERNETES=1.33 or GPUWARDEN_KUBE_BIN=DIR runs the suite on another version.
+"""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from gpuwarden_simulator.sandbox.binaries import DEFAULT_KUBERNETES, find_binaries
+from gpuwarden_simulator.sandbox.cluster import open_sandbox
+
+
+@pytest.fixture(scope="session")
+async def binaries():
+    own = os.environ.get("GPUWARDEN_KUBE_BIN")
+    version = os.environ.get("GPUWARDEN_KUBERNETES", DEFAULT_KUBERNETES)
+    return await find_binaries(version, Path(own) if own else None)
+
+
+@pytest.fixture(scope="session")
+async def shared_sandbox(binaries):
+    async with open_sandbox(binaries) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+async def sandbox(shared_sandbox):
+    yield shared_sandbox
+    await shared_sandbox.clean()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    sandbox = getattr(item, "funcargs", {}).get("sandbox")
+    if report.failed and sandbox and sandbox.daemons:
+        report.sections.append(("Daemon logs", sandbox.log_tails()))
+    return report
