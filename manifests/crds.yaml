@@ -99,6 +99,10 @@ spec:
                 maxLength: 128
                 type: string
                 description: How far the kernel log has been read, so that no Xid is acted on twice.
+              lastFault:
+                format: date-time
+                type: string
+                description: When a fault above note class was last open, by the node's clock.
               summary:
                 description: One line for `kubectl get`.
                 maxLength: 256

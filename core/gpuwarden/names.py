@@ -11,6 +11,8 @@ LEASE = "gpuwarden"
 
 MANAGED_BY = {"app.kubernetes.io/managed-by": "gpuwarden"}
 QUARANTINE_LABEL = f"{GROUP}/quarantine"
+REPAIR_STEP_LABEL = f"{GROUP}/repair-step"
+REPAIR_NODE_ANNOTATION = f"{GROUP}/node"
 
 # On pods.
 EVICT_AT_ANNOTATION = f"{GROUP}/evict-at"

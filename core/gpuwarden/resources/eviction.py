@@ -1,10 +1,12 @@
 """GPUEviction: one spend of the evictions budget. It outlives its quarantine."""
 
 from gpuwarden.resources.base import Stored, Time
+from gpuwarden.resources.quarantine import Target
 
 
 class EvictionSpec(Stored):
     quarantine: str
+    target: Target
     at: Time
     """When the countdown started."""
     node: str = ""

@@ -98,8 +98,8 @@ class Release(Stored):
     """A release is acted on once; a new time makes it a new one."""
     by: str = Field(default="", max_length=256)
     reason: str = Field(default="", max_length=MAX_REASON)
-    faults: tuple[str, ...] = Field(default=(), max_length=64)
-    """The ids of the faults that the person saw."""
+    faults: tuple[str, ...] | None = Field(default=None, max_length=64)
+    """The ids of the faults that the person saw. Left out: all that the status lists."""
 
 
 class QuarantineSpec(Stored):
@@ -146,6 +146,8 @@ class Countdown(Stored):
     key: str
     """The taint key that the jobs on the device were measured against."""
     reason: str
+    spent: bool = False
+    """Whether it counts against the evictions budget: only an occupied GPU does."""
 
 
 class PodStatus(Stored):
@@ -176,7 +178,7 @@ class Repair(Stored):
     id: str
     """Names this attempt's Jobs, so that no failover starts a second one."""
     faults: tuple[str, ...] = ()
-    """The ids of the faults that this attempt is meant to cure."""
+    """The ids of the faults that this attempt is to cure or, once it has failed, left open."""
     job_seen: bool = False
     message: str = ""
 

@@ -65,6 +65,8 @@ class ReportStatus(Stored):
     """Signals that can't be read on this node, such as the kernel log."""
     kernel_log_cursor: str | None = Field(default=None, max_length=128)
     """How far the kernel log has been read, so that no Xid is acted on twice."""
+    last_fault: Time | None = None
+    """When a fault above note class was last open, by the node's clock."""
     summary: str = Field(default="", max_length=256)
     """One line for `kubectl get`."""
     gpus: tuple[Gpu, ...] = Field(default=(), max_length=MAX_GPUS)

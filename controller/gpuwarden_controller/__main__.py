@@ -1,0 +1,3 @@
+from gpuwarden_controller.cli import main
+
+main()

@@ -1,0 +1,133 @@
+"""Running totals for the budgets, and their queues. A plan reads them in O(log n)."""
+
+from bisect import bisect_left, insort
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import NamedTuple
+
+from gpuwarden.policy import BudgetPolicy
+from gpuwarden.resources.quarantine import Blocked, QuarantineStatus, RepairStep
+
+_IDLE_STEPS = (RepairStep.FAILED, RepairStep.SUCCEEDED)
+
+
+class Budget(StrEnum):
+    EVICT_CLASS = "evict-class"
+    FENCE_ONLY = "fence-only"
+    EVICTIONS = "evictions"
+    REPAIRS = "repairs"
+
+
+class Seat(NamedTuple):
+    """One holder's share of one total. Holders sort by rank, then time, then name."""
+
+    total: str
+    holder: tuple[int, float, str]
+
+
+def _seat(total: str, key: str, at: datetime | None = None, rank: int = 0) -> Seat:
+    return Seat(total, (rank, at.timestamp() if at else 0.0, key))
+
+
+def eviction_seat(key: str, at: datetime) -> Seat:
+    return _seat(Budget.EVICTIONS, key, at)
+
+
+def repair_seats(key: str, node: str) -> list[Seat]:
+    return [_seat(Budget.REPAIRS, key), _seat(f"repair on {node}", key)]
+
+
+def seats_of(key: str, status: QuarantineStatus) -> list[Seat]:
+    seats = []
+    if status.fence:
+        seats.append(_seat(status.fence.budget, key))
+    if status.countdown and status.countdown.spent:
+        seats.append(eviction_seat(key, status.countdown.started_at))
+    if blocked := status.blocked:
+        seats.append(_seat(f"queue for {blocked.budget}", key, blocked.since, blocked.rank))
+    if status.repair and status.repair.step not in _IDLE_STEPS:
+        seats += repair_seats(key, status.node)
+    for pod in status.pods:
+        seats += [_seat(f"disruption of {name}", pod.uid) for name in pod.disruption_budgets]
+    return seats
+
+
+class Budgets:
+    """A seat counts once, however many sources hold it: a status, a record, a plan in flight."""
+
+    def __init__(self, policy: BudgetPolicy) -> None:
+        self.policy = policy
+        self.fleet_size = 0
+        self._sources: dict[str, frozenset[Seat]] = {}
+        self._references: Counter[Seat] = Counter()
+        self._holders: defaultdict[str, list[tuple[int, float, str]]] = defaultdict(list)
+
+    def hold(self, source: str, seats: Iterable[Seat]) -> None:
+        """Replace what `source` holds."""
+        before, after = self._sources.pop(source, frozenset()), frozenset(seats)
+        if after:
+            self._sources[source] = after
+        for seat in after - before:
+            self._references[seat] += 1
+            if self._references[seat] == 1:
+                insort(self._holders[seat.total], seat.holder)
+        for seat in before - after:
+            self._references[seat] -= 1
+            if not self._references[seat]:
+                del self._references[seat]
+                holders = self._holders[seat.total]
+                del holders[bisect_left(holders, seat.holder)]
+                if not holders:
+                    del self._holders[seat.total]
+
+    def limit(self, budget: Budget) -> int:
+        if budget is Budget.REPAIRS:
+            return self.policy.repairs
+        if budget is Budget.EVICTIONS:
+            return self.policy.evictions.of(self.fleet_size, at_least=2)
+        return self.policy.quarantined.of(self.fleet_size, at_least=8)
+
+    def used(self, budget: Budget, now: datetime) -> int:
+        holders = self._holders.get(budget, [])
+        if budget is not Budget.EVICTIONS:
+            return len(holders)
+        # A countdown's start is rounded to a whole second, so a spend lasts one second more.
+        oldest = now - self.policy.window - timedelta(seconds=1)
+        return len(holders) - bisect_left(holders, (0, oldest.timestamp(), ""))
+
+    def waiting(self, budget: Budget) -> list[str]:
+        return [key for _, _, key in self._queue(budget)]
+
+    def admits(self, key: str, place: Blocked, now: datetime) -> bool:
+        """Whether there is room for `key` after all who are ahead of this place in the queue."""
+        budget = Budget(place.budget)
+        queue = self._queue(budget)
+        ahead = bisect_left(queue, (place.rank, place.since.timestamp(), key))
+        return ahead < self._room(budget, now)
+
+    def admissible(self, now: datetime) -> list[str]:
+        """Those at the head of each queue for whom there is now room."""
+        return [
+            key
+            for budget in Budget
+            for _, _, key in self._queue(budget)[: max(0, self._room(budget, now))]
+        ]
+
+    def admits_repair(self, key: str, node: str) -> bool:
+        fleet, on_node = (self._others(seat.total, {key}) for seat in repair_seats(key, node))
+        return on_node == 0 and fleet < self.limit(Budget.REPAIRS)
+
+    def disruptions(self, name: str, besides: set[str]) -> int:
+        """Pods that are counting down against a PodDisruptionBudget, which can't see them yet."""
+        return self._others(f"disruption of {name}", besides)
+
+    def _others(self, total: str, besides: set[str]) -> int:
+        return sum(key not in besides for _, _, key in self._holders.get(total, []))
+
+    def _room(self, budget: Budget, now: datetime) -> int:
+        return self.limit(budget) - self.used(budget, now)
+
+    def _queue(self, budget: Budget) -> list[tuple[int, float, str]]:
+        return self._holders.get(f"queue for {budget}", [])

@@ -1,0 +1,155 @@
+"""Takes in faults, holds and releases, and says what each demands of the GPU."""
+
+from typing import NamedTuple
+
+from gpuwarden.faults import Action, FaultKind, fault_class, severity_rank
+from gpuwarden.resources.quarantine import Effect, Hold, OpenFault
+from gpuwarden.resources.report import MAX_FAULTS, Fault
+from gpuwarden.units import format_time
+from gpuwarden_controller.planning.draft import Draft
+
+HOLD_CAUSE = "manual-hold"
+_MAX_ACKNOWLEDGED = 2 * MAX_FAULTS
+
+
+class Demand(NamedTuple):
+    """Sorts most severe first."""
+
+    rank: int
+    cause: str
+    reason: str
+    evict_class: bool
+    """It evicts from the start, and counts against that cap."""
+    escalated: bool = False
+    """A fence that has lasted too long. The GPU still works, so disruption budgets count."""
+    force: bool = False
+    current: bool = True
+    """False if its probe is silent: it keeps what it has, and gains nothing."""
+
+    @property
+    def evicts(self) -> bool:
+        return self.evict_class or self.escalated
+
+
+def take_release(draft: Draft) -> None:
+    release = draft.view.quarantine.spec.release if draft.view.quarantine else None
+    if release is None or release.at == draft.status.last_release:
+        return
+    ids = [f.id for f in draft.status.faults] if release.faults is None else release.faults
+    acknowledged = tuple(dict.fromkeys([*ids, *draft.status.acknowledged]))[:_MAX_ACKNOWLEDGED]
+    draft.set(acknowledged=acknowledged, last_release=release.at)
+    draft.set(episodes=(), needs_person=None, repair=None)
+    message = f"{_who(release.by)} released it: {release.reason or 'no reason given'}"
+    draft.record("ReleasedByPerson", message, warning=False, by=release.by)
+
+
+def take_faults(draft: Draft) -> None:
+    """A fault closes only when its GPU is read and the fault is not there."""
+    known = {fault.id: fault for fault in draft.status.faults}
+    retired = draft.view.identity.retired is not None
+    gpu = None if retired else draft.fresh_gpu()
+    faults = known
+    if retired or (gpu and gpu.readable):
+        # The next node's probe never saw the memory fail, so that fault is kept here.
+        faults = {f.id: f for f in known.values() if f.kind == FaultKind.MEMORY_FAILED}
+    for fault in gpu.faults if gpu else ():
+        seen_at = known[fault.id].seen_at if fault.id in known else draft.now
+        faults = faults | {fault.id: OpenFault(**dict(fault), seen_at=seen_at)}
+    counted = [
+        fault
+        for fault in faults.values()
+        if fault.id not in draft.status.acknowledged
+        and draft.policy.action_for(fault.kind) is not Action.NOTE
+    ]
+    counted.sort(key=lambda fault: (severity_rank(fault.kind), fault.seen_at, fault.id))
+    draft.set(faults=tuple(counted[:MAX_FAULTS]))
+    still_open = {fault.id for fault in draft.status.faults}
+    for fault in draft.status.faults:
+        if fault.id not in known:
+            evidence = Fault.model_validate(dict(fault))
+            draft.record("FaultRaised", _describe(fault), fault=evidence)
+    for fault in known.values():
+        if fault.id not in still_open and not retired:
+            draft.record("FaultCleared", f"{fault.kind} is no longer open", warning=False)
+
+
+def take_holds(draft: Draft) -> list[Hold]:
+    """Returns the holds that are in force."""
+    holds = draft.view.quarantine.spec.holds if draft.view.quarantine else ()
+    known = draft.status.holds
+    for id_ in known:
+        if all(hold.id != id_ for hold in holds):
+            draft.record("HoldLifted", f"hold {id_} was removed from the spec", warning=False)
+    for hold in holds:
+        ending = None if hold.active(draft.now) else _ending(hold)
+        # An ended hold stays in the spec until the next write, which a crash may put off.
+        if hold.id not in known and any(e.message == ending for e in draft.status.history):
+            continue
+        if hold.id not in known:
+            until = f" until {format_time(hold.expires_at)}" if hold.expires_at else ""
+            forced = ", forced" if hold.force else ""
+            message = f"{_who(hold.by)} placed a hold ({hold.effect}{forced}){until}: {hold.reason}"
+            draft.record("HoldPlaced", message, by=hold.by)
+        if ending:
+            reason = "HoldExpired" if hold.lifted_by is None else "HoldLifted"
+            draft.record(reason, ending, warning=False, by=hold.lifted_by)
+        elif hold.expires_at:
+            draft.reached(hold.expires_at)
+    active = [hold for hold in holds if hold.active(draft.now)]
+    draft.set(holds=tuple(hold.id for hold in active))
+    return active
+
+
+def _ending(hold: Hold) -> str:
+    how = "expired" if hold.lifted_by is None else f"was lifted by {_who(hold.lifted_by)}"
+    placed = f" of {format_time(hold.created_at)}" if hold.created_at else ""
+    return f"hold {hold.id}{placed} {how}: {hold.reason}"
+
+
+def demands_of(draft: Draft, holds: list[Hold]) -> list[Demand]:
+    if draft.view.identity.retired:
+        return []
+    status = draft.status
+    demands = [*(_fault_demand(draft, fault) for fault in status.faults), *map(hold_demand, holds)]
+    if status.needs_person and not status.fence and not demands:
+        # It was retired while it waited for a person, and has turned up again.
+        return [Demand(0, status.cause, status.needs_person, evict_class=False)]
+    return sorted(demands)
+
+
+def hold_demand(hold: Hold) -> Demand:
+    evicts = hold.effect is Effect.NO_EXECUTE
+    # A person's word ranks with the mildest fault that evicts, or the gravest that fences.
+    peer = FaultKind.THERMAL_CRITICAL if evicts else FaultKind.GPU_UNRESPONSIVE
+    reason = f"{HOLD_CAUSE}: {hold.reason}"
+    return Demand(severity_rank(peer), HOLD_CAUSE, reason, evicts, force=hold.force)
+
+
+def is_strike(draft: Draft, fault: Fault) -> bool:
+    evicts = draft.policy.action_for(fault.kind) is Action.EVICT
+    return evicts and not fault_class(fault.kind).thermal
+
+
+def _fault_demand(draft: Draft, fault: OpenFault) -> Demand:
+    gpu = draft.fresh_gpu()
+    evict_class = draft.policy.action_for(fault.kind) is Action.EVICT
+    after = draft.policy.evict_after(fault.kind)
+    overdue = not evict_class and after is not None and draft.reached(fault.seen_at + after)
+    confirmed = bool(gpu and gpu.readable) or draft.status.countdown is not None
+    return Demand(
+        severity_rank(fault.kind),
+        fault.kind,
+        _describe(fault),
+        evict_class,
+        escalated=overdue and confirmed,
+        # Failed memory needs no fresh word: it is known for good, wherever the card turns up.
+        current=gpu is not None or fault.kind == FaultKind.MEMORY_FAILED,
+    )
+
+
+def _describe(fault: Fault) -> str:
+    return f"{fault.kind}: {fault.message}" if fault.message else fault.kind
+
+
+def _who(name: str) -> str:
+    return name or "someone"

@@ -1,0 +1,227 @@
+"""What the planner knows of the cluster: only the fields that it needs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import NamedTuple
+
+from gpuwarden.policy import NodePolicy
+from gpuwarden.resources.quarantine import Device, QuarantineSpec, QuarantineStatus, Target
+from gpuwarden.resources.report import Fault, GpuRequest, Sight
+
+Name = tuple[str, str, str]
+"""Driver, pool and device. Indexes hold these; a `Device` is made only for a GPU in trouble."""
+
+
+def name_of(device: Device) -> Name:
+    return device.driver, device.pool, device.device
+
+
+class Node(NamedTuple):
+    labels: Mapping[str, str]
+    needs: str = ""
+    """The annotation that mirrors gpuwarden's conditions on the node."""
+
+
+class Gpu(NamedTuple):
+    uuid: str
+    pci: str
+    index_: int | None
+    model: str
+    serial: str
+    sight: str
+    resets_alone: bool
+    detached_for: str | None
+    faults: tuple[Fault, ...]
+    blind_spots: tuple[str, ...]
+
+    @property
+    def readable(self) -> bool:
+        return self.sight == Sight.READING
+
+
+class Report(NamedTuple):
+    uid: str
+    heartbeat: datetime | None
+    seen_at: datetime
+    """When this heartbeat arrived, by the controller's clock."""
+    interval: timedelta
+    blind: str | None
+    blind_spots: tuple[str, ...]
+    gpus: tuple[Gpu, ...]
+    requests: Mapping[str, GpuRequest]
+
+    @property
+    def stale_at(self) -> datetime:
+        return self.seen_at + 3 * self.interval
+
+    def gpu(self, uuid: str | None) -> Gpu | None:
+        return next((gpu for gpu in self.gpus if gpu.uuid == uuid), None)
+
+
+class Taint(NamedTuple):
+    key: str
+    value: str
+    effect: str
+
+
+class Published(NamedTuple):
+    """A device in a ResourceSlice. `uuid` and `pci` are those of the physical GPU beneath it."""
+
+    name: str
+    uuid: str = ""
+    pci: str = ""
+    taints: tuple[Taint, ...] = ()
+
+
+class Slice(NamedTuple):
+    driver: str
+    pool: str
+    node: str
+    generation: int
+    slice_count: int
+    devices: tuple[Published, ...]
+
+
+class Toleration(NamedTuple):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+    seconds: int | None = None
+
+
+class PodRef(NamedTuple):
+    namespace: str
+    name: str
+    uid: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Use(NamedTuple):
+    """One device allocated to one claim."""
+
+    device: Name
+    claim: str
+    pods: tuple[PodRef, ...]
+    asked: tuple[Toleration, ...] = ()
+    """The tolerations on the claim's request."""
+    copied: tuple[Toleration, ...] = ()
+    """Their copy in the allocation, which is all that Kubernetes' evictor reads."""
+    named: bool = False
+    """Not made from a template, so a replacement pod joins the same allocation."""
+    extended: bool = False
+    """Made for an extended resource; Kubernetes may never evict its pods."""
+    other_consumers: bool = False
+    """Reserved for something that is not a pod."""
+
+
+class Notice(NamedTuple):
+    """The warning on a pod. `by` is the quarantine whose deadline it shows."""
+
+    evict_at: str
+    reason: str
+    by: str
+
+
+class Refusal(NamedTuple):
+    at: datetime
+    message: str
+
+
+class Pod(NamedTuple):
+    created: datetime
+    terminating: bool = False
+    labels: Mapping[str, str] = {}
+    tolerations: tuple[Toleration, ...] = ()
+    notice: Notice | None = None
+    refusal: Refusal | None = None
+    disruptions_allowed: Mapping[str, int] | None = None
+    """By PodDisruptionBudget. None until a plan asks for them to be read."""
+
+
+class Role(StrEnum):
+    FENCE = "fence"
+    EVICT = "evict"
+
+
+class Rule(NamedTuple):
+    """A DeviceTaintRule as found. A missing part of the selector is empty, and matches all."""
+
+    name: str
+    uid: str
+    selector: Name
+    taint: Taint
+    time_added: datetime | None
+    quarantine: str = ""
+    """Set, with `role`, on gpuwarden's own rules only."""
+    role: Role | None = None
+    owner: str = ""
+    intact: bool = False
+    """It has our labels, and no selector terms beyond the three."""
+    version: str = ""
+
+
+class Job(NamedTuple):
+    name: str
+    uid: str
+    quarantine: str
+    node: str
+    succeeded: bool | None = None
+    """None until it finishes."""
+    message: str = ""
+    deleting: bool = False
+
+
+class Quarantine(NamedTuple):
+    name: str
+    uid: str
+    version: str
+    spec: QuarantineSpec
+    status: QuarantineStatus
+    deleting: bool = False
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Where a physical device is, and what DRA calls it."""
+
+    node: str = ""
+    devices: tuple[Device, ...] = ()
+    unpublished: frozenset[Device] = frozenset()
+    """Last known names that no slice lists now."""
+    contested: frozenset[Device] = frozenset()
+    """Names that an incomplete pool gives to another GPU: their rules stay, and none is added."""
+    retired: str | None = None
+    """Why the device is no longer in the cluster."""
+
+
+@dataclass(frozen=True)
+class View:
+    """All that one plan may look at."""
+
+    key: str
+    target: Target | None
+    """None when only leftovers remain: rules, Jobs or warnings whose quarantine is gone."""
+    policy: NodePolicy
+    retention: timedelta
+    identity: Identity
+    quarantine: Quarantine | None = None
+    report: Report | None = None
+    uses: tuple[Use, ...] = ()
+    rules: tuple[Rule, ...] = ()
+    jobs: tuple[Job, ...] = ()
+    evictions: frozenset[str] = frozenset()
+    """The names of this device's GPUEvictions."""
+    pods: Mapping[str, Pod] = field(default_factory=dict)
+    """By UID. A pod that a claim names and this lacks is gone or has finished."""
+    halted: str | None = None
+    """Why no rule may be made in this cluster."""
+    runs_jobs: bool = False
+
+    @property
+    def gpu(self) -> Gpu | None:
+        return self.report.gpu(self.target.gpu) if self.report and self.target else None

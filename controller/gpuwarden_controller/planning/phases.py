@@ -1,0 +1,161 @@
+"""Names the state that a plan arrived at, and says it in words."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gpuwarden.faults import Remedy, fault_class
+from gpuwarden.resources.quarantine import Condition, Phase, RepairStep
+from gpuwarden.text import clip, counted
+from gpuwarden.units import format_time
+from gpuwarden_controller.planning.budgets import Budget
+from gpuwarden_controller.planning.demands import Demand
+from gpuwarden_controller.planning.draft import Draft
+from gpuwarden_controller.planning.repair import beyond_repair, remedy_for
+from gpuwarden_controller.planning.rules import is_fenced
+
+Demands = list[Demand]
+_BETWEEN_REPAIRS = (RepairStep.FAILED, RepairStep.SUCCEEDED)
+
+
+def _observed(draft: Draft, demands: Demands) -> str:
+    why = draft.view.halted or "observe mode"
+    pods = draft.status.pods
+    names = ", ".join(f"{pod.namespace}/{pod.name}" for pod in pods[:5])
+    evicts = any(demand.evicts for demand in demands) and pods
+    action = f"fence it and evict {counted(len(pods), 'pod')} ({names})" if evicts else "fence it"
+    kept = "; its fence stays" if draft.status.fence else ""
+    return f"{why}: would {action} for {demands[0].reason}{kept}"
+
+
+def _blocked(draft: Draft, demands: Demands) -> str:
+    state = "fenced but not evicted" if draft.status.fence else "not fenced"
+    blocked = draft.status.blocked
+    if blocked is None:
+        silent = draft.view.identity.devices
+        why = "its probe is silent" if silent else "no ResourceSlice publishes it"
+    elif blocked.budget == Budget.EVICTIONS:
+        why = "budget.evictions is spent for this window"
+    else:
+        why = f"budget.quarantined is full for {blocked.budget} faults"
+    return f"{state}, because {why}; {demands[0].reason}"
+
+
+def _evicting(draft: Draft, demands: Demands) -> str:
+    pods = draft.status.pods
+    if refused := next((pod for pod in pods if pod.refusal), None):
+        return f"the eviction of {refused.namespace}/{refused.name} is refused: {refused.refusal}"
+    last = max((pod.evict_at for pod in pods if pod.evict_at), default=None)
+    when = f"to go by {format_time(last)}" if last else "still on it"
+    return f"{counted(len(pods), 'pod')} {when}; {demands[0].reason}"
+
+
+def _out(draft: Draft, demands: Demands) -> str:
+    ends = [fault_class(fault.kind).clears for fault in draft.status.faults[:1]]
+    ends += ["its holds are lifted"] if draft.status.holds else []
+    text = f"{demands[0].reason}; out of service until {' and '.join(ends)}"
+    if remedy_for(draft.status.faults) is Remedy.RESET and (why := beyond_repair(draft)):
+        text += f"; the node needs a reboot, as {why}"
+    return text + (f"; waiting for {draft.waiting_for}" if draft.waiting_for else "")
+
+
+def _repairing(draft: Draft, _: Demands) -> str:
+    repair = draft.status.repair
+    return f"repair attempt {repair.attempt}: {repair.message}" if repair else ""
+
+
+def _recovering(draft: Draft, demands: Demands) -> str:
+    if release_at := draft.status.release_at:
+        return f"clean; it returns on the first clean report after {format_time(release_at)}"
+    return _repairing(draft, demands) or "no fault is open; waiting for the probe to read it"
+
+
+class _Row(NamedTuple):
+    phase: Phase
+    applies: Callable[[Draft, Demands], object]
+    message: Callable[[Draft, Demands], str]
+    warning: bool = True
+
+
+# The first row that applies is the phase. Any phase can follow any other.
+PHASES = (
+    _Row(
+        Phase.RETIRED,
+        lambda d, _: d.view.identity.retired,
+        lambda d, _: str(d.view.identity.retired),
+        warning=False,
+    ),
+    _Row(Phase.OBSERVED, lambda d, demands: demands and d.observing, _observed),
+    _Row(
+        Phase.BLOCKED,
+        lambda d, demands: d.status.blocked or (demands and not d.status.fence),
+        _blocked,
+    ),
+    _Row(Phase.EVICTING, lambda d, _: d.status.countdown and d.status.pods, _evicting),
+    _Row(
+        Phase.NEEDS_PERSON,
+        lambda d, _: d.status.needs_person and d.status.fence,
+        lambda d, _: f"{d.status.needs_person}; replace the card, or run `gpuwarden release`",
+    ),
+    _Row(
+        Phase.REPAIRING,
+        lambda d, _: d.status.repair and d.status.repair.step not in _BETWEEN_REPAIRS,
+        _repairing,
+        warning=False,
+    ),
+    _Row(Phase.EVICTED, lambda d, _: d.status.countdown, _out),
+    _Row(Phase.FENCED, lambda _, demands: demands, _out),
+    _Row(Phase.RECOVERING, lambda d, _: d.status.fence, _recovering, warning=False),
+    _Row(Phase.RELEASED, lambda *_: True, lambda *_: "in service", warning=False),
+)
+
+
+def conclude(draft: Draft, demands: Demands) -> None:
+    row = next(row for row in PHASES if row.applies(draft, demands))
+    draft.set(message=clip(row.message(draft, demands), 1000))
+    if demands:
+        draft.set(cause=demands[0].cause)
+    if row.phase is not draft.status.phase:
+        draft.set(phase=row.phase, since=draft.now)
+        pods = tuple(f"{pod.namespace}/{pod.name}" for pod in draft.status.pods)
+        draft.record(row.phase.value, draft.status.message, row.warning, pods=pods)
+    drained = _set_drained(draft)
+    _set_remedy(draft, drained)
+
+
+def _set_drained(draft: Draft) -> bool:
+    """Drained: nothing runs on the GPU, and nothing new can start there."""
+    count = len(draft.status.pods)
+    if not is_fenced(draft):
+        reason, message = "NotFenced", "new work can be given this GPU"
+    elif count or draft.busy_uses():
+        reason, message = "PodsRemain", "work is still on this GPU; see status.pods"
+    else:
+        reason, message = "NoPods", "fenced, and no pod is on it"
+    drained = reason == "NoPods"
+    old = next((c for c in draft.status.conditions if c.type == "Drained"), None)
+    since = old.last_transition_time if old and (old.status == "True") == drained else draft.now
+    condition = Condition(
+        type="Drained",
+        status="True" if drained else "False",
+        reason=reason,
+        message=message,
+        last_transition_time=since.replace(microsecond=0),
+    )
+    draft.set(conditions=(condition,))
+    return drained
+
+
+def _set_remedy(draft: Draft, drained: bool) -> None:
+    """The node is handed on only once the GPU is drained: a reboot would cut a job's grace."""
+    status = draft.status
+    remedy = remedy_for(status.faults)
+    if status.needs_person:
+        remedy = Remedy.REPLACE
+    elif remedy is Remedy.RESET and beyond_repair(draft):
+        remedy = Remedy.REBOOT
+    ready = status.fence and not draft.observing and (drained or status.node_needs)
+    needs = remedy.value if ready and remedy in (Remedy.REBOOT, Remedy.REPLACE) and remedy else None
+    if needs and needs != status.node_needs:
+        what = "a reboot" if remedy is Remedy.REBOOT else "this GPU replaced"
+        draft.record("Escalated", f"node {status.node} needs {what}: {status.message}")
+    draft.set(remedy=remedy.value if remedy else None, node_needs=needs)

@@ -1,0 +1,145 @@
+"""Plans one physical device: state, policy and the time go in; ordered writes come out."""
+
+from datetime import datetime
+
+from gpuwarden.resources.eviction import EvictionSpec
+from gpuwarden.resources.quarantine import (
+    Hardware,
+    Hold,
+    Phase,
+    QuarantineSpec,
+    QuarantineStatus,
+    RepairStep,
+)
+from gpuwarden.resources.report import GpuRequest
+from gpuwarden_controller.planning import writes
+from gpuwarden_controller.planning.admission import admit_countdown, admit_fence
+from gpuwarden_controller.planning.budgets import Budgets
+from gpuwarden_controller.planning.demands import demands_of, take_faults, take_holds, take_release
+from gpuwarden_controller.planning.draft import Draft
+from gpuwarden_controller.planning.drain import drain
+from gpuwarden_controller.planning.facts import View
+from gpuwarden_controller.planning.phases import conclude
+from gpuwarden_controller.planning.recovery import (
+    await_recovery,
+    count_episodes,
+    end_episode,
+    open_episode,
+)
+from gpuwarden_controller.planning.repair import advance_repair
+from gpuwarden_controller.planning.rules import rule_writes
+from gpuwarden_controller.planning.writes import Plan, Write
+
+
+def plan(view: View, budgets: Budgets, now: datetime) -> Plan:
+    """Reads `budgets`, and changes nothing."""
+    if view.quarantine and view.quarantine.deleting:
+        return Plan(view.quarantine.status)
+    draft = Draft(view, budgets, now)
+    _take_identity(draft)
+    take_release(draft)
+    take_faults(draft)
+    holds = take_holds(draft)
+    demands = demands_of(draft, holds)
+
+    if view.identity.retired:
+        end_episode(draft)
+        draft.set(fence=None)
+    admit_fence(draft, demands)
+    count_episodes(draft)
+    admit_countdown(draft, demands)
+    advance_repair(draft)
+    await_recovery(draft)
+    if not (demands or open_episode(draft) or draft.status.needs_person):
+        draft.set(fence=None)
+
+    due = drain(draft, in_trouble=bool(demands or draft.status.fence))
+    conclude(draft, demands)
+    rules = rule_writes(draft, due)
+    ordered = [
+        *rules.lifted,
+        *_save(draft, wanted=bool(demands)),
+        *rules.fences,
+        *_record_eviction(draft),
+        *rules.evictions,
+        *_ask_probe(draft),
+        *draft.job_writes,
+        *draft.pod_writes,
+        *_tidy(draft, holds),
+    ]
+    status = draft.status if view.quarantine or demands else QuarantineStatus()
+    return Plan(status, tuple(ordered), draft.wake_at, draft.needs_disruption_budgets)
+
+
+def _take_identity(draft: Draft) -> None:
+    identity, gpu = draft.view.identity, draft.view.gpu
+    draft.set(node=identity.node, devices=identity.devices, blocked=None)
+    if gpu:
+        draft.set(hardware=Hardware(pci=gpu.pci, model=gpu.model, serial=gpu.serial))
+
+
+def _save(draft: Draft, wanted: bool) -> list[Write]:
+    """The status is stored before any rule is made: it holds the budget seat and the deadline."""
+    view = draft.view
+    if view.quarantine:
+        changed = draft.status != draft.before
+        return [writes.SaveStatus(draft.status), *draft.events] if changed else []
+    if not wanted or view.target is None:
+        return []
+    create = writes.CreateQuarantine(QuarantineSpec(target=view.target))
+    return [create, writes.SaveStatus(draft.status), *draft.events]
+
+
+def _record_eviction(draft: Draft) -> list[Write]:
+    view, status, countdown = draft.view, draft.status, draft.status.countdown
+    if not (countdown and countdown.spent and view.target):
+        return []
+    name = f"{view.key}-{countdown.started_at.timestamp():.0f}"
+    if name in view.evictions or draft.now >= countdown.started_at + view.retention:
+        return []
+    spec = EvictionSpec(
+        quarantine=view.key,
+        target=view.target,
+        at=countdown.started_at,
+        node=status.node,
+        cause=countdown.value,
+        reason=countdown.reason,
+        pods=tuple(f"{pod.namespace}/{pod.name}" for pod in status.pods if pod.evict_at),
+    )
+    return [writes.RecordEviction(name, spec)]
+
+
+def _ask_probe(draft: Draft) -> list[Write]:
+    view, repair = draft.view, draft.status.repair
+    if not (view.report and view.target and view.target.gpu):
+        return []
+    step = repair.step if repair else None
+    listed = [fault.id for fault in view.gpu.faults] if view.gpu else []
+    request = GpuRequest(
+        acknowledged=tuple(id_ for id_ in listed if id_ in draft.status.acknowledged),
+        repaired=repair.faults if repair and step is RepairStep.READING else (),
+        detach=repair.id
+        if repair and step in (RepairStep.DETACHING, RepairStep.RESETTING)
+        else None,
+    )
+    wanted = None if request == GpuRequest() else request
+    if wanted == view.report.requests.get(view.target.gpu):
+        return []
+    return [writes.AskProbe(view.identity.node, view.target.gpu, wanted)]
+
+
+def _tidy(draft: Draft, holds: list[Hold]) -> list[Write]:
+    """Drop ended holds, and the whole record once it is old and says nothing that still counts."""
+    quarantine, status = draft.view.quarantine, draft.status
+    if quarantine is None:
+        return []
+    if len(holds) < len(quarantine.spec.holds):
+        return [writes.SaveHolds(quarantine.spec.model_copy(update={"holds": tuple(holds)}))]
+    gpu = draft.view.gpu if status.phase is Phase.RELEASED else None
+    unheard = gpu is not None and any(fault.id in status.acknowledged for fault in gpu.faults)
+    resting = status.phase in (Phase.RELEASED, Phase.RETIRED)
+    if resting and not (status.faults or status.episodes or status.needs_person or unheard):
+        last_news = status.history[-1].at if status.history else status.since
+        if last_news and draft.reached(last_news + draft.view.retention):
+            return [writes.DeleteQuarantine()]
+    return []

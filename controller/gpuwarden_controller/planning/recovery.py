@@ -1,0 +1,70 @@
+"""Episodes and strikes, and how long a GPU must be clean before its fence goes."""
+
+from datetime import timedelta
+
+from gpuwarden.resources.quarantine import Episode, RepairStep
+from gpuwarden.units import format_duration
+from gpuwarden_controller.planning.demands import is_strike
+from gpuwarden_controller.planning.draft import Draft
+
+_LONGEST_WAIT = timedelta(hours=1)
+_MAX_EPISODES = 32
+
+
+def open_episode(draft: Draft) -> Episode | None:
+    """An episode runs from the fence for a fault until the GPU has been clean for long enough."""
+    return next((episode for episode in draft.status.episodes if episode.ended_at is None), None)
+
+
+def count_episodes(draft: Draft) -> None:
+    status, strikes = draft.status, draft.policy.strikes
+    recent = [
+        episode
+        for episode in status.episodes
+        if episode.ended_at and not draft.reached(episode.ended_at + strikes.window)
+    ]
+    # The oldest episodes without a strike go first, so that flapping can't push a strike out.
+    while len(recent) >= _MAX_EPISODES:
+        recent.remove(next((episode for episode in recent if not episode.strike), recent[0]))
+    current = open_episode(draft)
+    if status.faults and status.fence:
+        current = current or Episode(started_at=draft.now)
+        if any(is_strike(draft, fault) for fault in status.faults):
+            current = current.model_copy(update={"strike": True})
+    episodes = (*recent, current) if current else tuple(recent)
+    count = sum(episode.strike for episode in episodes)
+    draft.set(episodes=episodes, strikes=count)
+    if current and current.strike and count >= strikes.limit and not status.needs_person:
+        draft.set(needs_person=f"it failed {count} times in {format_duration(strikes.window)}")
+        draft.record("TooManyStrikes", f"{draft.status.needs_person}; a person must release it")
+
+
+def await_recovery(draft: Draft) -> None:
+    """End the episode on a clean report from after the wait."""
+    status, report, gpu = draft.status, draft.view.report, draft.fresh_gpu()
+    repair = status.repair
+    repairing = bool(repair and repair.step is not RepairStep.SUCCEEDED) or any(
+        job.succeeded is None for job in draft.view.jobs
+    )
+    waiting = open_episode(draft) and not (status.faults or status.needs_person or repairing)
+    if not (waiting and report and gpu and gpu.readable):
+        draft.set(clean_since=None, release_at=None)
+        return
+    clean_since = status.clean_since or (draft.now if repair else report.seen_at)
+    release_at = clean_since + release_wait(draft.policy.release_after, len(status.episodes))
+    draft.set(clean_since=clean_since, release_at=release_at)
+    if report.seen_at >= release_at:
+        end_episode(draft)
+
+
+def release_wait(base: timedelta, episodes: int) -> timedelta:
+    doubled: timedelta = min(base, _LONGEST_WAIT) * 2 ** min(episodes - 1, 24)
+    return max(base, min(doubled, _LONGEST_WAIT))
+
+
+def end_episode(draft: Draft) -> None:
+    episodes = tuple(
+        episode.model_copy(update={"ended_at": episode.ended_at or draft.now})
+        for episode in draft.status.episodes
+    )
+    draft.set(episodes=episodes, clean_since=None, release_at=None, repair=None)

@@ -1,0 +1,232 @@
+"""Resets a drained GPU and proves it healthy, a step at a time.
+
+    Detaching -> Resetting -> Reading -> Verifying -> Succeeded
+    any step -> Failed -> Detaching, while attempts remain
+
+A step is stored before its Job is made, and the Job's name comes from what was stored.
+"""
+
+from collections.abc import Callable
+from datetime import timedelta
+
+from gpuwarden.faults import Remedy, fault_class
+from gpuwarden.names import digest
+from gpuwarden.resources.quarantine import Repair, RepairStep
+from gpuwarden.resources.report import Fault
+from gpuwarden.text import counted
+from gpuwarden.units import format_duration
+from gpuwarden_controller.planning.draft import Draft
+from gpuwarden_controller.planning.facts import Job, Role
+from gpuwarden_controller.planning.rules import is_fenced
+from gpuwarden_controller.planning.writes import CreateJob, DeleteJob, JobKind
+
+_SLOT_POLL = timedelta(seconds=2)
+_JOB_OF_STEP = {RepairStep.RESETTING: JobKind.RESET, RepairStep.VERIFYING: JobKind.VERIFY}
+
+
+def remedy_for(faults: tuple[Fault, ...]) -> Remedy | None:
+    """The most that any of these faults needs."""
+    order = list(Remedy)
+    needs = [fault_class(fault.kind).remedy for fault in faults]
+    needs += [Remedy(fault.remedy) for fault in faults if fault.remedy in order]
+    return max(needs, key=order.index, default=None)
+
+
+def beyond_repair(draft: Draft) -> str | None:
+    """Why resets are over for a GPU that a reset might have cured."""
+    repair, gpu, policy = draft.status.repair, draft.view.gpu, draft.policy.repair
+    if not policy.enabled:
+        return None
+    if repair and repair.step is RepairStep.FAILED and repair.attempt >= policy.attempts:
+        return f"{counted(repair.attempt, 'repair attempt')} failed ({repair.message})"
+    if gpu and not gpu.resets_alone:
+        return "a reset of this GPU could disturb its neighbours"
+    return None
+
+
+def advance_repair(draft: Draft) -> None:
+    enabled = draft.policy.repair.enabled and draft.view.runs_jobs and not draft.observing
+    running = any(job.succeeded is None for job in draft.view.jobs)
+    if draft.status.fence is None or not (enabled or running):
+        draft.set(repair=None)
+    if draft.status.fence and draft.policy.repair.enabled and not draft.view.runs_jobs:
+        draft.waiting_for = draft.waiting_for or "a controller that has --repair-namespace"
+    # One change can end several steps, and a second plan must find nothing left to do.
+    seen: Repair | bool | None = False
+    while enabled and draft.status.fence and seen != draft.status.repair:
+        seen = draft.status.repair
+        if seen is None:
+            _begin(draft, None)
+        else:
+            _STEPS[seen.step](draft, seen)
+    repair = draft.status.repair
+    wanted = _job_name(repair) if repair and repair.step in _JOB_OF_STEP else None
+    for job in draft.view.jobs:
+        if job.name != wanted and job.succeeded is None and not job.deleting:
+            draft.job_writes.append(DeleteJob(job))
+
+
+def _job_name(repair: Repair) -> str:
+    return f"gpuwarden-{_JOB_OF_STEP[repair.step]}-{repair.id}"
+
+
+def _go(draft: Draft, repair: Repair, step: RepairStep, message: str, **fields: object) -> None:
+    update = {"step": step, "since": draft.now, "job_seen": False, "message": message, **fields}
+    draft.set(repair=repair.model_copy(update=update))
+    failed = step is RepairStep.FAILED
+    draft.record(f"Repair{step}", f"attempt {repair.attempt}: {message}", warning=failed)
+
+
+def _fail(draft: Draft, repair: Repair, message: str) -> None:
+    _go(draft, repair, RepairStep.FAILED, message, faults=_open_ids(draft))
+
+
+def _open_ids(draft: Draft) -> tuple[str, ...]:
+    return tuple(fault.id for fault in draft.status.faults)
+
+
+def _timed_out(draft: Draft, repair: Repair, what: str) -> bool:
+    timeout = draft.policy.repair.timeout
+    if draft.reached(repair.since + timeout):
+        _fail(draft, repair, f"{what} within {format_duration(timeout)}")
+        return True
+    return False
+
+
+def _may_reset(draft: Draft, repair: Repair | None) -> bool:
+    status, gpu = draft.status, draft.fresh_gpu()
+    remedy = remedy_for(status.faults)
+    # With no fault open, a later attempt is there because a verification failed.
+    curable = remedy is Remedy.RESET or (remedy is None and bool(repair and not repair.faults))
+    idle = not draft.view.uses and is_fenced(draft) and not draft.view.identity.contested
+    return bool(
+        curable and idle and gpu and gpu.resets_alone and not (status.holds or status.needs_person)
+    )
+
+
+def _begin(draft: Draft, last: Repair | None) -> None:
+    if not _may_reset(draft, last) or any(job.succeeded is None for job in draft.view.jobs):
+        return
+    if not draft.budgets.admits_repair(draft.view.key, draft.status.node):
+        draft.waiting_for = "another repair to finish"
+        draft.reached(draft.now + _SLOT_POLL)
+        return
+    attempt = last.attempt + 1 if last else 1
+    id_ = digest(draft.view.key, draft.now.isoformat(), str(attempt), length=12)
+    repair = Repair(step=RepairStep.DETACHING, since=draft.now, attempt=attempt, id=id_)
+    message = "asking the probe to let go of the GPU"
+    _go(draft, repair, RepairStep.DETACHING, message, faults=_open_ids(draft))
+
+
+def _call_off(draft: Draft, repair: Repair) -> None:
+    """Nothing was done to the GPU, so the attempt is not counted."""
+    message = "called off before its Job began"
+    _go(draft, repair, RepairStep.FAILED, message, attempt=repair.attempt - 1)
+
+
+def _detaching(draft: Draft, repair: Repair) -> None:
+    gpu = draft.fresh_gpu()
+    if not _may_reset(draft, repair):
+        _call_off(draft, repair)
+    elif gpu and gpu.detached_for == repair.id:
+        _go(draft, repair, RepairStep.RESETTING, "running the reset Job")
+    else:
+        _timed_out(draft, repair, "the probe did not detach")
+
+
+def _follow_job(draft: Draft, repair: Repair, may_start: bool) -> bool:
+    """Start this step's Job once, and fail the attempt if it does. True when it has succeeded."""
+    name = _job_name(repair)
+    job: Job | None = next((job for job in draft.view.jobs if job.name == name), None)
+    if job and job.succeeded:
+        return True
+    if job and job.succeeded is False:
+        _fail(draft, repair, f"Job {name} failed: {job.message}")
+    elif job is None and repair.job_seen:
+        _fail(draft, repair, f"Job {name} was deleted")
+    elif _timed_out(draft, repair, f"Job {name} did not finish"):
+        pass
+    elif job:
+        draft.set(repair=repair.model_copy(update={"job_seen": True}))
+    elif may_start:
+        draft.job_writes.append(CreateJob(name, _JOB_OF_STEP[repair.step]))
+    return False
+
+
+def _job_began(draft: Draft, repair: Repair) -> bool:
+    return repair.job_seen or any(job.name == _job_name(repair) for job in draft.view.jobs)
+
+
+def _resetting(draft: Draft, repair: Repair) -> None:
+    if not _job_began(draft, repair) and not _may_reset(draft, repair):
+        _call_off(draft, repair)
+    elif _follow_job(draft, repair, may_start=True):
+        _go(draft, repair, RepairStep.READING, "the reset Job succeeded; reading the GPU again")
+
+
+def _reading(draft: Draft, repair: Repair) -> None:
+    gpu, faults = draft.fresh_gpu(), draft.status.faults
+    back = draft.read_since(repair.since) and gpu is not None and gpu.detached_for is None
+    # The probe needs one round of its slow queries before a fault that stays means anything.
+    settled = draft.read_since(repair.since + draft.policy.probe.slow_interval)
+    if back and not faults:
+        _verify(draft, repair)
+    elif back and settled:
+        _fail(draft, repair, f"{faults[0].kind} is open after the reset")
+    else:
+        _timed_out(draft, repair, "the GPU did not read clean")
+
+
+def _verify(draft: Draft, repair: Repair) -> None:
+    if draft.policy.repair.verify is None:
+        _go(draft, repair, RepairStep.SUCCEEDED, "the GPU reads clean")
+    else:
+        _go(draft, repair, RepairStep.VERIFYING, "running the diagnostic Job")
+
+
+def _verifying(draft: Draft, repair: Repair) -> None:
+    # Where the scheduler drops tolerations, a NoExecute rule would evict the diagnostic itself.
+    clear = all(rule.role is Role.FENCE for rule in draft.view.rules)
+    if draft.status.faults:
+        _fail(draft, repair, f"{draft.status.faults[0].kind} came back")
+    elif draft.policy.repair.verify is None:
+        _verify(draft, repair)
+    elif draft.status.holds and not _job_began(draft, repair):
+        _call_off(draft, repair)
+    elif _follow_job(draft, repair, may_start=clear and is_fenced(draft)):
+        _go(draft, repair, RepairStep.SUCCEEDED, "the diagnostic Job succeeded")
+
+
+def _succeeded(draft: Draft, repair: Repair) -> None:
+    if draft.status.faults:
+        _fail(draft, repair, f"{draft.status.faults[0].kind} came back")
+
+
+def _failed(draft: Draft, repair: Repair) -> None:
+    attempts, status = draft.policy.repair.attempts, draft.status
+    if any(job.succeeded is None for job in draft.view.jobs):
+        # A Job that can't even be deleted is stuck in the driver, and another would be too.
+        if draft.reached(repair.since + draft.policy.repair.timeout):
+            draft.set(repair=repair.model_copy(update={"attempt": max(attempts, repair.attempt)}))
+    elif repair.faults and not status.faults:
+        # What the attempt left open has cleared some other way, such as a reboot.
+        if not status.holds and draft.budgets.admits_repair(draft.view.key, status.node):
+            id_ = digest(repair.id, length=12)
+            _verify(draft, repair.model_copy(update={"id": id_}))
+        else:
+            draft.reached(draft.now + _SLOT_POLL)
+    elif repair.attempt < attempts:
+        if draft.read_since(repair.since + timedelta.resolution):
+            _begin(draft, repair)
+    elif not status.faults and not status.needs_person:
+        draft.set(needs_person=beyond_repair(draft))
+
+
+_STEPS: dict[RepairStep, Callable[[Draft, Repair], None]] = {
+    RepairStep.DETACHING: _detaching,
+    RepairStep.RESETTING: _resetting,
+    RepairStep.READING: _reading,
+    RepairStep.VERIFYING: _verifying,
+    RepairStep.SUCCEEDED: _succeeded,
+    RepairStep.FAILED: _failed,
+}

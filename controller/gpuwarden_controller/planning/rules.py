@@ -1,0 +1,70 @@
+"""Turns a fence and a countdown into writes to DeviceTaintRules, in an order that leaves no gap."""
+
+from typing import NamedTuple
+
+from gpuwarden.resources.quarantine import Device
+from gpuwarden_controller.planning.draft import Draft
+from gpuwarden_controller.planning.facts import Role, Rule, Taint, name_of
+from gpuwarden_controller.planning.rule_names import rule_name
+from gpuwarden_controller.planning.writes import DeleteRule, PutRule, Write
+
+
+class RuleWrites(NamedTuple):
+    lifted: list[Write]
+    """Before the status gives up their share of the budget: NoExecute first, fences last."""
+    fences: list[Write]
+    evictions: list[Write]
+
+
+def is_fenced(draft: Draft) -> bool:
+    """Whether every name of this GPU has its fence in the cluster, not merely in a plan."""
+    fenced = {rule.selector for rule in draft.view.rules if rule.taint.effect == "NoSchedule"}
+    devices = draft.view.identity.devices
+    return draft.status.fence is not None and all(name_of(d) in fenced for d in devices)
+
+
+def rule_writes(draft: Draft, due: list[Device]) -> RuleWrites:
+    view, fence, countdown = draft.view, draft.status.fence, draft.status.countdown
+    found = {rule.name: rule for rule in view.rules}
+    wanted: list[PutRule] = []
+    if fence:
+        taint = Taint(draft.policy.fence_key, fence.value, "NoSchedule")
+        for device in view.identity.devices:
+            name = rule_name(view.key, device, Role.FENCE, taint.key)
+            wanted.append(PutRule(name, Role.FENCE, device, taint, replaces=found.get(name)))
+    if countdown:
+        taint = Taint(countdown.key, countdown.value, "NoExecute")
+        for device in due:
+            name = rule_name(view.key, device, Role.EVICT, taint.key)
+            wanted.append(PutRule(name, Role.EVICT, device, taint, countdown.started_at))
+
+    writes = RuleWrites([], [], [])
+    for want in wanted:
+        stage = writes.fences if want.role is Role.FENCE else writes.evictions
+        same = found.pop(want.name, None)
+        place = (want.role, name_of(want.device))
+        # The same rule under an earlier key, which goes only once this one is there.
+        former = [found.pop(r.name) for r in list(found.values()) if (r.role, r.selector) == place]
+        frozen = want.device in view.identity.contested or (draft.observing and same is None)
+        if frozen:
+            continue
+        if same is None or not _matches(draft, same, want):
+            # Editing NoExecute in place may leave an eviction scheduled for the old time.
+            if same and want.role is Role.EVICT:
+                writes.lifted.append(DeleteRule(same))
+            stage.append(want)
+        stage.extend(map(DeleteRule, former))
+    unwanted = sorted(found.values(), key=lambda rule: rule.role is Role.FENCE)
+    writes.lifted.extend(map(DeleteRule, unwanted))
+    return writes
+
+
+def _matches(draft: Draft, rule: Rule, want: PutRule) -> bool:
+    quarantine = draft.view.quarantine
+    return (
+        rule.intact
+        and (rule.selector, rule.taint) == (name_of(want.device), want.taint)
+        and want.time_added in (None, rule.time_added)
+        and quarantine is not None
+        and rule.owner == quarantine.uid
+    )

@@ -1,0 +1,128 @@
+"""What a plan asks for. They are carried out in order, and the first failure ends the plan."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from gpuwarden.resources.eviction import EvictionSpec
+from gpuwarden.resources.quarantine import Device, QuarantineSpec, QuarantineStatus
+from gpuwarden.resources.report import GpuRequest
+from gpuwarden_controller.planning.facts import Job, Notice, PodRef, Role, Rule, Taint
+
+
+@dataclass(frozen=True)
+class CreateQuarantine:
+    spec: QuarantineSpec
+
+
+@dataclass(frozen=True)
+class SaveStatus:
+    status: QuarantineStatus
+
+
+@dataclass(frozen=True)
+class SaveHolds:
+    """Drop the holds that have expired or were lifted."""
+
+    spec: QuarantineSpec
+
+
+@dataclass(frozen=True)
+class DeleteQuarantine:
+    pass
+
+
+@dataclass(frozen=True)
+class PutRule:
+    name: str
+    role: Role
+    device: Device
+    taint: Taint
+    time_added: datetime | None = None
+    replaces: Rule | None = None
+    """The edited fence to overwrite in place. A NoExecute rule is only ever created."""
+
+
+@dataclass(frozen=True)
+class DeleteRule:
+    rule: Rule
+
+
+@dataclass(frozen=True)
+class RecordEviction:
+    name: str
+    spec: EvictionSpec
+
+
+@dataclass(frozen=True)
+class AskProbe:
+    node: str
+    uuid: str
+    request: GpuRequest | None
+
+
+class JobKind(StrEnum):
+    RESET = "reset"
+    VERIFY = "verify"
+
+
+@dataclass(frozen=True)
+class CreateJob:
+    name: str
+    kind: JobKind
+
+
+@dataclass(frozen=True)
+class DeleteJob:
+    job: Job
+
+
+@dataclass(frozen=True)
+class Announce:
+    """An Event, on the pod if one is given and otherwise on the quarantine."""
+
+    reason: str
+    message: str
+    warning: bool = True
+    pod: PodRef | None = None
+
+
+@dataclass(frozen=True)
+class NotifyPod:
+    """Warn a pod, or withdraw its warning. If it fails, the other pods' writes still go ahead."""
+
+    pod: PodRef
+    notice: Notice | None
+
+
+@dataclass(frozen=True)
+class EvictPod:
+    pod: PodRef
+
+
+Write = (
+    CreateQuarantine
+    | SaveStatus
+    | SaveHolds
+    | DeleteQuarantine
+    | PutRule
+    | DeleteRule
+    | RecordEviction
+    | AskProbe
+    | CreateJob
+    | DeleteJob
+    | Announce
+    | NotifyPod
+    | EvictPod
+)
+
+
+class Plan(NamedTuple):
+    status: QuarantineStatus
+    """The status once the writes are done. Its budget seats are held from planning on."""
+    writes: tuple[Write, ...] = ()
+    wake_at: datetime | None = None
+    """When to plan again even if nothing changes."""
+    needs_disruption_budgets: bool = False
+    """Read the pods' PodDisruptionBudgets and plan again, instead of carrying this out."""

@@ -1,0 +1,66 @@
+"""Puts the controller together and runs it."""
+
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpuwarden.daemon import Background, stop_signal
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import Client, connect
+from gpuwarden.kube.requirements import require
+from gpuwarden.policy_file import PolicyFile
+from gpuwarden_controller import web
+from gpuwarden_controller.caches import Caches
+from gpuwarden_controller.cluster_version import ClusterVersion
+from gpuwarden_controller.leadership import Leadership
+from gpuwarden_controller.planning.fleet import Fleet
+from gpuwarden_controller.reconciler import Reconciler
+from gpuwarden_controller.repair_jobs import RepairSite
+
+NEEDED = (kinds.SLICE, kinds.CLAIM, kinds.RULE, kinds.REPORT, kinds.QUARANTINE, kinds.EVICTION)
+
+
+@dataclass(frozen=True)
+class Options:
+    policy: Path | None
+    server: socket.socket
+    namespace: str | None
+    allow_known_bad_version: bool
+    repair: RepairSite | None
+
+
+async def serve(options: Options) -> None:
+    policy_file = PolicyFile(options.policy)
+    async with connect("gpuwarden-controller") as client:
+        await require(client, *NEEDED)
+        await _run(client, policy_file, options)
+
+
+async def _run(client: Client, policy_file: PolicyFile, options: Options) -> None:
+    fleet = Fleet(policy_file.policy)
+    caches = Caches(client, fleet, options.repair.namespace if options.repair else None)
+    version = ClusterVersion(client, fleet, options.allow_known_bad_version)
+    namespace = options.namespace or client.namespace
+    leadership = Leadership(client, namespace, lambda: fleet.policy.to_json())
+    await version.check()
+    await leadership.check_access()
+
+    async def lead() -> None:
+        reconciler = Reconciler(
+            client, caches, leadership.guard, options.repair, on_write=lambda view, write: None
+        )
+        await reconciler.run()
+
+    async def stand_for_leader() -> None:
+        await caches.until_current()
+        await leadership.run(lead)
+
+    stop = stop_signal()
+    async with Background() as background:
+        for kind, mirror in caches.mirrors.items():
+            background.start(f"{kind.name} cache", mirror.run())
+        background.start("policy", policy_file.follow(lambda: fleet.set_policy(policy_file.policy)))
+        background.start("version", version.follow())
+        background.start("leadership", stand_for_leader())
+        background.start("http", web.serve(web.application(caches, background), options.server))
+        await stop.wait()

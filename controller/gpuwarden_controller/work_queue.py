@@ -1,0 +1,75 @@
+"""Keys to reconcile: each is queued once, worked on by one task at a time, and retried."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Generic, TypeVar
+
+import structlog
+
+from gpuwarden.kube.errors import ApiError, retry_delay
+
+log = structlog.get_logger()
+K = TypeVar("K", bound=Hashable)
+
+
+class WorkQueue(Generic[K]):
+    """`work` returns the seconds until it wants the key again, or None."""
+
+    def __init__(self, work: Callable[[K], Awaitable[float | None]]) -> None:
+        self._work = work
+        self._ready: asyncio.Queue[K] = asyncio.Queue()
+        self._wanted: set[K] = set()
+        self._busy: set[K] = set()
+        self._failures: dict[K, int] = {}
+        self._timers: dict[K, asyncio.TimerHandle] = {}
+
+    def __len__(self) -> int:
+        return len(self._wanted)
+
+    def add(self, key: K) -> None:
+        if key not in self._wanted:
+            self._wanted.add(key)
+            if key not in self._busy:
+                self._ready.put_nowait(key)
+
+    async def run(self, workers: int) -> None:
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(workers):
+                    group.create_task(self._worker())
+        finally:
+            for timer in self._timers.values():
+                timer.cancel()
+
+    async def _worker(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            key = await self._ready.get()
+            self._wanted.discard(key)
+            self._busy.add(key)
+            if timer := self._timers.pop(key, None):
+                timer.cancel()
+            try:
+                wait = await self._work(key)
+            except Exception as error:
+                # The key stays busy through its back-off, so that news doesn't cut that short.
+                self._wanted.add(key)
+                self._timers[key] = loop.call_later(self._back_off(key, error), self._free, key)
+            else:
+                self._failures.pop(key, None)
+                if wait is not None:
+                    self._timers[key] = loop.call_later(wait, self.add, key)
+                self._free(key)
+
+    def _free(self, key: K) -> None:
+        self._busy.discard(key)
+        if key in self._wanted:
+            self._ready.put_nowait(key)
+
+    def _back_off(self, key: K, error: Exception) -> float:
+        failures = self._failures[key] = self._failures.get(key, -1) + 1
+        if not isinstance(error, ApiError):
+            log.error("reconcile failed", key=key, exc_info=error)
+        elif error.status != 409 or failures:
+            log.warning("reconcile will be retried", key=key, error=str(error))
+        return retry_delay(failures, error, longest=4.0)
