@@ -69,8 +69,11 @@ class Leadership:
         """Run `lead` whenever this process holds the Lease, and hand it on when cancelled."""
         try:
             while True:
-                while not self.leading:
-                    await asyncio.sleep(await self._try())
+                while True:
+                    wait = await self._try()
+                    if self.leading:
+                        break
+                    await asyncio.sleep(wait)
                 log.info("leading", identity=self.identity)
                 async with asyncio.TaskGroup() as group:
                     work = group.create_task(lead())
@@ -126,7 +129,9 @@ class Leadership:
         old = lease["spec"] if lease else {}
         stamp = clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         renewing = old.get("holderIdentity") == self.identity
-        meta = lease["metadata"] if lease else {"name": names.LEASE, "namespace": self._namespace}
+        meta: Json = (
+            lease["metadata"] if lease else {"name": names.LEASE, "namespace": self._namespace}
+        )
         policy = self._policy()
         shared = policy if len(policy.encode()) < _MAX_POLICY_BYTES else ""
         annotations = meta.get("annotations", {}) | {names.POLICY_ANNOTATION: shared}

@@ -52,7 +52,7 @@ def job(write: CreateJob, view: View, quarantine: Quarantine, site: RepairSite) 
         for container in pod["containers"]:
             resources = container["resources"] = container.get("resources") or {}
             resources["claims"] = [*(resources.get("claims") or ()), {"name": _CLAIM}]
-    metadata = owned_by(quarantine, write.name) | {"namespace": site.namespace}
+    metadata: Json = owned_by(quarantine, write.name) | {"namespace": site.namespace}
     metadata["labels"] |= labels
     metadata["annotations"] = {names.REPAIR_NODE_ANNOTATION: status.node}
     spec = {
