@@ -1,10 +1,11 @@
 """Running totals for the budgets, and their queues. A plan reads them in O(log n)."""
 
-from bisect import bisect_left, insort
+from bisect import bisect_left, bisect_right, insort
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from operator import itemgetter
 from typing import NamedTuple
 
 from gpuwarden.policy import BudgetPolicy
@@ -90,12 +91,15 @@ class Budgets:
         return self.policy.quarantined.of(self.fleet_size, at_least=8)
 
     def used(self, budget: Budget, now: datetime) -> int:
-        holders = self._holders.get(budget, [])
-        if budget is not Budget.EVICTIONS:
-            return len(holders)
-        # A countdown's start is rounded to a whole second, so a spend lasts one second more.
-        oldest = now - self.policy.window - timedelta(seconds=1)
-        return len(holders) - bisect_left(holders, (0, oldest.timestamp(), ""))
+        count = len(self._holders.get(budget, []))
+        return count - self._expired(now) if budget is Budget.EVICTIONS else count
+
+    def next_refill(self, now: datetime) -> datetime | None:
+        """When the oldest eviction that still counts leaves the window."""
+        spends, first = self._holders.get(Budget.EVICTIONS, []), self._expired(now)
+        if first == len(spends):
+            return None
+        return datetime.fromtimestamp(spends[first][1], UTC) + self._spend_lasts()
 
     def waiting(self, budget: Budget) -> list[str]:
         return [key for _, _, key in self._queue(budget)]
@@ -122,6 +126,14 @@ class Budgets:
     def disruptions(self, name: str, besides: set[str]) -> int:
         """Pods that are counting down against a PodDisruptionBudget, which can't see them yet."""
         return self._others(f"disruption of {name}", besides)
+
+    def _spend_lasts(self) -> timedelta:
+        # A countdown's start is rounded to a whole second, perhaps down.
+        return self.policy.window + timedelta(seconds=1)
+
+    def _expired(self, now: datetime) -> int:
+        oldest = (now - self._spend_lasts()).timestamp()
+        return bisect_right(self._holders.get(Budget.EVICTIONS, []), oldest, key=itemgetter(1))
 
     def _others(self, total: str, besides: set[str]) -> int:
         return sum(key not in besides for _, _, key in self._holders.get(total, []))
