@@ -25,12 +25,19 @@ Daemons    .start_controller(*flags, policy=, server=, repair=, wait=) and .star
            .set_policy(), .log(), .get(path), .metric(name, **labels), .process.wait().
            `server` is another API address, such as a proxy's. Daemons are forked from a warm
            interpreter: give `forked=False` to measure one's memory or start.
+           They run under the chart's accounts, arguments and admission policies, so a 403 in a
+           log means that manifests/chart/templates/ lacks a permission. `token=` overrides the
+           account, and `tls=True` serves a controller with .plane.certificate.
 Policy     .set_policy(dict | text | Path) rewrites the file that daemons share by default.
            A dict is laid over daemons.QUICK_POLICY; text and files are used as they are.
 Pods       .run_pod(name, node, device, tolerations=, by_hand=, claim=, requests=, extended=,
            labels=, spec=, wait=), .deleted_at(name), and on .workloads: .create_claim(name,
            workloads.request(...)), .create_template(), .running(), .claim_of(), .devices_of().
            The annotation kubelet.LINGER_ANNOTATION makes a pod slow to end.
+           .run_locally(labels) makes such pods run their command as a real process.
+Repair     Give start_controller `repair=True`, and the policy repair.enabled. The stand-in plays
+           the Jobs: .repairs.set(uuid, "reset" | "verify", "hangs" | "fails" | "no-cure" |
+           "works") changes what one does, and .repairs.runs lists the pods that started.
 Reading    .rules(effect, device), .quarantine(uuid), .report(node), .events(reason, about)
 Waiting    .until(check, what), .until_no(check, what), .stays(check, what, seconds). A check may
            be async. A failed test shows the tail of every daemon's log.

@@ -3,30 +3,44 @@
 import asyncio
 import itertools
 import shutil
-import subprocess
-import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from pathlib import Path
+from typing import TypedDict, Unpack
 
 from gpuwarden.kube import kinds
 from gpuwarden.resources.base import Json
 from gpuwarden.resources.quarantine import GPUQuarantine
 from gpuwarden.resources.report import GPUReport
 from gpuwarden_simulator.gpus import Machine
-from gpuwarden_simulator.sandbox import accounts, cleaning, slices, waiting
+from gpuwarden_simulator.sandbox import accounts, chart, cleaning, slices, waiting
 from gpuwarden_simulator.sandbox.binaries import Binaries
+from gpuwarden_simulator.sandbox.chart import NAMESPACE, REPAIR_NAMESPACE, Chart
 from gpuwarden_simulator.sandbox.control_plane import ControlPlane, control_plane
 from gpuwarden_simulator.sandbox.daemons import Daemon, PolicySource, write_policy
 from gpuwarden_simulator.sandbox.kubelet import Kubelet
+from gpuwarden_simulator.sandbox.local_process import LocalProcess
 from gpuwarden_simulator.sandbox.nodes import Node, node_object
 from gpuwarden_simulator.sandbox.processes import ProcessGroup, free_port
-from gpuwarden_simulator.sandbox.waiting import NotSeen
+from gpuwarden_simulator.sandbox.repair_jobs import STEP_LABEL, RepairJobs, Step
 from gpuwarden_simulator.sandbox.workloads import Workloads
 
-NAMESPACE = "gpuwarden"
-REPAIR_NAMESPACE = "gpuwarden-repair"
+__all__ = ["NAMESPACE", "REPAIR_NAMESPACE", "Sandbox", "open_sandbox"]
+
+# The chart's flags that name a pod's files and addresses.
+_LOCAL = ("--policy", "--listen")
+
+
+class Options(TypedDict, total=False):
+    policy: PolicySource | None
+    """A file of this daemon's own, instead of the shared one."""
+    server: str | None
+    """Another address for the API server, such as a proxy's."""
+    token: str
+    """Instead of the chart's account."""
+    wait: bool
+    forked: bool
 
 
 class Sandbox:
@@ -34,8 +48,10 @@ class Sandbox:
     until_no = staticmethod(waiting.until_no)
     stays = staticmethod(waiting.stays)
 
-    def __init__(self, plane: ControlPlane) -> None:
+    def __init__(self, plane: ControlPlane, installed: Chart) -> None:
         self.plane = plane
+        self.chart = installed
+        self.run = plane.run
         self.client = plane.client
         self.kubeconfig = plane.kubeconfig
         self.directory = plane.directory / "work"
@@ -51,6 +67,8 @@ class Sandbox:
     def _begin(self) -> None:
         self.directory.mkdir(exist_ok=True)
         self.set_policy({})
+        self.repairs = RepairJobs(self.nodes)
+        self.kubelet.containers = [({STEP_LABEL: step}, self.repairs) for step in Step]
 
     async def clean(self) -> None:
         """Back to an empty cluster with no daemon."""
@@ -88,80 +106,72 @@ class Sandbox:
         return node
 
     async def start_controller(
-        self,
-        *flags: str,
-        policy: PolicySource | None = None,
-        server: str | None = None,
-        repair: bool = False,
-        wait: bool = True,
-        forked: bool = True,
+        self, *flags: str, repair: bool = False, tls: bool = False, **options: Unpack[Options]
     ) -> Daemon:
-        command = ["gpuwarden_controller", "controller", f"--namespace={NAMESPACE}"]
-        if repair:
-            command += [f"--repair-namespace={REPAIR_NAMESPACE}", "--repair-image=gpuwarden"]
+        """`repair` gives it the chart's repair flags; the policy must turn repair on as well."""
+        pod_spec = self.chart.repairing_controller if repair else self.chart.controller
+        command = ["gpuwarden_controller", *chart.arguments_of(pod_spec, "--tls-", *_LOCAL)]
+        if tls:
+            command += [f"--tls-cert={self.plane.certificate}", f"--tls-key={self.plane.key}"]
+        token = await chart.controller_token(self.plane, self.chart)
         name = f"controller-{next(self._numbers)}"
-        daemon = self._daemon(name, command, flags, policy, self.plane.token, server, {}, forked)
-        return await self._launch(daemon, wait)
+        return await self._launch(name, command, flags, token, {}, options)
 
-    async def start_probe(
-        self,
-        node: Node,
-        *flags: str,
-        policy: PolicySource | None = None,
-        server: str | None = None,
-        wait: bool = True,
-        forked: bool = True,
-    ) -> Daemon:
+    async def start_probe(self, node: Node, *flags: str, **options: Unpack[Options]) -> Daemon:
         """With `wait`, it has also written its first report: faults from now on are watched."""
         state = self.directory / "probe-state" / node.name
         state.mkdir(parents=True, exist_ok=True)
-        command = ["gpuwarden_health", "run", f"--node={node.name}", f"--state-dir={state}"]
-        command += node.machine.probe_arguments()
-        name = f"probe-{node.name[:100]}-{next(self._numbers)}"
-        environment = node.machine.environment()
-        daemon = self._daemon(
-            name, command, flags, policy, self.plane.token, server, environment, forked
+        given = chart.arguments_of(self.chart.probe, "--driver-root", "--state-dir", *_LOCAL)
+        command = ["gpuwarden_health", *(word.replace("$(NODE_NAME)", node.name) for word in given)]
+        command += [f"--state-dir={state}", *node.machine.probe_arguments()]
+        name = f"probe-{node.name[:100].rstrip('.-')}-{next(self._numbers)}"
+        token = await chart.probe_token(self.plane, self.chart, node.name, name)
+        daemon = await self._launch(
+            name, command, flags, token, node.machine.environment(), options
         )
-        await self._launch(daemon, wait)
 
         async def reported() -> bool:
             report = await self.report(node)
             return bool(report and report.status)
 
-        if wait:
+        if options.get("wait", True):
             await self.until(reported, f"the first report of {node.name}")
         return daemon
 
-    def _daemon(
+    async def _launch(
         self,
         name: str,
         command: Sequence[str],
         flags: Sequence[str],
-        policy: PolicySource | None,
         token: str,
-        server: str | None,
         environment: Mapping[str, str],
-        forked: bool,
+        options: Options,
     ) -> Daemon:
         directory = self.directory / name
         directory.mkdir()
-        policy_file = self.policy_file if policy is None else directory / "policy.yaml"
-        if policy is not None:
-            write_policy(policy_file, policy)
-        kubeconfig = self.plane.write_kubeconfig(directory / "kubeconfig", token, server, NAMESPACE)
+        policy_file = self.policy_file
+        if (policy := options.get("policy")) is not None:
+            write_policy(policy_file := directory / "policy.yaml", policy)
+        kubeconfig = self.plane.write_kubeconfig(
+            directory / "kubeconfig", options.get("token", token), options.get("server"), NAMESPACE
+        )
         address = f"127.0.0.1:{free_port()}"
         command = [*command, f"--policy={policy_file}", f"--listen={address}", *flags]
         secure = any(flag.startswith("--tls-cert") for flag in command)
         url = f"{'https' if secure else 'http'}://{address}"
         environment = {**environment, "KUBECONFIG": str(kubeconfig)}
-        return Daemon(self.plane, name, url, directory, policy_file, command, environment, forked)
-
-    async def _launch(self, daemon: Daemon, wait: bool) -> Daemon:
-        await daemon.start(wait=False)
-        self.daemons.append(daemon)
-        if wait:
+        forked = options.get("forked", True)
+        daemon = Daemon(self.plane, name, url, directory, policy_file, command, environment, forked)
+        self.daemons.append(await daemon.start(wait=False))
+        if options.get("wait", True):
             await daemon.until_ready()
         return daemon
+
+    def run_locally(self, labels: Mapping[str, str]) -> LocalProcess:
+        """From now on, pods with these labels run their command as a real process."""
+        local = LocalProcess(self.client, self.plane.processes, self.directory)
+        self.kubelet.containers.append((dict(labels), local))
+        return local
 
     async def token(
         self,
@@ -177,28 +187,9 @@ class Sandbox:
         path = self.directory / f"kubeconfig-{next(self._numbers)}"
         return self.plane.write_kubeconfig(path, token, server)
 
-    async def run(
-        self, program: str, *arguments: str | Path, stdin: str = "", kubeconfig: Path | None = None
-    ) -> subprocess.CompletedProcess[str]:
-        """Run kubectl, helm, or `python -m program`, against this cluster."""
-        binaries = self.plane.binaries
-        command = (
-            [binaries[program]] if program in binaries.paths else [sys.executable, "-m", program]
-        )
-        home = self.plane.directory / "tools"
-        environment = {
-            "KUBECONFIG": str(kubeconfig or self.kubeconfig),
-            "KUBERC": "off",
-            **dict.fromkeys(("KUBECACHEDIR", "HELM_CACHE_HOME", "HELM_CONFIG_HOME"), str(home)),
-        }
-        return await self.plane.processes.run([*command, *arguments], environment, stdin)
-
     async def kubectl(self, *arguments: str | Path, stdin: str = "") -> str:
         """Its output. Raises if it fails."""
-        done = await self.run("kubectl", *arguments, stdin=stdin)
-        if done.returncode:
-            raise NotSeen(f"kubectl {arguments[0]} failed: {done.stderr.strip()}")
-        return done.stdout
+        return await self.plane.output("kubectl", *arguments, stdin=stdin)
 
     async def rules(self, effect: str | None = None, device: str | None = None) -> list[Json]:
         return [
@@ -251,11 +242,11 @@ async def open_sandbox(
         async with control_plane(
             binaries, processes, controllers=controllers, install_crds=install_crds, taints=taints
         ) as plane:
-            sandbox = Sandbox(plane)
+            sandbox = Sandbox(plane, await chart.install_access(plane))
             for body in slices.device_classes(extended_resources=binaries.minor >= 34):
                 await plane.client.create(kinds.DEVICE_CLASS, body)
-            for name in (NAMESPACE, REPAIR_NAMESPACE):
-                await plane.client.create(kinds.NAMESPACE, {"metadata": {"name": name}})
+            if controllers:
+                await plane.wait_for_controllers()
             playing = asyncio.create_task(sandbox.kubelet.run() if kubelet else asyncio.sleep(0))
             try:
                 yield sandbox

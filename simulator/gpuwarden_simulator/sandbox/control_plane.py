@@ -4,6 +4,8 @@ import asyncio
 import json
 import platform
 import secrets
+import subprocess
+import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -89,6 +91,24 @@ class ControlPlane:
         path.touch(mode=0o600)
         path.write_text(json.dumps(config, indent=2))
         return path
+
+    async def run(
+        self, program: str, *arguments: str | Path, stdin: str = "", kubeconfig: Path | None = None
+    ) -> subprocess.CompletedProcess[str]:
+        """Run kubectl, helm, or `python -m program`, against this cluster."""
+        ours = program not in self.binaries.paths
+        command = [sys.executable, "-m", program] if ours else [self.binaries[program]]
+        homes = ("KUBECACHEDIR", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME")
+        environment = dict.fromkeys(homes, str(self.directory / "tools"))
+        environment |= {"KUBECONFIG": str(kubeconfig or self.kubeconfig), "KUBERC": "off"}
+        return await self.processes.run([*command, *arguments], environment, stdin)
+
+    async def output(self, program: str, *arguments: str | Path, stdin: str = "") -> str:
+        """Like `run`, but raises if it fails."""
+        done = await self.run(program, *arguments, stdin=stdin)
+        if done.returncode:
+            raise UserError(f"{program} {arguments[0]} failed: {' '.join(done.stderr.split())}")
+        return done.stdout
 
     async def start_etcd(self) -> None:
         peer = f"http://127.0.0.1:{free_port()}"
@@ -236,7 +256,7 @@ async def control_plane(
     install_crds: bool = True,
     taints: bool = True,
 ) -> AsyncIterator[ControlPlane]:
-    """`processes` ends it. Without `controllers`, only etcd and the API server run."""
+    """`processes` ends it. The controllers may still be starting: see `wait_for_controllers`."""
     plane = ControlPlane(binaries, processes, taints)
     async with connect("gpuwarden-sim", plane.kubeconfig) as plane.client:
         await plane.start_etcd()
@@ -245,5 +265,4 @@ async def control_plane(
             await plane.install_crds()
         if controllers:
             await plane.start_controllers()
-            await plane.wait_for_controllers()
         yield plane

@@ -27,6 +27,11 @@ QUICK_POLICY: Json = {
 }
 
 
+def lay_over(base: Mapping[str, Any], over: Mapping[str, Any]) -> Json:
+    both = [key for key in over if isinstance(base.get(key), dict) and isinstance(over[key], dict)]
+    return {**base, **over, **{key: lay_over(base[key], over[key]) for key in both}}
+
+
 def write_policy(path: Path, policy: PolicySource) -> None:
     """Swaps the file in one step, as the kubelet does with a ConfigMap."""
     fresh = path.with_suffix(".new")
@@ -35,8 +40,7 @@ def write_policy(path: Path, policy: PolicySource) -> None:
     elif isinstance(policy, str):
         fresh.write_text(policy)
     else:
-        probe = QUICK_POLICY["probe"] | dict(policy.get("probe", {}))
-        fresh.write_text(json.dumps({**QUICK_POLICY, **policy, "probe": probe}, indent=2))
+        fresh.write_text(json.dumps(lay_over(QUICK_POLICY, policy), indent=2))
     fresh.replace(path)
 
 

@@ -6,6 +6,7 @@ _RBAC = "rbac.authorization.k8s.io"
 
 ACCOUNT = Kind("ServiceAccount", "serviceaccounts")
 CONFIG_MAP = Kind("ConfigMap", "configmaps")
+VOLUME = Kind("PersistentVolume", "persistentvolumes")
 VOLUME_CLAIM = Kind("PersistentVolumeClaim", "persistentvolumeclaims")
 DEPLOYMENT = Kind("Deployment", "deployments", "apps")
 REPLICA_SET = Kind("ReplicaSet", "replicasets", "apps")

@@ -70,7 +70,6 @@ class Kubelet:
         """For when the cluster has been emptied."""
         await self.mirror.relist()
         await self._stop_pods()
-        self.containers.clear()
         self.deleted_at.clear()
 
     async def _stop_pods(self) -> None:

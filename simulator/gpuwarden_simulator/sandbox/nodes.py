@@ -10,10 +10,16 @@ from gpuwarden.kube.client import Client
 from gpuwarden.names import NVIDIA_DRIVER
 from gpuwarden.resources.base import Json
 from gpuwarden.resources.report import Fault, Gpu, ReportStatus
-from gpuwarden_simulator.gpus import GpuBusy, Machine
+from gpuwarden_simulator.gpus import INJECTIONS, GpuBusy, Machine
 from gpuwarden_simulator.sandbox import slices
 
 _BUSY_SECONDS = 15.0
+
+ACTIONS = INJECTIONS | {
+    "reset": "reset the GPU, as nvidia-smi --gpu-reset does",
+    "replace": "put a new card in the slot",
+    "reboot": "reboot the GPU's node",
+}
 
 
 def node_object(name: str, labels: Mapping[str, str] = {}) -> Json:
@@ -38,8 +44,6 @@ class Node:
         self.devices: dict[str, Json] = {}
         """As last published, by name."""
         self._client = client
-        self._generation = 0
-        self._slices: set[str] = set()
 
     def uuid(self, minor: int) -> str:
         return next(gpu.uuid for gpu in self.machine.gpus() if gpu.minor == minor)
@@ -48,20 +52,21 @@ class Node:
         """Bring the slices in step with the machine and the layout, as a new generation."""
         present = [gpu for gpu in self.machine.gpus() if gpu.present]
         groups = slices.device_groups(present, self.layout)
-        self._generation += 1
-        names = set()
+        ours = {"fieldSelector": f"spec.nodeName={self.name},spec.driver={NVIDIA_DRIVER}"}
+        old = {
+            s["metadata"]["name"]: s for s in await self._client.list_all(kinds.SLICE, query=ours)
+        }
+        generation = 1 + max((s["spec"]["pool"]["generation"] for s in old.values()), default=0)
         for index, devices in enumerate(groups):
             body = slices.resource_slice(
-                self.name, NVIDIA_DRIVER, devices, index, len(groups), self._generation
+                self.name, NVIDIA_DRIVER, devices, index, len(groups), generation
             )
-            names.add(name := body["metadata"]["name"])
-            if name in self._slices and await self._client.get(kinds.SLICE, name):
+            if old.pop(name := body["metadata"]["name"], None):
                 await self._client.patch(kinds.SLICE, name, body)
             else:
                 await self._client.create(kinds.SLICE, body)
-        for name in self._slices - names:
+        for name in old:
             await self._client.delete(kinds.SLICE, name)
-        self._slices = names
         self.devices = {device["name"]: device for group in groups for device in group}
 
     async def publish_other(self, driver: str, names: Sequence[str]) -> None:
@@ -96,6 +101,17 @@ class Node:
     async def reboot(self, minors: Sequence[int] | None = None) -> None:
         self.machine.reboot(None if minors is None else list(minors))
         await self.publish()
+
+    async def inject(self, minor: int, what: str, value: int | None = None) -> None:
+        """One of `ACTIONS`."""
+        if what == "reset":
+            await self.reset(minor)
+        elif what == "replace":
+            await self.replace(minor)
+        elif what == "reboot":
+            await self.reboot()
+        else:
+            self.machine.inject(minor, what, value)
 
     async def report(
         self, faults: Mapping[int, Sequence[str | Fault]] = {}, **status: object

@@ -90,3 +90,16 @@ async def fetch(url: str, certificate: Path) -> tuple[int, str]:
 
 async def answers(url: str, certificate: Path) -> bool:
     return (await fetch(url, certificate))[0] == 200
+
+
+async def first_of(*waits: Awaitable[object]) -> None:
+    """Until one of them ends. The others are cancelled, and its error is raised."""
+    tasks = [asyncio.ensure_future(wait) for wait in waits]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in done:
+        task.result()

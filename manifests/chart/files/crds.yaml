@@ -1,0 +1,805 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpureports.gpuwarden.dev
+spec:
+  group: gpuwarden.dev
+  scope: Cluster
+  names:
+    kind: GPUReport
+    plural: gpureports
+    singular: gpureport
+    shortNames:
+    - gpur
+    categories:
+    - gpuwarden
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Summary
+      type: string
+      jsonPath: .status.summary
+      priority: 0
+    - name: Driver
+      type: string
+      jsonPath: .status.driverVersion
+      priority: 0
+    - name: Heartbeat
+      type: date
+      jsonPath: .status.heartbeat
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        description: The health of one node's GPUs. It is named after the node.
+        properties:
+          spec:
+            properties:
+              gpus:
+                additionalProperties:
+                  properties:
+                    acknowledged:
+                      description: 'Fault ids that a person released: drop them, and raise nothing on
+                        the same evidence.'
+                      items:
+                        type: string
+                      maxItems: 32
+                      type: array
+                    repaired:
+                      description: 'Fault ids for which a reset Job succeeded: they clear if the GPU now
+                        reads clean.'
+                      items:
+                        type: string
+                      maxItems: 32
+                      type: array
+                    detach:
+                      maxLength: 64
+                      type: string
+                      description: While set, the probe stays off this GPU, so that it can be reset.
+                  type: object
+                description: The controller's requests, by GPU UUID.
+                maxProperties: 64
+                type: object
+            type: object
+          status:
+            properties:
+              heartbeat:
+                description: When this was written, by the node's clock.
+                format: date-time
+                type: string
+              heartbeatSeconds:
+                description: The longest the probe stays silent. Three of these make the report stale.
+                exclusiveMinimum: true
+                maximum: 315360000
+                type: number
+                minimum: 0
+              bootId:
+                maxLength: 64
+                type: string
+              driverVersion:
+                maxLength: 80
+                type: string
+              blind:
+                maxLength: 256
+                type: string
+                description: Why the probe can read no GPU at all.
+              blindSpots:
+                description: Signals that can't be read on this node, such as the kernel log.
+                items:
+                  type: string
+                maxItems: 16
+                type: array
+              summary:
+                description: One line for `kubectl get`.
+                maxLength: 256
+                type: string
+              gpus:
+                items:
+                  properties:
+                    uuid:
+                      maxLength: 63
+                      pattern: ^GPU-[a-z0-9]([a-z0-9-]{0,57}[a-z0-9])?$
+                      type: string
+                    pci:
+                      maxLength: 32
+                      type: string
+                    index:
+                      type: integer
+                    minor:
+                      type: integer
+                    model:
+                      maxLength: 96
+                      type: string
+                    serial:
+                      maxLength: 32
+                      type: string
+                    sight:
+                      description: 'reading: its signals were read, so no fault means clean. Otherwise
+                        blind or detached.'
+                      maxLength: 32
+                      type: string
+                    resetsAlone:
+                      description: True when a reset of this GPU is known to leave its neighbours alone.
+                      type: boolean
+                    detachedFor:
+                      maxLength: 64
+                      type: string
+                      description: Repeats the request's `detach` once the probe has let go of this GPU.
+                    faults:
+                      items:
+                        properties:
+                          id:
+                            description: Names this occurrence. The same fault raised again gets a new
+                              id.
+                            maxLength: 64
+                            type: string
+                          kind:
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          since:
+                            description: By the node's clock.
+                            format: date-time
+                            type: string
+                          message:
+                            maxLength: 256
+                            type: string
+                          xids:
+                            items:
+                              type: integer
+                            maxItems: 16
+                            type: array
+                          evidence:
+                            additionalProperties:
+                              type: integer
+                            description: Counters, flags and temperatures as they read when the fault
+                              was raised.
+                            maxProperties: 16
+                            type: object
+                          remedy:
+                            maxLength: 32
+                            type: string
+                            description: 'Set where this occurrence needs more than its kind usually does:
+                              reboot or replace.'
+                        required:
+                        - id
+                        - kind
+                        - since
+                        type: object
+                      maxItems: 32
+                      type: array
+                    blindSpots:
+                      description: Signals that can't be read on this GPU.
+                      items:
+                        type: string
+                      maxItems: 64
+                      type: array
+                    baselines:
+                      additionalProperties:
+                        type: integer
+                      description: What the probe needs to carry on after a restart.
+                      maxProperties: 64
+                      type: object
+                  required:
+                  - uuid
+                  type: object
+                maxItems: 64
+                type: array
+            required:
+            - heartbeat
+            - heartbeatSeconds
+            type: object
+        type: object
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpuquarantines.gpuwarden.dev
+spec:
+  group: gpuwarden.dev
+  scope: Cluster
+  names:
+    kind: GPUQuarantine
+    plural: gpuquarantines
+    singular: gpuquarantine
+    shortNames:
+    - gpuq
+    categories:
+    - gpuwarden
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Node
+      type: string
+      jsonPath: .status.node
+      priority: 0
+    - name: Device
+      type: string
+      jsonPath: .status.devices[0].device
+      priority: 0
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+      priority: 0
+    - name: Cause
+      type: string
+      jsonPath: .status.cause
+      priority: 0
+    - name: Remedy
+      type: string
+      jsonPath: .status.remedy
+      priority: 0
+    - name: Drained
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Drained")].status
+      priority: 0
+    - name: Since
+      type: date
+      jsonPath: .status.since
+      priority: 0
+    - name: Strikes
+      type: integer
+      jsonPath: .status.strikes
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: One physical device that is, or lately was, out of service. It owns its taint rules.
+        properties:
+          spec:
+            properties:
+              target:
+                description: A GPU by its UUID, or a device of another driver by its name.
+                properties:
+                  gpu:
+                    maxLength: 63
+                    pattern: ^GPU-[a-z0-9]([a-z0-9-]{0,57}[a-z0-9])?$
+                    type: string
+                  device:
+                    description: A DRA device's full name. Every part is required, because a rule without
+                      one is wider.
+                    properties:
+                      driver:
+                        maxLength: 63
+                        pattern: ^[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9])?$
+                        type: string
+                      pool:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9./]*[a-z0-9])?$
+                        type: string
+                      device:
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - driver
+                    - pool
+                    - device
+                    type: object
+                type: object
+              holds:
+                items:
+                  properties:
+                    id:
+                      maxLength: 128
+                      minLength: 1
+                      type: string
+                    effect:
+                      enum:
+                      - NoSchedule
+                      - NoExecute
+                      type: string
+                    reason:
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                    by:
+                      maxLength: 256
+                      type: string
+                    createdAt:
+                      format: date-time
+                      type: string
+                    expiresAt:
+                      format: date-time
+                      type: string
+                    force:
+                      description: Pass the budgets. Grace is never skipped.
+                      type: boolean
+                    liftedBy:
+                      maxLength: 256
+                      type: string
+                      description: Ends the hold. The controller records who did so, then removes the
+                        entry.
+                  required:
+                  - id
+                  - effect
+                  - reason
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - id
+                x-kubernetes-list-type: map
+              release:
+                description: A person's word that the GPU is good. It acknowledges faults and clears strikes.
+                properties:
+                  at:
+                    description: A release is acted on once; a new time makes it a new one.
+                    format: date-time
+                    type: string
+                  by:
+                    maxLength: 256
+                    type: string
+                  reason:
+                    maxLength: 512
+                    type: string
+                  faults:
+                    description: The ids of the faults that the person saw.
+                    items:
+                      type: string
+                    maxItems: 64
+                    type: array
+                required:
+                - at
+                type: object
+            required:
+            - target
+            type: object
+          status:
+            properties:
+              phase:
+                enum:
+                - Observed
+                - Blocked
+                - Fenced
+                - Evicting
+                - Evicted
+                - Repairing
+                - NeedsPerson
+                - Recovering
+                - Released
+                - Retired
+                type: string
+              since:
+                format: date-time
+                type: string
+                description: When this phase began.
+              cause:
+                description: The most severe fault, or manual-hold.
+                type: string
+              message:
+                description: Why the GPU is in this phase, and what ends it.
+                type: string
+              remedy:
+                type: string
+                description: 'What brings it back: wait, reset, reboot or replace.'
+              node:
+                type: string
+              hardware:
+                properties:
+                  pci:
+                    type: string
+                  model:
+                    type: string
+                  serial:
+                    type: string
+                type: object
+              devices:
+                items:
+                  description: A DRA device's full name. Every part is required, because a rule without
+                    one is wider.
+                  properties:
+                    driver:
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9])?$
+                      type: string
+                    pool:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9./]*[a-z0-9])?$
+                      type: string
+                    device:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - driver
+                  - pool
+                  - device
+                  type: object
+                type: array
+              faults:
+                items:
+                  properties:
+                    id:
+                      description: Names this occurrence. The same fault raised again gets a new id.
+                      maxLength: 64
+                      type: string
+                    kind:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    since:
+                      description: By the node's clock.
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 256
+                      type: string
+                    xids:
+                      items:
+                        type: integer
+                      maxItems: 16
+                      type: array
+                    evidence:
+                      additionalProperties:
+                        type: integer
+                      description: Counters, flags and temperatures as they read when the fault was raised.
+                      maxProperties: 16
+                      type: object
+                    remedy:
+                      maxLength: 32
+                      type: string
+                      description: 'Set where this occurrence needs more than its kind usually does: reboot
+                        or replace.'
+                    seenAt:
+                      description: When the controller first saw it, by the controller's clock.
+                      format: date-time
+                      type: string
+                  required:
+                  - id
+                  - kind
+                  - since
+                  - seenAt
+                  type: object
+                type: array
+              holds:
+                description: The ids of the holds that the controller has acted on.
+                items:
+                  type: string
+                type: array
+              acknowledged:
+                items:
+                  type: string
+                type: array
+              lastRelease:
+                format: date-time
+                type: string
+              blocked:
+                description: A place in a budget's queue.
+                properties:
+                  budget:
+                    type: string
+                  rank:
+                    description: Lower is more severe, and goes first.
+                    type: integer
+                  since:
+                    format: date-time
+                    type: string
+                required:
+                - budget
+                - rank
+                - since
+                type: object
+              fence:
+                properties:
+                  since:
+                    format: date-time
+                    type: string
+                  value:
+                    type: string
+                  budget:
+                    description: 'The cap that this GPU counts against: evict-class or fence-only.'
+                    type: string
+                required:
+                - since
+                - value
+                - budget
+                type: object
+              countdown:
+                properties:
+                  startedAt:
+                    description: Tolerations count from here; it is also the NoExecute rules' timeAdded.
+                    format: date-time
+                    type: string
+                  value:
+                    type: string
+                  key:
+                    description: The taint key that the jobs on the device were measured against.
+                    type: string
+                  reason:
+                    type: string
+                required:
+                - startedAt
+                - value
+                - key
+                - reason
+                type: object
+              disruptionWaitSince:
+                format: date-time
+                type: string
+              pods:
+                items:
+                  properties:
+                    namespace:
+                      type: string
+                    name:
+                      type: string
+                    uid:
+                      type: string
+                    claim:
+                      type: string
+                    evictAt:
+                      format: date-time
+                      type: string
+                      description: Absent if no eviction is under way, or the pod tolerates it without
+                        limit.
+                    advice:
+                      description: The reasons of the Events that told its owner what to change.
+                      items:
+                        type: string
+                      type: array
+                    disruptionBudgets:
+                      description: The PodDisruptionBudgets that this eviction counts against.
+                      items:
+                        type: string
+                      type: array
+                    refusal:
+                      type: string
+                      description: Why the Eviction API refused to evict it.
+                  required:
+                  - namespace
+                  - name
+                  - uid
+                  - claim
+                  type: object
+                type: array
+              cleanSince:
+                format: date-time
+                type: string
+              releaseAt:
+                format: date-time
+                type: string
+                description: The fence goes with the first clean report after this.
+              episodes:
+                items:
+                  properties:
+                    startedAt:
+                      format: date-time
+                      type: string
+                    endedAt:
+                      format: date-time
+                      type: string
+                    strike:
+                      type: boolean
+                  required:
+                  - startedAt
+                  type: object
+                type: array
+              strikes:
+                type: integer
+              needsPerson:
+                type: string
+                description: Why only a person's release can end this quarantine.
+              repair:
+                properties:
+                  step:
+                    enum:
+                    - Detaching
+                    - Resetting
+                    - Reading
+                    - Verifying
+                    - Failed
+                    - Succeeded
+                    type: string
+                  since:
+                    format: date-time
+                    type: string
+                  attempt:
+                    type: integer
+                  id:
+                    description: Names this attempt's Jobs, so that no failover starts a second one.
+                    type: string
+                  faults:
+                    description: The ids of the faults that this attempt is meant to cure.
+                    items:
+                      type: string
+                    type: array
+                  jobSeen:
+                    type: boolean
+                  message:
+                    type: string
+                required:
+                - step
+                - since
+                - attempt
+                - id
+                type: object
+              nodeNeeds:
+                type: string
+                description: reboot or replace, once the node's condition should say so.
+              conditions:
+                items:
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                type: array
+              history:
+                items:
+                  properties:
+                    at:
+                      format: date-time
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    by:
+                      type: string
+                    fault:
+                      properties:
+                        id:
+                          description: Names this occurrence. The same fault raised again gets a new id.
+                          maxLength: 64
+                          type: string
+                        kind:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        since:
+                          description: By the node's clock.
+                          format: date-time
+                          type: string
+                        message:
+                          maxLength: 256
+                          type: string
+                        xids:
+                          items:
+                            type: integer
+                          maxItems: 16
+                          type: array
+                        evidence:
+                          additionalProperties:
+                            type: integer
+                          description: Counters, flags and temperatures as they read when the fault was
+                            raised.
+                          maxProperties: 16
+                          type: object
+                        remedy:
+                          maxLength: 32
+                          type: string
+                          description: 'Set where this occurrence needs more than its kind usually does:
+                            reboot or replace.'
+                      required:
+                      - id
+                      - kind
+                      - since
+                      type: object
+                    pods:
+                      description: As namespace/name.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - at
+                  - reason
+                  - message
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - rule: has(self.spec.target.gpu) != has(self.spec.target.device)
+          message: spec.target needs either gpu or device
+        - rule: '!has(self.spec.target.gpu) || self.metadata.name == self.spec.target.gpu.lowerAscii()'
+          message: a GPU's quarantine is named after its UUID, in lowercase
+        - rule: has(self.spec.target.gpu) || self.metadata.name.startsWith('device-')
+          message: the name of a device's quarantine starts with device-
+        - rule: self.metadata.name.matches('^[-a-z0-9]{1,63}$')
+          message: the name has at most 63 letters, digits and dashes
+        - rule: self.spec.target == oldSelf.spec.target
+          message: spec.target can't be changed
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpuevictions.gpuwarden.dev
+spec:
+  group: gpuwarden.dev
+  scope: Cluster
+  names:
+    kind: GPUEviction
+    plural: gpuevictions
+    singular: gpueviction
+    shortNames:
+    - gpue
+    categories:
+    - gpuwarden
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Node
+      type: string
+      jsonPath: .spec.node
+      priority: 0
+    - name: Cause
+      type: string
+      jsonPath: .spec.cause
+      priority: 0
+    - name: Pods
+      type: string
+      jsonPath: .spec.pods
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        description: The record that gpuwarden began to evict the pods on one GPU.
+        properties:
+          spec:
+            properties:
+              quarantine:
+                type: string
+              at:
+                description: When the countdown started.
+                format: date-time
+                type: string
+              node:
+                type: string
+              cause:
+                type: string
+              reason:
+                type: string
+              pods:
+                description: As namespace/name.
+                items:
+                  type: string
+                type: array
+            required:
+            - quarantine
+            - at
+            - cause
+            - reason
+            type: object
+        required:
+        - spec
+        type: object

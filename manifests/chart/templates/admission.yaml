@@ -1,0 +1,97 @@
+{{- /* What RBAC can't say: which objects, and which of their fields, an account may write. */}}
+
+{{- /* Takes (list $ name account), and leaves `spec` open. */}}
+{{- define "gpuwarden.admission" -}}
+{{- $root := first . -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "gpuwarden.metadata" (list $root (index . 1)) }}
+spec:
+  policyName: {{ index . 1 }}
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "gpuwarden.metadata" (list $root (index . 1)) }}
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: account
+      expression: >-
+        request.userInfo.username == 'system:serviceaccount:{{ $root.Release.Namespace }}:{{ last . }}'
+{{- end }}
+
+{{- /* Takes a prefix. True if no metadata changed but the annotations that start with it. */}}
+{{- define "gpuwarden.onlyAnnotations" -}}
+object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({})
+&& dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences
+&& object.metadata.?finalizers == oldObject.metadata.?finalizers
+&& [object.metadata, oldObject.metadata].all(side, side.?annotations.orValue({}).all(key,
+key.startsWith('{{ . }}')
+|| object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]))
+{{- end }}
+
+{{- if .Values.admissionPolicies.enabled }}
+{{ include "gpuwarden.admission" (list . "gpuwarden-probe-reports" "gpuwarden-probe") }}
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [gpuwarden.dev]
+        apiVersions: ["*"]
+        resources: [gpureports, gpureports/status]
+        operations: [CREATE, UPDATE]
+  validations:
+    - message: a probe may write only its own node's GPUReport, with its pod's token
+      reason: Forbidden
+      expression: >-
+        request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+        == [object.metadata.name]
+---
+{{ include "gpuwarden.admission" (list . "gpuwarden-controller-rules" "gpuwarden-controller") }}
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [resource.k8s.io]
+        apiVersions: ["*"]
+        resources: [devicetaintrules]
+        operations: [CREATE, UPDATE, DELETE]
+  validations:
+    - message: the controller may touch only gpuwarden's own rules, whose names start with "gpuwarden."
+      reason: Forbidden
+      expression: >-
+        (object == null ? oldObject : object).metadata.name.startsWith('gpuwarden.')
+    - message: gpuwarden's rules must name a driver, a pool and a device
+      reason: Forbidden
+      expression: >-
+        object == null || (object.spec.?deviceSelector.?driver.orValue('') != ''
+        && object.spec.?deviceSelector.?pool.orValue('') != ''
+        && object.spec.?deviceSelector.?device.orValue('') != '')
+---
+{{ include "gpuwarden.admission" (list . "gpuwarden-controller-pods" "gpuwarden-controller") }}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+  validations:
+    - message: the controller may change only a pod's gpuwarden.dev/ annotations
+      reason: Forbidden
+      expression: >-
+        object.spec == oldObject.spec &&
+        {{- include "gpuwarden.onlyAnnotations" "gpuwarden.dev/" | nindent 8 }}
+---
+{{ include "gpuwarden.admission" (list . "gpuwarden-controller-nodes" "gpuwarden-controller") }}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes/status], operations: [UPDATE]}
+  validations:
+    - message: the controller may change only a node's gpuwarden.dev/needs annotation
+      reason: Forbidden
+      expression: >-
+        {{- include "gpuwarden.onlyAnnotations" "gpuwarden.dev/needs" | nindent 8 }}
+    - message: the controller may change only a node's GPUNeeds conditions
+      reason: Forbidden
+      expression: >-
+        [dyn(object.status), dyn(oldObject.status)].all(side,
+        side.all(field, field == 'conditions'
+        || dyn(object.status)[?field] == dyn(oldObject.status)[?field])
+        && side.?conditions.orValue([]).all(c, c.type.startsWith('GPUNeeds')
+        || (c in object.status.?conditions.orValue([])
+        && c in oldObject.status.?conditions.orValue([]))))
+{{- end }}

@@ -1,0 +1,57 @@
+{{- $namespace := .Release.Namespace }}
+{{- range list "gpuwarden-controller" "gpuwarden-probe" }}
+---
+apiVersion: v1
+kind: ServiceAccount
+{{ include "gpuwarden.metadata" (list $ . $namespace) }}
+---
+{{ include "gpuwarden.binding" (list $ "ClusterRole" . .) }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "gpuwarden.metadata" (list . "gpuwarden-probe") }}
+rules:
+  # Its node's labels choose the policy's overrides.
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+  - {apiGroups: [gpuwarden.dev], resources: [gpureports], verbs: [get, list, watch, create]}
+  - {apiGroups: [gpuwarden.dev], resources: [gpureports/status], verbs: [update, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "gpuwarden.metadata" (list . "gpuwarden-controller") }}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices, resourceclaims], verbs: [list, watch]}
+  - apiGroups: [resource.k8s.io]
+    resources: [devicetaintrules]
+    verbs: [list, watch, create, update, delete]
+  # It writes requests into a report's spec, and can't write what a probe saw.
+  - {apiGroups: [gpuwarden.dev], resources: [gpureports], verbs: [list, watch, patch, delete]}
+  - apiGroups: [gpuwarden.dev]
+    resources: [gpuquarantines]
+    verbs: [get, list, watch, create, update, delete]
+  - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines/status], verbs: [update]}
+  - {apiGroups: [gpuwarden.dev], resources: [gpuevictions], verbs: [list, watch, create, delete]}
+  # To warn pods, and to evict those that Kubernetes leaves on a broken GPU.
+  - {apiGroups: [""], resources: [pods], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  # For the GPUNeedsReboot and GPUNeedsReplacement conditions.
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  # To learn who calls the HTTP API, and what RBAC grants them.
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "gpuwarden.metadata" (list . "gpuwarden-lease" $namespace) }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [gpuwarden]
+    verbs: [get, update]
+---
+{{ include "gpuwarden.binding" (list . "Role" "gpuwarden-lease" "gpuwarden-controller" $namespace) }}

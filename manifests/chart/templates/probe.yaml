@@ -1,0 +1,112 @@
+{{- $mount := eq .Values.probe.access "mount" }}
+apiVersion: apps/v1
+kind: DaemonSet
+{{ include "gpuwarden.metadata" (list . "gpuwarden-probe" .Release.Namespace) }}
+spec:
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 10%}
+  selector:
+    matchLabels:
+      {{- include "gpuwarden.selector" "probe" | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "gpuwarden.selector" "probe" | nindent 8 }}
+      {{- with .Values.probe.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: gpuwarden-probe
+      {{- include "gpuwarden.placement" (list . .Values.probe) | nindent 6 }}
+      {{- if not (or .Values.probe.affinity .Values.probe.nodeSelector) }}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              {{- range list "nvidia.com/gpu.present" "feature.node.kubernetes.io/pci-10de.present" "feature.node.kubernetes.io/pci-0302_10de.present" }}
+              - matchExpressions:
+                  - {key: {{ . }}, operator: In, values: ["true"]}
+              {{- end }}
+              - matchExpressions:
+                  - {key: cloud.google.com/gke-accelerator, operator: Exists}
+      {{- end }}
+      {{- if and (not $mount) .Values.probe.runtimeClassName }}
+      runtimeClassName: {{ .Values.probe.runtimeClassName | quote }}
+      {{- end }}
+      securityContext:
+        # NVML shows the SRAM error status only to root.
+        runAsUser: 0
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: probe
+          image: {{ include "gpuwarden.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command: [gpuwarden-probe]
+          args:
+            - run
+            - --node=$(NODE_NAME)
+            - --policy=/etc/gpuwarden/policy/policy.yaml
+            - --listen={{ .Values.listenHost }}:9471
+            - --state-dir=/var/lib/gpuwarden
+            {{- if $mount }}
+            - --driver-root=/driver-root
+            {{- end }}
+            {{- range .Values.probe.extraArgs }}
+            - {{ . | quote }}
+            {{- end }}
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
+            {{- if $mount }}
+            # Keeps the toolkit out, as it can refuse to start a container once a GPU is lost.
+            - {name: NVIDIA_VISIBLE_DEVICES, value: void}
+            {{- else }}
+            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+            - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
+            {{- end }}
+          ports:
+            - {name: http, containerPort: 9471}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 90
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            {{- toYaml .Values.probe.resources | nindent 12 }}
+          securityContext:
+            {{- if $mount }}
+            # Nothing less opens /dev/nvidia* and /dev/kmsg without taking a GPU from the jobs.
+            privileged: true
+            readOnlyRootFilesystem: true
+            {{- else }}
+            {{- include "gpuwarden.unprivileged" . | nindent 12 }}
+            {{- end }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: policy, mountPath: /etc/gpuwarden/policy, readOnly: true}
+            - {name: state, mountPath: /var/lib/gpuwarden}
+            {{- if $mount }}
+            - name: driver-root
+              mountPath: /driver-root
+              readOnly: true
+              # A driver container mounts its files after this pod has started.
+              mountPropagation: HostToContainer
+            {{- end }}
+      volumes:
+        - name: policy
+          configMap: {name: gpuwarden-policy}
+        # Keeps a fault that was seen while the API server was away, across a restart.
+        - name: state
+          hostPath: {path: {{ .Values.probe.stateDirectory | quote }}, type: DirectoryOrCreate}
+        {{- if $mount }}
+        - name: driver-root
+          hostPath: {path: {{ .Values.driver.root | quote }}, type: DirectoryOrCreate}
+        {{- end }}

@@ -1,0 +1,21 @@
+{{- /* Bound to nobody: bind them to people and automation yourself. */}}
+{{- range list "viewer" "operator" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "gpuwarden.metadata" (list $ (print "gpuwarden-" .)) }}
+rules:
+  - apiGroups: [gpuwarden.dev]
+    resources: [gpureports, gpuquarantines, gpuevictions]
+    verbs: [get, list, watch]
+  # Commands read what the controller reads, and the policy from its Lease.
+  - {apiGroups: [""], resources: [nodes], verbs: [list]}
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices, resourceclaims, devicetaintrules]
+    verbs: [list]
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpuwarden], verbs: [list]}
+  {{- if eq . "operator" }}
+  # Holds and releases are edits of a quarantine's spec.
+  - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines], verbs: [create, update, patch]}
+  {{- end }}
+{{- end }}

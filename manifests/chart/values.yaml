@@ -1,0 +1,95 @@
+# No image is published: build the Dockerfile, push it, and name it here.
+image:
+  repository: gpuwarden
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The policy that both daemons read. They pick up a change without a restart.
+# For example: {mode: observe}, or {repair: {enabled: true}}.
+policy: {}
+
+driver:
+  # Where the NVIDIA driver is installed on GPU nodes.
+  root: /
+
+# Use "[::]" on an IPv6 or dual-stack cluster.
+listenHost: 0.0.0.0
+
+controller:
+  replicas: 2
+  # Sized for 5,000 nodes. There is no CPU limit, as a throttled leader loses its Lease.
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  priorityClassName: system-cluster-critical
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  podAnnotations: {}
+  extraArgs: []
+
+# The certificate of the controller's HTTP API.
+tls:
+  # generated:    Helm makes one, keeps it in the Secret, and reuses it on upgrade.
+  # secret:       you provide the Secret, of type kubernetes.io/tls.
+  # cert-manager: a Certificate from issuerRef fills the Secret.
+  # pod:          each pod signs its own as it starts. No key passes through a manifest.
+  source: generated
+  secretName: gpuwarden-tls
+  issuerRef: {}
+  extraNames: []
+
+probe:
+  # mount:   privileged, with driver.root mounted. Reads NVML and the kernel log.
+  # toolkit: unprivileged, through the NVIDIA Container Toolkit. No kernel log.
+  access: mount
+  # For access: toolkit.
+  runtimeClassName: nvidia
+  stateDirectory: /var/lib/gpuwarden
+  resources:
+    requests: {cpu: 20m, memory: 160Mi}
+    limits: {memory: 384Mi}
+  priorityClassName: system-node-critical
+  nodeSelector: {}
+  # A node that is tainted for its GPUs, or for trouble, still needs watching.
+  tolerations:
+    - operator: Exists
+  # Empty means nodes that the GPU Operator, Node Feature Discovery or GKE labels as having a GPU.
+  # With a nodeSelector, empty means no further constraint.
+  affinity: {}
+  podAnnotations: {}
+  extraArgs: []
+
+# Used only when the policy, or one of its overrides, has repair.enabled.
+repair:
+  namespace: gpuwarden-repair
+  createNamespace: true
+
+crds:
+  # They stay on uninstall, and so do quarantines and their rules.
+  install: true
+
+admissionPolicies:
+  enabled: true
+
+# These two need the Prometheus Operator.
+podMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+
+# Admits only these peers to the daemons' ports. Name Prometheus and the API's callers.
+networkPolicy:
+  enabled: false
+  from: []

@@ -1,0 +1,74 @@
+"""Plays the pods of repair Jobs on the simulated GPUs."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gpuwarden.errors import UserError
+from gpuwarden.names import GROUP
+from gpuwarden.units import Word
+from gpuwarden_simulator.sandbox.kubelet import TERMINATED, LivePod
+from gpuwarden_simulator.sandbox.nodes import Node
+
+STEP_LABEL = f"{GROUP}/repair-step"
+_SECONDS = 0.3
+
+
+class Step(Word):
+    RESET = "reset"
+    VERIFY = "verify"
+
+
+class Outcome(Word):
+    WORKS = "works"
+    FAILS = "fails"
+    HANGS = "hangs"
+    """Until its pod is deleted, or the outcome is changed."""
+    NO_CURE = "no-cure"
+    """Exits 0, and leaves the GPU as it was."""
+
+
+@dataclass
+class Run:
+    step: Step
+    uuid: str
+    pod: str
+    exit_code: int | None = None
+
+
+class RepairJobs:
+    def __init__(self, nodes: Mapping[str, Node]) -> None:
+        self.runs: list[Run] = []
+        """Every repair pod that has started, in order."""
+        self._nodes = nodes
+        self._outcomes: dict[tuple[str, Step], Outcome] = {}
+
+    def set(self, uuid: str, step: str, outcome: str) -> None:
+        """What this step does on this GPU from now on, in a pod that is hanging too."""
+        self._outcomes[uuid, Step.parse(step)] = Outcome.parse(outcome)
+
+    async def __call__(self, pod: LivePod) -> int:
+        variables = pod.body["spec"]["containers"][0].get("env", ())
+        uuid = next(variable["value"] for variable in variables if variable["name"] == "GPU_UUID")
+        run = Run(Step.parse(pod.body["metadata"]["labels"][STEP_LABEL]), uuid, pod.name)
+        self.runs.append(run)
+        run.exit_code = await self._play(pod, run)
+        return run.exit_code
+
+    async def _play(self, pod: LivePod, run: Run) -> int:
+        outcome = Outcome.HANGS
+        while outcome is Outcome.HANGS:
+            await asyncio.sleep(_SECONDS)
+            if pod.deleted.is_set():
+                return TERMINATED
+            outcome = self._outcomes.get((run.uuid, run.step), Outcome.WORKS)
+        machine = self._nodes[pod.body["spec"]["nodeName"]].machine
+        gpu = next((gpu for gpu in machine.gpus() if gpu.uuid == run.uuid and gpu.present), None)
+        if gpu is None or outcome is Outcome.FAILS:
+            return 1
+        if run.step is Step.RESET and outcome is Outcome.WORKS:
+            try:
+                await asyncio.to_thread(machine.reset, gpu.minor)
+            except UserError:
+                return 255
+        return 0
