@@ -47,6 +47,7 @@ def _pod_template(template: dict[str, Any]) -> dict[str, Any]:
 
 
 LabelKey = Annotated[str, AfterValidator(_label_key)]
+NodeLabels = dict[LabelKey, Annotated[str, BeforeValidator(_label_value)]]
 PodTemplate = Annotated[dict[str, Any], AfterValidator(_pod_template)]
 
 
@@ -128,7 +129,7 @@ class NodePolicy(Settings):
 
 
 class Override(NodePolicy):
-    node_labels: dict[LabelKey, Annotated[str, BeforeValidator(_label_value)]] = Field(min_length=1)
+    node_labels: NodeLabels = Field(min_length=1)
 
     @model_validator(mode="before")
     @classmethod
