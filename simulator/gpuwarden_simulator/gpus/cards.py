@@ -7,11 +7,24 @@ from gpuwarden.errors import UserError
 from gpuwarden.resources.report import MAX_GPUS
 from gpuwarden.text import nearest
 from gpuwarden.units import shown
+from gpuwarden_health.recording import Recording
+from gpuwarden_simulator.gpus.driver import abi
 from gpuwarden_simulator.gpus.driver.session import Card
 from gpuwarden_simulator.gpus.profiles import PROFILES
 
 _BUSES = (0x18, 0x2A, 0x3B, 0x5D, 0x9A, 0xAB, 0xBA, 0xDB)
 _SWITCHES = tuple(f"0000:{bus:02x}:00.0" for bus in (5, 6, 7, 8))
+_LIBRARY_NOT_FOUND = 12
+_VOLATILE = (
+    "ecc_corrected",
+    "ecc_uncorrectable",
+    "clock_reasons",
+    "recovery_action",
+    "remap_pending",
+    "retirement_pending",
+    "channel_repair_pending",
+    "tpc_repair_pending",
+)
 
 
 def identity(*seed: object) -> dict[str, str]:
@@ -29,8 +42,41 @@ def _card(values: dict[str, int], **facts: Any) -> Card:
 
 
 def _machine(node: str, driver: str, cards: list[Card], **facts: Any) -> dict[str, Any]:
-    running = {"installed": True, "init_error": 0, "lacks": [], "generation": 0, "boots": 0}
+    running = {"installed": True, "init_error": 0, "lacks": [], "generation": 0}
     return running | {"node": node, "driver": driver, "gpus": cards} | facts
+
+
+def from_recording(node: str, recording: Recording) -> dict[str, Any]:
+    """A GPU that gave no identity gets the one that the kernel log had, or a made-up one."""
+    taken = {gpu.pci for gpu in recording.gpus}
+    logged = {
+        xid.pci: xid.uuid for xid in recording.xids if xid.pci not in taken and xid.code == 79
+    }
+    spare = iter([*logged, *(a for a in map(_address, range(2 * MAX_GPUS)) if a not in taken)])
+    minors = (n for n in range(2 * MAX_GPUS) if n not in {gpu.minor for gpu in recording.gpus})
+    cards = []
+    for slot, gpu in enumerate(recording.gpus):
+        pci = gpu.pci or next(spare)
+        events = {"event_types": abi.EventTypeXidCriticalError} if gpu.events else {}
+        card = _card(
+            gpu.values | events,
+            uuid=gpu.uuid or logged.get(pci) or identity(node, slot)["uuid"],
+            pci=pci,
+            minor=next(minors) if gpu.minor is None else gpu.minor,
+            model=gpu.model,
+            serial=gpu.serial,
+            peers=list(gpu.peers),
+            hung=gpu.hung,
+            error=gpu.errors.get("device", 0),
+            errors=dict(gpu.errors),
+        )
+        # A recording holds no healthy past, so a reset clears what is known to be volatile.
+        card["healthy"] |= {name: 0 for name in _VOLATILE if name in gpu.values}
+        cards.append(card)
+    installed = recording.init_error != _LIBRARY_NOT_FOUND
+    return _machine(
+        node, recording.driver, cards, installed=installed, init_error=recording.init_error
+    )
 
 
 def from_profile(node: str, name: str, count: int) -> dict[str, Any]:

@@ -159,6 +159,11 @@ def _unload_driver(gpu: Target) -> None:
     gpu.machine["generation"] += 1
 
 
+def _remove_driver(gpu: Target) -> None:
+    _unload_driver(gpu)
+    gpu.machine["installed"] = False
+
+
 def _upgrade_driver(gpu: Target) -> None:
     branch = gpu.given(int(gpu.machine["driver"].partition(".")[0]) + 10)
     gpu.machine.update(driver=f"{branch}.44.01", init_error=0, installed=True)
@@ -227,6 +232,7 @@ BY_NAME: dict[str, Injection] = {
         lambda gpu: gpu.card.update(bound=False, vfio=True), "the GPU is passed through to a VM"
     ),
     "driver-unloaded": Injection(_unload_driver, "the driver unloads, for all of the node's GPUs"),
+    "driver-removed": Injection(_remove_driver, "the driver unloads, and its library is deleted"),
     "driver-upgraded": Injection(_upgrade_driver, "the node gets driver branch VALUE"),
     "cool": Injection(_cool, "temperatures go back to normal"),
     "recover": Injection(_recover, "ends everything that needs no reset, reboot or new card"),

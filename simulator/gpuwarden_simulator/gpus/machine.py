@@ -9,12 +9,17 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
+from pydantic import ValidationError
+
+from gpuwarden import documents
 from gpuwarden.errors import UserError
 from gpuwarden.text import nearest
 from gpuwarden.units import shown
+from gpuwarden_health.recording import Recording
 from gpuwarden_simulator.gpus import cards
 from gpuwarden_simulator.gpus.driver import abi
 from gpuwarden_simulator.gpus.driver.session import EVENT, Card
@@ -28,7 +33,8 @@ class GpuBusy(UserError):
     """A reset was refused, because a process has the GPU open."""
 
 
-class SimulatedGpu(NamedTuple):
+@dataclass(frozen=True)
+class SimulatedGpu:
     uuid: str
     index: int
     minor: int
@@ -48,6 +54,26 @@ class Machine:
     @classmethod
     def create(cls, directory: Path, node: str, profile: str = "h100", count: int = 8) -> Self:
         return cls(directory)._build(cards.from_profile(node, profile, count))
+
+    @classmethod
+    def from_recording(cls, directory: Path, node: str, file: Path) -> Self:
+        """A machine that answers as the one on which `gpuwarden-probe check --record` ran."""
+        try:
+            recording = Recording.model_validate_json(
+                documents.decode(documents.read(file), str(file))
+            )
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = "".join(f"{part}: " for part in first["loc"][-1:])
+            raise UserError(
+                f"{file} is not a recording ({place}{first['msg']}); "
+                "make one with `gpuwarden-probe check --record FILE`"
+            ) from None
+        state = cards.from_recording(node, recording)
+        logged = [
+            line for xid in recording.xids for line in _xid_lines(xid.pci, xid.uuid, [xid.code])
+        ]
+        return cls(directory)._build(state, logged)
 
     def gpus(self) -> list[SimulatedGpu]:
         return [
@@ -129,20 +155,22 @@ class Machine:
             self._boot(machine)
             self._send(EVENT.pack(0, 0, 0))
 
-    def _build(self, machine: dict[str, Any]) -> Self:
+    def _build(self, machine: dict[str, Any], logged: Sequence[str] = ()) -> Self:
         for folder in ("attached", "listeners", "proc/sys/kernel/random"):
             (self.directory / folder).mkdir(parents=True, exist_ok=True)
         for slot in range(len(machine["gpus"])):
             (self.directory / "attached" / str(slot)).touch()
-        self._boot(machine)
+        self._boot(machine, logged)
         return self
 
-    def _boot(self, machine: dict[str, Any]) -> None:
+    def _boot(self, machine: dict[str, Any], logged: Sequence[str] = ()) -> None:
         machine.update(booted=time.time(), logged=0)
         for card in machine["gpus"]:
             self._bind(card)
         _write(self.kernel_log, "")
-        self._log(machine, [f"NVRM: loading NVIDIA UNIX Kernel Module  {machine['driver']}"])
+        self._log(
+            machine, [f"NVRM: loading NVIDIA UNIX Kernel Module  {machine['driver']}", *logged]
+        )
         _write(self._state, json.dumps(machine))
         _write(self.directory / "proc/sys/kernel/random/boot_id", f"{uuid.uuid4()}\n")
 
@@ -173,7 +201,7 @@ class Machine:
                 self._bind(gpu.card)
             # Readings change first, so that whoever hears the Xid finds them changed.
             first = machine["logged"]
-            lines = _xid_lines(gpu.card, gpu.xids)
+            lines = _xid_lines(gpu.card["pci"], gpu.card["uuid"], gpu.xids)
             _write(self._state, json.dumps(machine | {"logged": first + len(lines)}))
             self._log(machine, lines)
             events = [EVENT.pack(slot, abi.EventTypeXidCriticalError, xid) for xid in gpu.xids]
@@ -219,10 +247,10 @@ def _slot(machine: dict[str, Any], minor: int) -> int:
     return minors.index(minor)
 
 
-def _xid_lines(card: Card, xids: list[int]) -> list[str]:
-    address = card["pci"][:-2]
+def _xid_lines(pci: str, card: str | None, xids: list[int]) -> list[str]:
+    address = pci[:-2]
     lines = [f"NVRM: Xid (PCI:{address}): {xid}, pid=4242, name=python, simulated" for xid in xids]
-    return [f"NVRM: GPU at PCI:{address}: {card['uuid']}", *lines] if lines else []
+    return [f"NVRM: GPU at PCI:{address}: {card}", *lines] if lines and card else lines
 
 
 def _try_lock(descriptor: int) -> bool:

@@ -21,4 +21,4 @@ class CDLL(ctypes.CDLL):
         return super().__new__(cls)
 
 
-ctypes.CDLL = CDLL  # type: ignore[misc]
+ctypes.CDLL = CDLL  # type: ignore[assignment, misc]

@@ -1,0 +1,3 @@
+from gpuwarden_health.cli import main
+
+main()

@@ -1,0 +1,76 @@
+"""Tells a contained memory error from an uncontained one.
+
+Both raise the uncorrectable count and may log Xid 48. Only Xid 94, just before or after, says that
+the rest of the GPU is sound; so a verdict waits a second for it.
+"""
+
+import math
+from typing import NamedTuple
+
+from gpuwarden.faults import FaultKind
+
+WINDOW = 1.0
+
+
+class Suspicion(NamedTuple):
+    at: float
+    kind: FaultKind
+    from_xid: bool = False
+
+
+class EccLedger:
+    def __init__(self, baseline: int | None = None) -> None:
+        self.baseline = baseline
+        """The part of the count that has been accounted for."""
+        self.suspicion: Suspicion | None = None
+        self._count: int | None = None
+        self._read_at = -math.inf
+        self._contained_at: float | None = None
+
+    def contained(self, at: float) -> None:
+        self._contained_at = at
+        if self.suspicion and abs(at - self.suspicion.at) <= WINDOW:
+            self.settle()
+
+    def double_bit(self, at: float) -> None:
+        if self._contained_at is None or abs(at - self._contained_at) > WINDOW:
+            self._suspect(Suspicion(at, FaultKind.ECC_UNCORRECTABLE, from_xid=True))
+
+    def read(self, now: float, count: int, watched: bool) -> bool:
+        """True if the count went back, which takes a reset."""
+        first = self.baseline is None
+        known = (self.baseline or 0) if self._count is None else self._count
+        fell = count < known
+        if first or fell:
+            self.baseline = known = 0
+        # The count rose at some time since the last reading.
+        explained = self._contained_at is not None and self._contained_at >= self._read_at - WINDOW
+        self._count, self._read_at = count, now
+        if count > known:
+            if first or not explained:
+                certain = watched and not (first or fell)
+                kind = FaultKind.ECC_UNCORRECTABLE if certain else FaultKind.ECC_UNRESET
+                self._suspect(Suspicion(-math.inf if first else now, kind))
+            elif self.suspicion is None:
+                self.baseline = count
+        return fell
+
+    def verdict(self, now: float) -> Suspicion | None:
+        """The suspicion, once no Xid 94 can answer it any more."""
+        suspicion = self.suspicion
+        if suspicion is None or now <= suspicion.at + WINDOW:
+            return None
+        self.settle()
+        return suspicion
+
+    def settle(self) -> None:
+        self.suspicion = None
+        if self._count is not None:
+            self.baseline = self._count
+
+    def _suspect(self, new: Suspicion) -> None:
+        old = self.suspicion
+        if old is None or old.kind is FaultKind.ECC_UNRESET is not new.kind:
+            self.suspicion = new
+        elif new.from_xid:
+            self.suspicion = old._replace(from_xid=True)

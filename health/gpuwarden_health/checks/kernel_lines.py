@@ -1,0 +1,56 @@
+"""Finds the NVIDIA driver's messages in /dev/kmsg records, dmesg output or a syslog file.
+
+A workload chooses its process name, and that name appears in many kernel messages. So a message
+counts only if it starts its line, and a record only if the kernel itself wrote it.
+"""
+
+import re
+from typing import NamedTuple
+
+from gpuwarden.names import canonical_pci, canonical_uuid
+from gpuwarden_health.checks.xids import OFF_THE_BUS
+
+_ADDRESS = r"[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}(?:\.[0-7])?"
+_LINE = re.compile(
+    # Priorities from 8 up are messages that user space wrote.
+    r"^(?:[0-7],\d{1,20},(?P<micros>\d{1,20}),[^;\n]{0,64};"
+    r"|(?:<[0-7]>|kern *:\w+ *: "
+    r"|(?:\w{3} [ \d]\d [\d:]{8}|\d{4}-[-\d:.T+Z]{8,40}) [\w.-]+ kernel: )?"
+    r"(?:\[ *(?P<seconds>\d{1,12}\.\d{1,9})\] ?|\[[\w :+.,-]{1,40}\] ?|\d{4}-[-\d:,T+]{8,40} )?"
+    r"(?:\[ *[TC]\d{1,10}\] )?)"
+    rf"NVRM: (?:Xid \((?:PCI:)?(?P<at>{_ADDRESS})(?: GPU-[A-Z]+:\w+)*\): (?P<code>\d{{1,9}})\b"
+    rf"|GPU at (?:PCI:)?(?P<named>{_ADDRESS}): (?P<uuid>GPU-[0-9a-fA-F-]{{1,59}})"
+    rf"|GPU (?:at )?(?P<fell>{_ADDRESS}):? (?:GPU )?has fallen off the bus"
+    # Three lines, or one record in which the line breaks are escaped.
+    rf"|The NVIDIA GPU (?P<gone>{_ADDRESS})(?:[^\n]{{0,200}}\n){{0,2}}?[^\n]{{0,200}}"
+    r"NVRM: fallen off the bus)",
+    re.MULTILINE | re.ASCII,
+)
+
+
+class LoggedXid(NamedTuple):
+    pci: str
+    code: int
+    seconds: float | None = None
+    """Since the boot, if the line says."""
+
+
+class Named(NamedTuple):
+    """The driver says which card is at an address before that card's first Xid."""
+
+    pci: str
+    uuid: str
+
+
+def parse(text: str) -> list[LoggedXid | Named]:
+    found: list[LoggedXid | Named] = []
+    addresses: dict[str, str] = {}
+    for micros, seconds, at, code, named, uuid, fell, gone in _LINE.findall(text):
+        address = at or named or fell or gone
+        pci = addresses.get(address) or addresses.setdefault(address, canonical_pci(address))
+        if not named:
+            stamp = int(micros) / 1e6 if micros else float(seconds) if seconds else None
+            found.append(LoggedXid(pci, int(code) if code else OFF_THE_BUS, stamp))
+        elif canonical := canonical_uuid(uuid):
+            found.append(Named(pci, canonical))
+    return found

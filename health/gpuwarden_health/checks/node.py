@@ -1,0 +1,210 @@
+"""A node's GPUs together: which cards there are, and whether a silence is one's or the probe's."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+
+from gpuwarden.faults import FaultKind
+from gpuwarden.policy import NodePolicy
+from gpuwarden.resources.report import MAX_GPUS, Gpu, GpuRequest, ReportSpec, ReportStatus
+from gpuwarden.text import clip, counted
+from gpuwarden_health.checks import stored
+from gpuwarden_health.checks.gpu import GpuHealth
+from gpuwarden_health.checks.readings import Identity, Reading, Silence
+from gpuwarden_health.checks.trends import Trends
+from gpuwarden_health.checks.xids import Heard
+
+_ASIDE = (Silence.DETACHED, Silence.PASSED_THROUGH)
+_NO_REQUEST = GpuRequest()
+# The controller doubles the wait before a release up to this, for a GPU that keeps failing.
+_LATELY_SECONDS = 3600.0
+
+
+class NodeHealth:
+    def __init__(self, policy: NodePolicy) -> None:
+        self.gpus: dict[str, GpuHealth] = {}
+        self.boot_id = ""
+        self.driver_version = ""
+        self.driver_error: str | None = None
+        self.blind_spots: set[str] = set()
+        self._policy = policy
+        self._spec = ReportSpec()
+        self._restored: dict[str, Gpu] = {}
+        self._troubled_at: float | None = None
+        self._now = 0.0
+
+    @classmethod
+    def restore(cls, policy: NodePolicy, status: ReportStatus, now: float) -> "NodeHealth":
+        """Carry on from a report. Every GPU is blind until it has been read again."""
+        node = cls(policy)
+        node.boot_id, node.driver_version = status.boot_id, status.driver_version
+        node.gpus = {gpu.uuid: stored.from_report(gpu, policy, now) for gpu in status.gpus}
+        node._restored = {gpu.uuid: gpu for gpu in status.gpus}
+        node._now = now
+        if status.last_fault:
+            node._troubled_at = min(now, status.last_fault.timestamp())
+        return node
+
+    @property
+    def policy(self) -> NodePolicy:
+        return self._policy
+
+    @policy.setter
+    def policy(self, policy: NodePolicy) -> None:
+        self._policy = policy
+        for gpu in self.gpus.values():
+            gpu.policy = policy
+
+    def keep_faults_of(self, other: "NodeHealth") -> None:
+        """Take over what a run without memory saw happen: readings alone wouldn't show it again."""
+        self.identify(gpu.identity for gpu in other.gpus.values())
+        rebooted = other.boot_id != self.boot_id
+        for uuid in other.gpus.keys() & self.gpus.keys():
+            for kind, fault in other.gpus[uuid].faults.items():
+                if fault.witnessed:
+                    kept = self.gpus[uuid].faults.setdefault(kind, fault)
+                    kept.reset_seen = rebooted or fault.reset_seen
+
+    def boot(self, boot_id: str) -> None:
+        if boot_id and self.boot_id and boot_id != self.boot_id:
+            for gpu in self.gpus.values():
+                gpu.reboot()
+        self.boot_id = boot_id or self.boot_id
+
+    def identify(self, identities: Iterable[Identity]) -> None:
+        """These cards are present. One that used to be in one of their slots has been replaced."""
+        present = {identity.uuid: identity for identity in identities}
+        slots = {identity.pci for identity in present.values() if identity.pci}
+        for uuid, gpu in list(self.gpus.items()):
+            if uuid not in present and gpu.identity.pci in slots:
+                del self.gpus[uuid]
+        for uuid, identity in present.items():
+            if uuid in self.gpus:
+                if self.gpus[uuid].identity.pci != identity.pci:
+                    self.gpus[uuid].trends = Trends()
+                self.gpus[uuid].identity = identity
+            elif len(self.gpus) < MAX_GPUS:
+                self.gpus[uuid] = GpuHealth(identity, self._policy)
+                self.gpus[uuid].obey(self._spec.gpus.get(uuid, _NO_REQUEST))
+
+    def observe(self, now: float, outcomes: Mapping[str, Reading | Silence]) -> None:
+        """One round of polls, by UUID. It need not cover every GPU."""
+        known = [(self.gpus[uuid], seen) for uuid, seen in outcomes.items() if uuid in self.gpus]
+        for gpu, seen in known:
+            if isinstance(seen, Silence):
+                gpu.fall_silent(now, seen)
+        neighbours = {gpu.identity.pci for gpu in self.gpus.values()}
+        troubled = {
+            gpu.identity.pci
+            for uuid, gpu in self.gpus.items()
+            if (gpu.silence and not isinstance(outcomes.get(uuid), Reading))
+            or any(fault.kind is not FaultKind.LINK_DEGRADED for fault in gpu.serious)
+        }
+        for gpu, seen in known:
+            if isinstance(seen, Reading):
+                self.driver_error = None
+                gpu.read(now, seen, neighbours, troubled)
+        self.tick(now)
+
+    def lose_driver(self, now: float, reason: str, uuids: Iterable[str]) -> None:
+        """NVML itself failed, which says nothing about these GPUs."""
+        self.driver_error = reason
+        self.observe(now, dict.fromkeys(uuids, Silence.NO_DRIVER))
+
+    def xid(
+        self, now: float, uuid: str, code: int, ago: float = 0.0, heard: Heard = Heard.LIVE
+    ) -> None:
+        if uuid in self.gpus:
+            self.gpus[uuid].xid(now, code, now - ago, heard)
+            self._mark_time(now)
+
+    def obey(self, spec: ReportSpec) -> None:
+        self._spec = spec
+        for uuid, gpu in self.gpus.items():
+            gpu.obey(spec.gpus.get(uuid, _NO_REQUEST))
+
+    def tick(self, now: float) -> None:
+        """Reach the verdicts that wait for time to pass, or for other GPUs to answer."""
+        for uuid, gpu in list(self.gpus.items()):
+            gpu.tick(now)
+            if gpu.silence is Silence.MISSING and FaultKind.GPU_LOST in gpu.muted:
+                del self.gpus[uuid]  # A person has accepted that the card is gone.
+            elif gpu.silence:
+                others = [other for other in self._expected() if other is not gpu]
+                witnessed = any(not o.silence and o.answered_at >= gpu.silent_since for o in others)
+                gpu.judge_silence(now, witnessed, alone=not others)
+        self._mark_time(now)
+
+    def due(self) -> float | None:
+        moments = (moment for gpu in self.gpus.values() for moment in gpu.due())
+        return min((moment for moment in moments if moment > self._now), default=None)
+
+    @property
+    def blind(self) -> str | None:
+        if any(gpu.silence is None for gpu in self.gpus.values()):
+            return None
+        if self.driver_error or not self.gpus:
+            return clip(self.driver_error or "no GPU has been found", 256)
+        silences = sorted({str(gpu.silence) for gpu in self._expected()})
+        return f"no GPU answers ({', '.join(silences)})" if silences else None
+
+    @property
+    def silence_seconds(self) -> float:
+        """How long the probe may go without a write."""
+        heartbeat = self._policy.probe.heartbeat.total_seconds()
+        lately = _LATELY_SECONDS + self._policy.release_after.total_seconds()
+        recent = self._troubled_at is not None and self._now < self._troubled_at + lately
+        return heartbeat / 10 if recent or self._spec.gpus else heartbeat
+
+    def status(self, heartbeat: datetime, cursor: str | None = None) -> ReportStatus:
+        gpus = sorted(self.gpus.values(), key=lambda gpu: (gpu.identity.pci, gpu.identity.uuid))
+        troubled = self._troubled_at
+        return ReportStatus(
+            heartbeat=heartbeat,
+            heartbeat_seconds=self._policy.probe.heartbeat.total_seconds(),
+            boot_id=self.boot_id,
+            driver_version=self.driver_version,
+            blind=self.blind,
+            blind_spots=tuple(sorted(self.blind_spots)),
+            kernel_log_cursor=cursor,
+            last_fault=None if troubled is None else datetime.fromtimestamp(int(troubled), UTC),
+            summary=self._summary(),
+            gpus=tuple(stored.to_report(g, self._restored.get(g.identity.uuid)) for g in gpus),
+        )
+
+    def urgent_facts(self) -> object:
+        """Changes when the report must be written at once: the controller has something to do."""
+        return self.boot_id, {
+            uuid: (stored.detached_for(gpu), [(fault.id, fault.remedy) for fault in gpu.serious])
+            for uuid, gpu in self.gpus.items()
+        }
+
+    def lesser_facts(self) -> object:
+        """Changes when anything else in the report does."""
+        node = (self.driver_version, self.blind, frozenset(self.blind_spots), self.silence_seconds)
+        return node, [stored.facts(gpu) for gpu in self.gpus.values()]
+
+    def _expected(self) -> list[GpuHealth]:
+        """The GPUs that ought to answer."""
+        return [
+            gpu
+            for gpu in self.gpus.values()
+            if gpu.silence not in _ASIDE and not (gpu.silence and FaultKind.GPU_LOST in gpu.faults)
+        ]
+
+    def _mark_time(self, now: float) -> None:
+        self._now = now
+        if any(gpu.faults and gpu.serious for gpu in self.gpus.values()):
+            self._troubled_at = now
+
+    def _summary(self) -> str:
+        states = Counter(
+            "faulty" if gpu.serious else stored.sight_of(gpu).value for gpu in self.gpus.values()
+        )
+        states["healthy"] = states.pop("reading", 0)
+        parts = [
+            f"{states[s]} {s}" for s in ("healthy", "faulty", "blind", "detached") if states[s]
+        ]
+        kinds = sorted({fault.kind for gpu in self.gpus.values() for fault in gpu.serious})
+        text = f"{counted(len(self.gpus), 'GPU')}: {', '.join(parts) or 'blind'}"
+        return clip(f"{text} ({', '.join(kinds)})" if kinds else text, 256)

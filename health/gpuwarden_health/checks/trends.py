@@ -1,0 +1,71 @@
+"""Signals that compare a reading with earlier ones: rates, and links that used to be better."""
+
+from collections.abc import Set
+
+from gpuwarden.probe_policy import ProbePolicy
+from gpuwarden_health.checks.readings import Reading
+
+
+class Rate:
+    """A counter's rise each minute, over the last window that ended."""
+
+    def __init__(self) -> None:
+        self._start: tuple[float, int] | None = None
+        self._rate: int | None = None
+
+    def read(self, now: float, count: int | None, window: float) -> int | None:
+        if count is None:
+            self._start = self._rate = None
+        elif self._start is None or count < self._start[1]:
+            self._start, self._rate = (now, count), None
+        elif (elapsed := now - self._start[0]) >= max(window, 0.001):
+            self._rate = min(round((count - self._start[1]) * 60 / elapsed), 2**53)
+            self._start = (now, count)
+        return self._rate
+
+
+class Trends:
+    def __init__(self) -> None:
+        self.widest = 0
+        self.links = 0
+        """The NVLinks that have been up."""
+        self.peers: dict[str, int] = {}
+        """For each other GPU of this node, the links that lead to it."""
+        self._corrected = Rate()
+        self._replays = Rate()
+
+    def read(
+        self,
+        now: float,
+        reading: Reading,
+        policy: ProbePolicy,
+        neighbours: Set[str],
+        troubled: Set[str],
+    ) -> dict[str, int | None]:
+        """`neighbours` and `troubled` are PCI addresses: of all the node's GPUs, and of some."""
+        self.widest = max(self.widest, reading.pcie_width or 0)
+        # Windows are much shorter than `sustain`, so that one burst can't pass for a lasting rate.
+        window = policy.sustain.total_seconds() / 6
+        slow_window = 2 * policy.slow_interval.total_seconds()
+        return {
+            "widest": self.widest,
+            "links_down": self._links_down(reading, neighbours, troubled),
+            "corrected_per_minute": self._corrected.read(now, reading.ecc_corrected, window),
+            "corrected_limit": policy.corrected_errors_per_minute,
+            "replays_per_minute": self._replays.read(now, reading.pcie_replays, slow_window),
+            "replay_limit": policy.pcie_replays_per_minute,
+        }
+
+    def _links_down(self, reading: Reading, neighbours: Set[str], troubled: Set[str]) -> int | None:
+        if reading.mig:  # MIG mode switches NVLink off.
+            return 0
+        if reading.links_up is None:
+            return None
+        self.links |= reading.links_up
+        for link, peer in enumerate(reading.peers):
+            if peer in neighbours:
+                self.peers[peer] = self.peers.get(peer, 0) | 1 << link
+        down = self.links & ~reading.links_up
+        for peer in troubled:
+            down &= ~self.peers.get(peer, 0)
+        return down

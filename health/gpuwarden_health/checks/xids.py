@@ -1,0 +1,90 @@
+"""What each Xid means."""
+
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import NamedTuple
+
+from gpuwarden.faults import FaultKind, Remedy
+from gpuwarden.probe_policy import IGNORE
+
+DOUBLE_BIT, CONTAINED, OFF_THE_BUS = 48, 94, 79
+
+
+class Heard(Enum):
+    LIVE = auto()
+    MISSED = auto()
+    """From the kernel log, since the probe last read it."""
+    OLD = auto()
+    """From a log that was never read before: the GPU may have been reset since."""
+
+
+class Meaning(NamedTuple):
+    kind: FaultKind
+    text: str
+    remedy: Remedy | None = None
+
+
+def _all(
+    kind: FaultKind, texts: dict[int, str], remedy: Remedy | None = None
+) -> dict[int, Meaning]:
+    return {code: Meaning(kind, text, remedy) for code, text in texts.items()}
+
+
+XIDS: dict[int, Meaning] = {
+    OFF_THE_BUS: Meaning(FaultKind.GPU_LOST, "the GPU fell off the bus"),
+    CONTAINED: Meaning(FaultKind.ECC_CONTAINED, "a memory error was contained to one process"),
+    64: Meaning(FaultKind.MEMORY_FAILED, "a row remap or page retirement failed"),
+    151: Meaning(FaultKind.REBOOT_REQUIRED, "key rotation failed"),
+    **_all(
+        FaultKind.ECC_UNCORRECTABLE,
+        {
+            DOUBLE_BIT: "double-bit ECC error",
+            95: "uncontained memory error",
+            140: "an ECC error went unhandled",
+        },
+    ),
+    **_all(
+        FaultKind.RESET_REQUIRED,
+        {
+            46: "the GPU stopped processing",
+            62: "a microcontroller halted",
+            74: "NVLink error",
+            109: "a context switch timed out",
+            110: "security fault",
+            119: "the GSP firmware timed out",
+            120: "the GSP firmware crashed",
+            136: "link training failed",
+            143: "the GPU failed to initialise",
+            155: "software raised an NVLink error",
+            156: "a resource was retired",
+            158: "fatal timeout",
+        },
+    ),
+    **_all(
+        FaultKind.RESET_REQUIRED,
+        {54: "auxiliary power is not connected", 142: "the video encoder failed"},
+        Remedy.REPLACE,
+    ),
+    **_all(
+        FaultKind.APPLICATION_ERROR,
+        {
+            **dict.fromkeys((8, 11, 13, 25, 31, 32, 43, 68, 69, 137), "a workload faulted"),
+            45: "a workload's channels were torn down",
+            63: "a row remap or page retirement was queued",
+            92: "many corrected ECC errors",
+            154: "the driver changed its recovery action",
+            **dict.fromkeys((38, 44, 93, 121, 157, 160, 161, 171, 172), "informational"),
+        },
+    ),
+}
+# Every Xid is followed by a reading, which holds the recovery action.
+_UNKNOWN = Meaning(FaultKind.APPLICATION_ERROR, "the driver's recovery action decides")
+
+
+def meaning_of(code: int, overrides: Mapping[str, str]) -> Meaning | None:
+    meaning = XIDS.get(code, _UNKNOWN)
+    wanted = overrides.get(str(code), meaning.kind)
+    if wanted == meaning.kind:
+        return meaning
+    text = meaning.text if code in XIDS else "named in the policy"
+    return None if wanted == IGNORE else Meaning(FaultKind(wanted), text)

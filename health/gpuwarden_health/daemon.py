@@ -1,0 +1,143 @@
+"""`gpuwarden-probe run`: starts the probe, its watches and its HTTP endpoints."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import structlog
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+
+from gpuwarden.daemon import Background, listen, stop_signal
+from gpuwarden.errors import UserError
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import Client, connect
+from gpuwarden.kube.errors import ApiError, NotServed
+from gpuwarden.kube.mirror import Mirror
+from gpuwarden.kube.requirements import require
+from gpuwarden.policy_file import PolicyFile
+from gpuwarden_health.child import LIBRARY_NOT_FOUND
+from gpuwarden_health.host import Host
+from gpuwarden_health.memory import MemoryFile
+from gpuwarden_health.metrics import ProbeMetrics
+from gpuwarden_health.probe import Probe
+
+log = structlog.get_logger()
+
+# How long the GPUs go unwatched at the start, for want of an answer from the cluster.
+_CLUSTER_SECONDS = 2.0
+_LIBRARY_SECONDS = 5.0
+
+
+async def run(name: str, host: Host, policy: Path | None, address: str, state: Path | None) -> None:
+    stop = stop_signal()
+    policy_file, memory = PolicyFile(policy), MemoryFile(state, name)
+    with listen(address) as server:
+        async with connect("gpuwarden-probe") as client, Background() as background:
+            probe = Probe(name, host, policy_file, memory, client)
+            _die_with_callbacks(background)
+            try:
+                async with _serving(server, probe, background):
+                    await _start(name, host, probe, client, background)
+                    log.info("probe started", node=name, listen=_address_of(server))
+                    await stop.wait()
+            finally:
+                probe.close()
+
+
+async def _start(name: str, host: Host, probe: Probe, client: Client, tasks: Background) -> None:
+    own = {"fieldSelector": f"metadata.name={name}"}
+    reports = Mirror(client, kinds.REPORT, probe.on_report, query=own)
+    nodes = Mirror(client, kinds.NODE, probe.on_node, query=own, metadata_only=True)
+
+    async def publish() -> None:
+        await reports.synced.wait()
+        probe.recall(None)
+        await probe.publisher.run()
+
+    reachable = await _check_cluster(client)
+    tasks.start("reports", reports.run())
+    tasks.start("node", nodes.run())
+    if reachable:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CLUSTER_SECONDS):
+                await reports.synced.wait()
+                await nodes.synced.wait()
+    probe.start()
+    if host.driver_root is None:
+        await _check_library(probe)
+    tasks.start("publisher", publish())
+    tasks.start("policy", probe.policy.follow(probe.reconfigure))
+
+
+async def _check_cluster(client: Client) -> bool:
+    try:
+        async with asyncio.timeout(_CLUSTER_SECONDS):
+            await require(client, kinds.REPORT)
+    except (ApiError, TimeoutError) as error:
+        if isinstance(error, NotServed) or getattr(error, "status", 0) == 401:
+            raise
+        log.warning("the cluster doesn't answer; faults are kept until it does", error=str(error))
+        return False
+    return True
+
+
+async def _check_library(probe: Probe) -> None:
+    """With no library, no GPU ever seen and no root to wait on, this is no GPU node."""
+    with suppress(TimeoutError):
+        await asyncio.wait_for(probe.settled.wait(), _LIBRARY_SECONDS)
+    monitor = probe.monitor
+    if monitor and monitor.init_error == LIBRARY_NOT_FOUND and not monitor.node.gpus:
+        raise UserError(monitor.node.driver_error)
+
+
+def _die_with_callbacks(background: Background) -> None:
+    """The monitor runs in callbacks. If one of them fails, liveness must."""
+
+    async def fail(context: dict[str, Any]) -> None:
+        raise context.get("exception") or RuntimeError(context["message"])
+
+    def handle(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        if "handle" in context and not background.dead:
+            background.start("monitor", fail(context))
+        else:
+            loop.default_exception_handler(context)
+
+    asyncio.get_running_loop().set_exception_handler(handle)
+
+
+@asynccontextmanager
+async def _serving(server: socket.socket, probe: Probe, tasks: Background) -> AsyncIterator[None]:
+    registry = CollectorRegistry()
+    registry.register(ProbeMetrics(probe))
+
+    def verdict(problem: str | None) -> web.Response:
+        return web.Response(text=f"{problem or 'ok'}\n", status=503 if problem else 200)
+
+    async def metrics(_: web.Request) -> web.Response:
+        headers = {"Content-Type": CONTENT_TYPE_LATEST}
+        return web.Response(body=generate_latest(registry), headers=headers)
+
+    async def healthz(_: web.Request) -> web.Response:
+        return verdict(f"dead: {', '.join(tasks.dead)}" if tasks.dead else None)
+
+    async def readyz(_: web.Request) -> web.Response:
+        return verdict(None if probe.publisher.writes else "no report has been written yet")
+
+    app = web.Application()
+    app.add_routes(web.get(f"/{page.__name__}", page) for page in (metrics, healthz, readyz))
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1.0)
+    await runner.setup()
+    try:
+        await web.SockSite(runner, server).start()
+        yield
+    finally:
+        await runner.cleanup()
+
+
+def _address_of(server: socket.socket) -> str:
+    host, port, *_ = server.getsockname()
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -1,0 +1,43 @@
+"""Finds libnvidia-ml.so.1 where hosts, the GPU Operator and GKE keep it."""
+
+import ctypes
+import os
+from collections.abc import Iterator
+
+NAME = "libnvidia-ml.so.1"
+_INSTALLS = ("", "run/nvidia/driver", "home/kubernetes/bin/nvidia")
+_MAX_LINKS = 16
+
+
+def load(driver_root: str | None) -> ctypes.CDLL:
+    """From `driver_root` first if there is one, and else from the library path first."""
+    paths = [*_installed(driver_root), NAME] if driver_root else [NAME, *_installed("/")]
+    failures = []
+    for path in paths:
+        try:
+            return ctypes.CDLL(path)
+        except OSError as error:
+            failures.append(error)
+    raise failures[0]
+
+
+def _installed(root: str) -> Iterator[str]:
+    triplet = f"{os.uname().machine}-linux-gnu"
+    folders = ("usr/lib64", f"usr/lib/{triplet}", "lib64", f"lib/{triplet}", "usr/lib", "lib")
+    for install in _INSTALLS:
+        base = os.path.join(root, install)
+        for folder in folders:
+            path = _follow(base, os.path.join(base, folder, NAME))
+            if os.path.isfile(path):
+                yield path
+
+
+def _follow(root: str, path: str) -> str:
+    """An absolute link in a mounted root, such as Debian makes, points inside that root."""
+    for _ in range(_MAX_LINKS):
+        if not os.path.islink(path):
+            break
+        target = os.readlink(path)
+        start = root if os.path.isabs(target) else os.path.dirname(path)
+        path = os.path.join(start, target.lstrip("/"))
+    return path

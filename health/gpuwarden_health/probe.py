@@ -1,0 +1,200 @@
+"""The daemon's state: joins the monitor to the policy, the Node, the report and the state file."""
+
+import asyncio
+import re
+from datetime import UTC, datetime, timedelta
+
+import structlog
+from pydantic import ValidationError
+
+from gpuwarden.kube.client import Client
+from gpuwarden.names import DETACH_ANNOTATION, canonical_uuid
+from gpuwarden.policy_file import PolicyFile
+from gpuwarden.resources.base import Json
+from gpuwarden.resources.report import GPUReport, ReportSpec, ReportStatus
+from gpuwarden.text import clip
+from gpuwarden_health.checks import NodeHealth, Silence
+from gpuwarden_health.host import Host
+from gpuwarden_health.memory import Memory, MemoryFile
+from gpuwarden_health.monitor import ALL, Monitor, clock
+from gpuwarden_health.publisher import Publisher
+
+log = structlog.get_logger()
+
+# The first report waits this long for every GPU's first reading.
+_FIRST_READING_SECONDS = 3.0
+
+
+def parse_detach(annotation: str) -> tuple[frozenset[str], list[str]]:
+    """The GPUs that the annotation names, and the words in it that name none."""
+    named, unknown = set(), []
+    for word in re.findall(r"[^\s,;\[\]\"']+", annotation):
+        if word.lower() in ("true", ALL):
+            named.add(ALL)
+        elif uuid := canonical_uuid(word):
+            named.add(uuid)
+        elif word.lower() != "false":
+            unknown.append(word)
+    return frozenset(named), unknown
+
+
+class Probe:
+    def __init__(
+        self, name: str, host: Host, policy: PolicyFile, memory: MemoryFile, client: Client
+    ) -> None:
+        self.policy, self.memory = policy, memory
+        self.publisher = Publisher(client, name, self._status, self._silence)
+        self.monitor: Monitor | None = None
+        self.settled = asyncio.Event()
+        self._host = host
+        saved = memory.load()
+        self._saved = saved.status if saved else None
+        self._complete = bool(saved and saved.complete)
+        self._spec = saved.spec if saved else ReportSpec()
+        self._labels = saved.labels if saved else {}
+        self._detach = saved.detach if saved else ""
+        self._meanwhile: NodeHealth | None = None
+        self._report_seen = False
+        self._keys: tuple[object, object] = (None, None)
+        self._local: object = None
+        self._faults: dict[str, str] = {}
+        self._hold_until = 0.0
+        self._heartbeat = saved.status.heartbeat if saved else datetime.min.replace(tzinfo=UTC)
+        self._fresh: ReportStatus | None = None
+
+    def start(self) -> None:
+        self._watch(self._saved, self._meanwhile)
+
+    def close(self) -> None:
+        if self.monitor:
+            self.monitor.close()
+
+    def on_node(self, _: str, item: Json | None) -> None:
+        if item is not None:
+            labels = item["metadata"].get("labels") or {}
+            detach = (item["metadata"].get("annotations") or {}).get(DETACH_ANNOTATION, "")
+            if detach != self._detach and (unknown := parse_detach(detach)[1]):
+                log.warning(
+                    f"{DETACH_ANNOTATION} takes 'true' or GPU UUIDs",
+                    ignored=clip(str(unknown), 200),
+                )
+            if (labels, detach) != (self._labels, self._detach):
+                self._labels, self._detach = labels, detach
+                self.reconfigure()
+
+    def on_report(self, _: str, item: Json | None) -> None:
+        if not self._report_seen and item is not None:
+            self.recall(item)
+        if item is None or not ("status" in item or self.publisher.creating):
+            self.publisher.changed(urgent=True)
+        try:
+            spec = ReportSpec.model_validate(item.get("spec") or {} if item else {})
+        except ValidationError:
+            log.warning("the report's spec is not valid; the last good one stays")
+            return
+        if spec != self._spec:
+            self._spec = spec
+            self.reconfigure()
+
+    def recall(self, item: Json | None) -> None:
+        """Take in the report as the cluster has it. Nothing is published before this."""
+        if self._report_seen:
+            return
+        self._report_seen, complete, self._complete = True, self._complete, True
+        try:
+            status = GPUReport.model_validate(item).status if item else None
+        except ValidationError:
+            log.warning("the stored report is not valid, and will be replaced")
+            return
+        if status:
+            self._heartbeat = max(self._heartbeat, status.heartbeat)
+        if status is None or (
+            complete and self._saved and self._saved.heartbeat >= status.heartbeat
+        ):
+            return
+        if self.monitor:
+            self.monitor.close()
+            self._watch(status, self.monitor.node)
+        else:
+            self._meanwhile = None if complete else self._restore(self._saved)
+            self._saved = status
+
+    def reconfigure(self) -> None:
+        if self.monitor:
+            self.monitor.node.policy = self.policy.policy.for_node(self._labels)
+            self.monitor.node.obey(self._spec)
+            self.monitor.keep_off = parse_detach(self._detach)[0]
+            self.monitor.step()
+
+    def _restore(self, status: ReportStatus | None) -> NodeHealth:
+        policy = self.policy.policy.for_node(self._labels)
+        return NodeHealth.restore(policy, status, clock()) if status else NodeHealth(policy)
+
+    def _watch(self, status: ReportStatus | None, meanwhile: NodeHealth | None = None) -> None:
+        node = self._restore(status)
+        self.monitor = Monitor(
+            self._host, node, status.kernel_log_cursor if status else None, self._on_step
+        )
+        if meanwhile:
+            node.keep_faults_of(meanwhile)
+        self._hold_until = clock() + _FIRST_READING_SECONDS
+        self.reconfigure()
+
+    def _on_step(self) -> None:
+        assert self.monitor
+        node = self.monitor.node
+        if self.monitor.settled:
+            self.settled.set()
+        urgent, lesser = node.urgent_facts(), node.lesser_facts()
+        # The cursor must pass a serious Xid, or a restart would take it for a new one.
+        xids = any(
+            node.gpus[uuid].serious for uuid, _ in self.monitor.intake.news if uuid in node.gpus
+        )
+        local = (self._spec, self._labels, self._detach, self._complete)
+        keys = (urgent, lesser)
+        if keys == self._keys and not xids and local == self._local:
+            return
+        self._fresh, self._local = self._remember(), local
+        if keys != self._keys:
+            self.publisher.changed(urgent=urgent != self._keys[0])
+            self._keys = keys
+            self._log_faults(node)
+
+    def _log_faults(self, node: NodeHealth) -> None:
+        before, self._faults = self._faults, {}
+        for uuid, gpu in node.gpus.items():
+            for fault in gpu.faults.values():
+                self._faults[fault.id] = uuid
+                if before.pop(fault.id, None) is None:
+                    log.info("fault open", gpu=uuid, fault=fault.id, message=fault.message)
+        for fault_id, uuid in before.items():
+            log.info("fault cleared", gpu=uuid, fault=fault_id)
+
+    def _remember(self) -> ReportStatus:
+        """Save the status. Its time never goes back, so the later of two copies is the newer."""
+        assert self.monitor
+        self._heartbeat = max(datetime.now(UTC), self._heartbeat + timedelta(microseconds=1))
+        memory = Memory(
+            status=self.monitor.node.status(self._heartbeat, self.monitor.cursor),
+            spec=self._spec,
+            labels=self._labels,
+            detach=self._detach,
+            complete=self._complete,
+        )
+        self.memory.save(memory)
+        return memory.status
+
+    def _status(self) -> ReportStatus | None:
+        if self.monitor is None or not self._report_seen:
+            return None
+        gpus = self.monitor.node.gpus.values()
+        unread = not self.monitor.settled or any(gpu.silence is Silence.UNREAD for gpu in gpus)
+        if unread and clock() < self._hold_until:
+            return None
+        self._hold_until = 0.0
+        fresh, self._fresh = self._fresh, None
+        recent = fresh and datetime.now(UTC) - fresh.heartbeat < timedelta(seconds=0.1)
+        return fresh if fresh and recent else self._remember()
+
+    def _silence(self) -> float:
+        return self.monitor.node.silence_seconds if self.monitor else 1.0

@@ -1,0 +1,41 @@
+"""The file that `check --record` writes and the simulator plays back: NVML's answers, unjudged."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from gpuwarden.resources.base import Stored
+from gpuwarden.resources.report import MAX_GPUS
+
+_Pci = Annotated[str, Field(pattern=r"^([0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])?$")]
+
+
+class RecordedGpu(Stored):
+    uuid: str = ""
+    pci: _Pci = ""
+    minor: int | None = None
+    model: str = ""
+    serial: str = ""
+    hung: bool = False
+    events: bool = False
+    """Whether it offers Xid events."""
+    values: dict[str, int] = Field(default_factory=dict)
+    errors: dict[str, int] = Field(default_factory=dict)
+    """NVML's return code for each signal that failed, and for `device` if none could be asked."""
+    peers: tuple[_Pci, ...] = ()
+
+
+class RecordedXid(Stored):
+    pci: _Pci
+    code: int
+    uuid: str | None = None
+    """The card, if the log named it."""
+
+
+class Recording(Stored):
+    format: Literal["gpuwarden-recording/1"]
+    driver: str = ""
+    init_error: int = 0
+    gpus: tuple[RecordedGpu, ...] = Field(default=(), max_length=MAX_GPUS)
+    xids: tuple[RecordedXid, ...] = ()
+    """From the kernel log. The lines themselves are left out: they name processes."""
