@@ -114,7 +114,7 @@ async def _install(release: str) -> Path:
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
         with (prefix.parent / "install.lock").open("w") as lock:
-            while not _try_lock(lock.fileno()):  # noqa: ASYNC110
+            while not try_lock(lock.fileno(), fcntl.LOCK_EX):  # noqa: ASYNC110
                 await asyncio.sleep(0.2)
             if not complete():
                 shutil.rmtree(prefix, ignore_errors=True)
@@ -128,9 +128,9 @@ async def _install(release: str) -> Path:
     return prefix / "bin"
 
 
-def _try_lock(descriptor: int) -> bool:
+def try_lock(descriptor: int, mode: int) -> bool:
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True

@@ -4,6 +4,7 @@ A permission that the chart lacks therefore fails in the sandbox as it would in 
 """
 
 import asyncio
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,18 +33,15 @@ class Chart:
     """The pod spec, by default."""
     repairing_controller: Json
     probe: Json
+    access: list[Json]
 
 
 def arguments_of(pod_spec: Json, *without: str) -> list[str]:
     return [word for word in pod_spec["containers"][0]["args"] if not word.startswith(without)]
 
 
-async def install_access(plane: ControlPlane) -> Chart:
+async def render(plane: ControlPlane) -> Chart:
     plain, repairing = await asyncio.gather(_render(plane, False), _render(plane, True))
-    access = [body for body in repairing if body["kind"].removesuffix("Binding") in _ACCESS]
-    await plane.client.create(kinds.NAMESPACE, {"metadata": {"name": NAMESPACE}})
-    await plane.output("kubectl", "create", "--validate=false", "-f-", stdin=yaml.dump_all(access))
-    await _until_enforced(plane)
 
     def pod_spec(bodies: list[Json], kind: str) -> Json:
         return dict(next(b for b in bodies if b["kind"] == kind)["spec"]["template"]["spec"])
@@ -52,7 +50,15 @@ async def install_access(plane: ControlPlane) -> Chart:
         pod_spec(plain, "Deployment"),
         pod_spec(repairing, "Deployment"),
         pod_spec(plain, "DaemonSet"),
+        [body for body in repairing if body["kind"].removesuffix("Binding") in _ACCESS],
     )
+
+
+async def install_access(plane: ControlPlane, chart: Chart) -> None:
+    await plane.client.create(kinds.NAMESPACE, {"metadata": {"name": NAMESPACE}})
+    text = "\n".join(map(json.dumps, chart.access))
+    await plane.output("kubectl", "create", "--validate=false", "-f-", stdin=text)
+    await _until_enforced(plane)
 
 
 async def controller_token(plane: ControlPlane, chart: Chart) -> str:

@@ -138,6 +138,12 @@ class Sandbox:
             await self.until(reported, f"the first report of {node.name}")
         return daemon
 
+    async def start_gpuwarden(self, repair: bool = False) -> tuple[Daemon, list[Daemon]]:
+        """A controller, and a probe on every node."""
+        probes = (self.start_probe(node) for node in self.nodes.values())
+        controller, *rest = await asyncio.gather(self.start_controller(repair=repair), *probes)
+        return controller, rest
+
     async def _launch(
         self,
         name: str,
@@ -234,6 +240,7 @@ async def open_sandbox(
     controllers: bool = True,
     kubelet: bool = True,
     install_crds: bool = True,
+    install_access: bool = True,
     taints: bool = True,
 ) -> AsyncIterator[Sandbox]:
     """Without `controllers` there is no scheduler or controller-manager."""
@@ -242,7 +249,9 @@ async def open_sandbox(
         async with control_plane(
             binaries, processes, controllers=controllers, install_crds=install_crds, taints=taints
         ) as plane:
-            sandbox = Sandbox(plane, await chart.install_access(plane))
+            sandbox = Sandbox(plane, await chart.render(plane))
+            if install_access:
+                await chart.install_access(plane, sandbox.chart)
             for body in slices.device_classes(extended_resources=binaries.minor >= 34):
                 await plane.client.create(kinds.DEVICE_CLASS, body)
             if controllers:

@@ -67,6 +67,8 @@ class Daemon:
         self.command = list(command)
         """What follows `python -m`."""
         self.environment = dict(environment)
+        self.authority = plane.certificate
+        """What its certificate, if it serves one, is checked against."""
         self._plane = plane
         self._forked = forked
         self._log = directory / "log"
@@ -91,11 +93,14 @@ class Daemon:
             await self.until_ready()
         return self
 
+    def check_running(self) -> None:
+        if not self.running:
+            raise NotSeen(f"{self.name} exited: {clip(self.process.tail(1), 600)}")
+
     async def until_ready(self) -> None:
         async def ready() -> bool:
-            if not self.running:
-                raise NotSeen(f"{self.name} exited: {clip(self.process.tail(1), 600)}")
-            return await answers(f"{self.url}/readyz", self._plane.certificate)
+            self.check_running()
+            return await answers(f"{self.url}/readyz", self.authority)
 
         await until(ready, f"{self.name} to be ready")
 
@@ -134,7 +139,7 @@ class Daemon:
         return self._log.read_text(errors="replace")
 
     async def get(self, path: str) -> tuple[int, str]:
-        return await fetch(self.url + path, self._plane.certificate)
+        return await fetch(self.url + path, self.authority)
 
     async def metric(self, name: str, **labels: str) -> float | None:
         """The sum of the samples that have these labels; None if there is none."""

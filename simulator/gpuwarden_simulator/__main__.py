@@ -1,0 +1,3 @@
+from gpuwarden_simulator.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Scenario files: a fleet, things that happen to it, and what should follow."""
