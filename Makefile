@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo test lint setup
+.PHONY: manifests demo test lint setup
 
 demo: setup
 	@$(BIN)/gpuwarden-sim demo
@@ -15,6 +15,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+manifests: setup
+	$(BIN)/python manifests/render.py
 
 setup: .venv/.synced
 

@@ -61,6 +61,7 @@ probe:
   affinity: {}
   podAnnotations: {}
   extraArgs: []
+  extraEnv: []
 
 # Used only when the policy, or one of its overrides, has repair.enabled.
 repair:

@@ -95,6 +95,14 @@ spec:
                   type: string
                 maxItems: 16
                 type: array
+              kernelLogCursor:
+                maxLength: 128
+                type: string
+                description: How far the kernel log has been read, so that no Xid is acted on twice.
+              lastFault:
+                format: date-time
+                type: string
+                description: When a fault above note class was last open, by the node's clock.
               summary:
                 description: One line for `kubectl get`.
                 maxLength: 256
@@ -347,11 +355,12 @@ spec:
                     maxLength: 512
                     type: string
                   faults:
-                    description: The ids of the faults that the person saw.
                     items:
                       type: string
                     maxItems: 64
                     type: array
+                    description: 'The ids of the faults that the person saw. Left out: all that the status
+                      lists.'
                 required:
                 - at
                 type: object
@@ -521,6 +530,10 @@ spec:
                     type: string
                   reason:
                     type: string
+                  spent:
+                    description: 'Whether it counts against the evictions budget: only an occupied GPU
+                      does.'
+                    type: boolean
                 required:
                 - startedAt
                 - value
@@ -613,7 +626,8 @@ spec:
                     description: Names this attempt's Jobs, so that no failover starts a second one.
                     type: string
                   faults:
-                    description: The ids of the faults that this attempt is meant to cure.
+                    description: The ids of the faults that this attempt is to cure or, once it has failed,
+                      left open.
                     items:
                       type: string
                     type: array
@@ -779,6 +793,35 @@ spec:
             properties:
               quarantine:
                 type: string
+              target:
+                description: A GPU by its UUID, or a device of another driver by its name.
+                properties:
+                  gpu:
+                    maxLength: 63
+                    pattern: ^GPU-[a-z0-9]([a-z0-9-]{0,57}[a-z0-9])?$
+                    type: string
+                  device:
+                    description: A DRA device's full name. Every part is required, because a rule without
+                      one is wider.
+                    properties:
+                      driver:
+                        maxLength: 63
+                        pattern: ^[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9])?$
+                        type: string
+                      pool:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9./]*[a-z0-9])?$
+                        type: string
+                      device:
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - driver
+                    - pool
+                    - device
+                    type: object
+                type: object
               at:
                 description: When the countdown started.
                 format: date-time
@@ -796,6 +839,7 @@ spec:
                 type: array
             required:
             - quarantine
+            - target
             - at
             - cause
             - reason

@@ -1,0 +1,584 @@
+# Written by `make manifests` from chart/. Install with:
+#   kubectl apply -f manifests/crds.yaml -f manifests/install.yaml
+# The CRDs are apart so that deleting this file's objects leaves broken GPUs tainted.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: gpuwarden
+  labels:
+    # For the probe. The controller passes the restricted level.
+    pod-security.kubernetes.io/enforce: privileged
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: "gpuwarden-controller"
+  namespace: "gpuwarden"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gpuwarden
+      app.kubernetes.io/component: controller
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "gpuwarden-controller"
+  namespace: "gpuwarden"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "gpuwarden-probe"
+  namespace: "gpuwarden"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "gpuwarden-policy"
+  namespace: "gpuwarden"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+data:
+  policy.yaml: |
+    {}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "gpuwarden-probe"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # Its node's labels choose the policy's overrides.
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+  - {apiGroups: [gpuwarden.dev], resources: [gpureports], verbs: [get, list, watch, create]}
+  - {apiGroups: [gpuwarden.dev], resources: [gpureports/status], verbs: [update, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "gpuwarden-controller"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices, resourceclaims], verbs: [list, watch]}
+  - apiGroups: [resource.k8s.io]
+    resources: [devicetaintrules]
+    verbs: [list, watch, create, update, delete]
+  # It writes requests into a report's spec, and can't write what a probe saw.
+  - {apiGroups: [gpuwarden.dev], resources: [gpureports], verbs: [list, watch, patch, delete]}
+  - apiGroups: [gpuwarden.dev]
+    resources: [gpuquarantines]
+    verbs: [get, list, watch, create, update, delete]
+  - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines/status], verbs: [update]}
+  - {apiGroups: [gpuwarden.dev], resources: [gpuevictions], verbs: [list, watch, create, delete]}
+  # To warn pods, and to evict those that Kubernetes leaves on a broken GPU.
+  - {apiGroups: [""], resources: [pods], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  # For the GPUNeedsReboot and GPUNeedsReplacement conditions.
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  # To learn who calls the HTTP API, and what RBAC grants them.
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "gpuwarden-viewer"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [gpuwarden.dev]
+    resources: [gpureports, gpuquarantines, gpuevictions]
+    verbs: [get, list, watch]
+  # Commands read what the controller reads, and the policy from its Lease.
+  - {apiGroups: [""], resources: [nodes], verbs: [list]}
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices, resourceclaims, devicetaintrules]
+    verbs: [list]
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpuwarden], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "gpuwarden-operator"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [gpuwarden.dev]
+    resources: [gpureports, gpuquarantines, gpuevictions]
+    verbs: [get, list, watch]
+  # Commands read what the controller reads, and the policy from its Lease.
+  - {apiGroups: [""], resources: [nodes], verbs: [list]}
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices, resourceclaims, devicetaintrules]
+    verbs: [list]
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpuwarden], verbs: [list]}
+  # Holds and releases are edits of a quarantine's spec.
+  - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines], verbs: [create, update, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "gpuwarden-controller"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpuwarden-controller}
+subjects:
+  - {kind: ServiceAccount, name: gpuwarden-controller, namespace: "gpuwarden"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "gpuwarden-probe"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpuwarden-probe}
+subjects:
+  - {kind: ServiceAccount, name: gpuwarden-probe, namespace: "gpuwarden"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "gpuwarden-lease"
+  namespace: "gpuwarden"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [gpuwarden]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "gpuwarden-lease"
+  namespace: "gpuwarden"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpuwarden-lease}
+subjects:
+  - {kind: ServiceAccount, name: gpuwarden-controller, namespace: "gpuwarden"}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: "gpuwarden"
+  namespace: "gpuwarden"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/component: controller
+  ports:
+    - {name: https, port: 9470, targetPort: https}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: "gpuwarden-probe"
+  namespace: "gpuwarden"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 10%}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gpuwarden
+      app.kubernetes.io/component: probe
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: gpuwarden
+        app.kubernetes.io/component: probe
+    spec:
+      serviceAccountName: gpuwarden-probe
+      enableServiceLinks: false
+      priorityClassName: "system-node-critical"
+      tolerations:
+        - operator: Exists
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: nvidia.com/gpu.present, operator: In, values: ["true"]}
+              - matchExpressions:
+                  - {key: feature.node.kubernetes.io/pci-10de.present, operator: In, values: ["true"]}
+              - matchExpressions:
+                  - {key: feature.node.kubernetes.io/pci-0302_10de.present, operator: In, values: ["true"]}
+              - matchExpressions:
+                  - {key: cloud.google.com/gke-accelerator, operator: Exists}
+      securityContext:
+        # NVML shows the SRAM error status only to root.
+        runAsUser: 0
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: probe
+          image: "gpuwarden:0.1.0"
+          imagePullPolicy: IfNotPresent
+          command: [gpuwarden-probe]
+          args:
+            - run
+            - --node=$(NODE_NAME)
+            - --policy=/etc/gpuwarden/policy/policy.yaml
+            - --listen=0.0.0.0:9471
+            - --state-dir=/var/lib/gpuwarden
+            - --driver-root=/driver-root
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
+            # Keeps the toolkit out, as it can refuse to start a container once a GPU is lost.
+            - {name: NVIDIA_VISIBLE_DEVICES, value: void}
+          ports:
+            - {name: http, containerPort: 9471}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 90
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            limits:
+              memory: 384Mi
+            requests:
+              cpu: 20m
+              memory: 160Mi
+          securityContext:
+            # Nothing less opens /dev/nvidia* and /dev/kmsg without taking a GPU from the jobs.
+            privileged: true
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: policy, mountPath: /etc/gpuwarden/policy, readOnly: true}
+            - {name: state, mountPath: /var/lib/gpuwarden}
+            - name: driver-root
+              mountPath: /driver-root
+              readOnly: true
+              # A driver container mounts its files after this pod has started.
+              mountPropagation: HostToContainer
+      volumes:
+        - name: policy
+          configMap: {name: gpuwarden-policy}
+        # Keeps a fault that was seen while the API server was away, across a restart.
+        - name: state
+          hostPath: {path: "/var/lib/gpuwarden", type: DirectoryOrCreate}
+        - name: driver-root
+          hostPath: {path: "/", type: DirectoryOrCreate}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: "gpuwarden-controller"
+  namespace: "gpuwarden"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gpuwarden
+      app.kubernetes.io/component: controller
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: gpuwarden
+        app.kubernetes.io/component: controller
+    spec:
+      serviceAccountName: gpuwarden-controller
+      enableServiceLinks: false
+      priorityClassName: "system-cluster-critical"
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: gpuwarden
+              app.kubernetes.io/component: controller
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: gpuwarden
+              app.kubernetes.io/component: controller
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      initContainers:
+        - name: certificate
+          image: "gpuwarden:0.1.0"
+          imagePullPolicy: IfNotPresent
+          workingDir: /etc/gpuwarden/tls
+          command: [openssl, req, -x509, -newkey, ec, -pkeyopt, "ec_paramgen_curve:P-256", -nodes]
+          args:
+            - -days=3650
+            - -subj=/CN=gpuwarden
+            - -addext=subjectAltName=DNS:gpuwarden.gpuwarden.svc,DNS:localhost
+            - -keyout=tls.key
+            - -out=tls.crt
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 100m
+              memory: 256Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: tls, mountPath: /etc/gpuwarden/tls}
+      containers:
+        - name: controller
+          image: "gpuwarden:0.1.0"
+          imagePullPolicy: IfNotPresent
+          command: [gpuwarden]
+          args:
+            - controller
+            - --policy=/etc/gpuwarden/policy/policy.yaml
+            - --listen=0.0.0.0:9470
+            - --namespace=gpuwarden
+            - --tls-cert=/etc/gpuwarden/tls/tls.crt
+            - --tls-key=/etc/gpuwarden/tls/tls.key
+          ports:
+            - {name: https, containerPort: 9470}
+          startupProbe:
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            periodSeconds: 2
+            failureThreshold: 90
+          readinessProbe:
+            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 100m
+              memory: 256Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: policy, mountPath: /etc/gpuwarden/policy, readOnly: true}
+            - {name: tls, mountPath: /etc/gpuwarden/tls, readOnly: true}
+      volumes:
+        - name: policy
+          configMap: {name: gpuwarden-policy}
+        - name: tls
+          emptyDir: {medium: Memory, sizeLimit: 1Mi}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "gpuwarden-probe-reports"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: account
+      expression: >-
+        request.userInfo.username == 'system:serviceaccount:gpuwarden:gpuwarden-probe'
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [gpuwarden.dev]
+        apiVersions: ["*"]
+        resources: [gpureports, gpureports/status]
+        operations: [CREATE, UPDATE]
+  validations:
+    - message: a probe may write only its own node's GPUReport, with its pod's token
+      reason: Forbidden
+      expression: >-
+        request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+        == [object.metadata.name]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "gpuwarden-controller-rules"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: account
+      expression: >-
+        request.userInfo.username == 'system:serviceaccount:gpuwarden:gpuwarden-controller'
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [resource.k8s.io]
+        apiVersions: ["*"]
+        resources: [devicetaintrules]
+        operations: [CREATE, UPDATE, DELETE]
+  validations:
+    - message: the controller may touch only gpuwarden's own rules, whose names start with "gpuwarden."
+      reason: Forbidden
+      expression: >-
+        (object == null ? oldObject : object).metadata.name.startsWith('gpuwarden.')
+    - message: gpuwarden's rules must name a driver, a pool and a device
+      reason: Forbidden
+      expression: >-
+        object == null || (object.spec.?deviceSelector.?driver.orValue('') != ''
+        && object.spec.?deviceSelector.?pool.orValue('') != ''
+        && object.spec.?deviceSelector.?device.orValue('') != '')
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "gpuwarden-controller-pods"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: account
+      expression: >-
+        request.userInfo.username == 'system:serviceaccount:gpuwarden:gpuwarden-controller'
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+  validations:
+    - message: the controller may change only a pod's gpuwarden.dev/ annotations
+      reason: Forbidden
+      expression: >-
+        object.spec == oldObject.spec &&
+        object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({})
+        && dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences
+        && object.metadata.?finalizers == oldObject.metadata.?finalizers
+        && [object.metadata, oldObject.metadata].all(side, side.?annotations.orValue({}).all(key,
+        key.startsWith('gpuwarden.dev/')
+        || object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "gpuwarden-controller-nodes"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: account
+      expression: >-
+        request.userInfo.username == 'system:serviceaccount:gpuwarden:gpuwarden-controller'
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes/status], operations: [UPDATE]}
+  validations:
+    - message: the controller may change only a node's gpuwarden.dev/needs annotation
+      reason: Forbidden
+      expression: >-
+        object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({})
+        && dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences
+        && object.metadata.?finalizers == oldObject.metadata.?finalizers
+        && [object.metadata, oldObject.metadata].all(side, side.?annotations.orValue({}).all(key,
+        key.startsWith('gpuwarden.dev/needs')
+        || object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]))
+    - message: the controller may change only a node's GPUNeeds conditions
+      reason: Forbidden
+      expression: >-
+        [dyn(object.status), dyn(oldObject.status)].all(side,
+        side.all(field, field == 'conditions'
+        || dyn(object.status)[?field] == dyn(oldObject.status)[?field])
+        && side.?conditions.orValue([]).all(c, c.type.startsWith('GPUNeeds')
+        || (c in object.status.?conditions.orValue([])
+        && c in oldObject.status.?conditions.orValue([]))))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "gpuwarden-probe-reports"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: gpuwarden-probe-reports
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "gpuwarden-controller-rules"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: gpuwarden-controller-rules
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "gpuwarden-controller-pods"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: gpuwarden-controller-pods
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "gpuwarden-controller-nodes"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: gpuwarden-controller-nodes
+  validationActions: [Deny]

@@ -1,0 +1,157 @@
+"""What the chart's accounts are refused. The other end-to-end tests show what they may do."""
+
+from contextlib import asynccontextmanager
+
+import pytest
+
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import STRATEGIC_PATCH, connect
+from gpuwarden.kube.errors import ApiError
+from gpuwarden_simulator.sandbox import accounts, chart
+
+FULL = {"driver": "gpu.nvidia.com", "pool": "node-1", "device": "gpu-0"}
+STATUS = {"status": {"heartbeat": "2026-01-01T00:00:00Z", "heartbeatSeconds": 300}}
+
+
+def rule(name, selector):
+    spec = {"taint": {"key": "example.com/broken", "effect": "NoSchedule"}}
+    spec |= {} if selector is None else {"deviceSelector": selector}
+    return {"metadata": {"name": name}, "spec": spec}
+
+
+@asynccontextmanager
+async def holder_of(sandbox, token):
+    async with connect("test", sandbox.kubeconfig_for(await token)) as client:
+        yield client
+
+
+async def refused(write, because):
+    with pytest.raises(ApiError, match=because) as refusal:
+        await write
+    assert refusal.value.status == 403
+
+
+@pytest.fixture
+async def controller(sandbox):
+    async with holder_of(sandbox, chart.controller_token(sandbox.plane, sandbox.chart)) as client:
+        yield client
+
+
+async def test_a_probe_writes_its_own_report_and_no_other(sandbox):
+    await sandbox.add_node("node-1", 1)
+    await (await sandbox.add_node("node-2", 1)).report()
+    token = chart.probe_token(sandbox.plane, sandbox.chart, "node-1", "probe")
+    async with holder_of(sandbox, token) as probe:
+        await probe.create(kinds.REPORT, {"metadata": {"name": "node-1"}})
+        written = await probe.patch(kinds.REPORT, "node-1", STATUS, sub="status")
+        assert written["status"] == STATUS["status"]
+
+        await refused(probe.patch(kinds.REPORT, "node-2", STATUS, sub="status"), "its own node")
+        await refused(probe.create(kinds.REPORT, {"metadata": {"name": "node-3"}}), "its own node")
+        await refused(probe.patch(kinds.REPORT, "node-1", {"spec": {"gpus": {}}}), "cannot patch")
+        await refused(probe.delete(kinds.REPORT, "node-2"), "cannot delete")
+        await refused(probe.create(kinds.RULE, rule("gpuwarden.x", FULL)), "cannot create")
+
+
+async def test_a_probe_token_that_is_bound_to_no_pod_writes_no_report(sandbox):
+    token = accounts.mint_token(sandbox.client, "gpuwarden-probe", chart.NAMESPACE)
+    async with holder_of(sandbox, token) as probe:
+        await refused(probe.create(kinds.REPORT, {"metadata": {"name": "node-1"}}), "its own node")
+
+
+async def test_the_controller_cannot_write_a_partial_selector(controller):
+    partial = [None, {}, *({k: v for k, v in FULL.items() if k != left_out} for left_out in FULL)]
+    for selector in partial:
+        await refused(controller.create(kinds.RULE, rule("gpuwarden.x", selector)), "must name")
+
+    own = await controller.create(kinds.RULE, rule("gpuwarden.x", FULL))
+    del own["spec"]["deviceSelector"]["device"]
+    await refused(controller.replace(kinds.RULE, own), "must name")
+    assert await controller.delete(kinds.RULE, "gpuwarden.x")
+
+
+async def test_the_controller_cannot_touch_a_rule_that_is_not_gpuwardens(sandbox, controller):
+    theirs = await sandbox.client.create(kinds.RULE, rule("maintenance", FULL))
+    theirs["metadata"]["labels"] = {"app.kubernetes.io/managed-by": "gpuwarden"}
+
+    await refused(controller.replace(kinds.RULE, theirs), "own rules")
+    await refused(controller.delete(kinds.RULE, "maintenance"), "own rules")
+    await refused(controller.create(kinds.RULE, rule("another", FULL)), "own rules")
+
+
+async def test_an_administrator_can_still_taint_a_whole_pool(sandbox):
+    assert await sandbox.client.create(kinds.RULE, rule("maintenance", {"pool": "node-1"}))
+
+
+async def test_the_controller_changes_only_its_own_annotations_on_a_pod(sandbox, controller):
+    await sandbox.run_pod("job", await sandbox.add_node(count=1), annotations={"team": "a"})
+
+    def patch(body):
+        return controller.patch(kinds.POD, "job", body, "default", content_type=STRATEGIC_PATCH)
+
+    for value in ("soon", None):
+        pod = await patch({"metadata": {"annotations": {"gpuwarden.dev/evict-at": value}}})
+        assert pod["metadata"]["annotations"].get("gpuwarden.dev/evict-at") == value
+    owner = {"apiVersion": "v1", "kind": "Node", "name": "x", "uid": "x"}
+    for body in (
+        {"spec": {"containers": [{"name": "main", "image": "another"}]}},
+        {"metadata": {"labels": {"app": "another"}}},
+        {"metadata": {"annotations": {"team": "b"}}},
+        {"metadata": {"annotations": {"team": None}}},
+        {"metadata": {"annotations": {"other": "b"}}},
+        {"metadata": {"ownerReferences": [owner]}},
+        {"metadata": {"finalizers": ["example.com/stuck"]}},
+    ):
+        await refused(patch(body), "only a pod's")
+
+
+async def test_the_controller_changes_only_its_own_conditions_on_a_node(sandbox, controller):
+    await sandbox.add_node(count=1)
+
+    def patch(body):
+        return controller.patch(kinds.NODE, "node-1", body, "", "status", STRATEGIC_PATCH)
+
+    node = await patch(
+        {
+            "metadata": {"annotations": {"gpuwarden.dev/needs": "reboot"}},
+            "status": {"conditions": [{"type": "GPUNeedsReboot", "status": "True"}]},
+        }
+    )
+    assert {c["type"] for c in node["status"]["conditions"]} == {"Ready", "GPUNeedsReboot"}
+    for body in (
+        {"status": {"conditions": [{"type": "Ready", "status": "False"}]}},
+        {"status": {"conditions": [{"type": "Ready", "$patch": "delete"}]}},
+        {"status": {"allocatable": {"pods": "0"}}},
+        {"metadata": {"labels": {"pool": "another"}}},
+    ):
+        await refused(patch(body), "only a node's")
+
+
+@pytest.mark.parametrize("account", ["gpuwarden-controller", "gpuwarden-probe"])
+async def test_no_daemon_can_read_secrets_run_pods_or_cordon_nodes(shared_sandbox, account):
+    user = f"system:serviceaccount:{chart.NAMESPACE}:{account}"
+    for action in (
+        {"verb": "get", "resource": "secrets", "namespace": chart.NAMESPACE},
+        {"verb": "create", "resource": "pods", "namespace": chart.REPAIR_NAMESPACE},
+        {"verb": "create", "group": "batch", "resource": "jobs", "namespace": chart.NAMESPACE},
+        {"verb": "delete", "resource": "pods", "namespace": "default"},
+        {"verb": "patch", "resource": "nodes"},
+        {"verb": "delete", "resource": "nodes"},
+    ):
+        assert not await accounts.allowed(shared_sandbox.client, user, **action), action
+
+
+async def test_the_controller_cannot_say_what_a_probe_saw(sandbox, controller):
+    await (await sandbox.add_node(count=1)).report()
+    await refused(controller.patch(kinds.REPORT, "node-1", STATUS, sub="status"), "cannot patch")
+
+
+async def test_kubernetes_finds_no_type_error_in_the_admission_policies(sandbox):
+    path = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies"
+
+    async def checked():
+        policies = (await sandbox.client.request("GET", path))["items"]
+        return all("typeChecking" in policy["status"] for policy in policies) and policies
+
+    policies = await sandbox.until(checked, "the type check")
+    assert [policy["status"]["typeChecking"] for policy in policies] == [{}] * 4
