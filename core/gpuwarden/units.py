@@ -1,6 +1,5 @@
 """Values as people type them: durations, amounts and words from a list."""
 
-import math
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -94,7 +93,7 @@ class Share:
         """The floor applies to percentages only, so that a small fleet still gets a budget."""
         if not self.percent:
             return int(self.value)
-        return max(at_least, math.floor(self.value * total / 100))
+        return max(at_least, self.value.numerator * total // (100 * self.value.denominator))
 
     def __str__(self) -> str:
         number = f"{float(self.value):.12f}".rstrip("0").rstrip(".")
