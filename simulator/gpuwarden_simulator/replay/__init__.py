@@ -1,0 +1,1 @@
+"""Runs a fault history through the probe's checks and the planner, on a virtual clock."""

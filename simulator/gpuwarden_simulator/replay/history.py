@@ -1,0 +1,70 @@
+"""A fault history, whichever file it came from."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gpuwarden.errors import UserError
+
+DAY = 86400.0
+HOUR = 3600.0
+_LONGEST = 100 * 365 * DAY
+
+
+class Incident(NamedTuple):
+    line: int
+    node: str
+    gpu: str
+    """An index, a UUID or a PCI address; empty if the history doesn't say."""
+    fault: str
+    start: float
+    end: float | None
+    """None if it was still open when the history ended."""
+    on_gpu: bool = True
+    """False for a fault of a fan, a cable or anything else that isn't a GPU."""
+
+
+class BadLine(Exception):
+    def __init__(self, line: int, problem: str) -> None:
+        self.line, self.problem = line, problem
+
+    def in_file(self, name: str) -> UserError:
+        return UserError(f"{name}, line {self.line}: {self.problem}")
+
+
+@dataclass(frozen=True)
+class History:
+    """Times are seconds from the first fault."""
+
+    name: str
+    incidents: list[Incident]
+    seconds: float
+    notes: list[str] = field(default_factory=list)
+    """How the file was read, where there was more than one way."""
+
+    @classmethod
+    def of(cls, name: str, incidents: list[Incident], notes: list[str]) -> "History":
+        if not incidents:
+            raise UserError(f"{name} holds no fault; give one row for each")
+        first = min(incidents, key=lambda i: i.start)
+        last = max(incidents, key=_last_moment)
+        if _last_moment(last) - first.start > _LONGEST:
+            problem = f"this is over a century after line {first.line}; correct one of the two"
+            raise BadLine(last.line, problem)
+
+        def shifted(moment: float) -> float:
+            return round(moment - first.start, 3)
+
+        moved = [
+            i._replace(start=shifted(i.start), end=None if i.end is None else shifted(i.end))
+            for i in incidents
+        ]
+        moved.sort(key=lambda i: (i.start, i.node, i.gpu, i.fault, _last_moment(i)))
+        return cls(name, moved, shifted(_last_moment(last)), notes)
+
+    @property
+    def nodes(self) -> set[str]:
+        return {incident.node for incident in self.incidents}
+
+
+def _last_moment(incident: Incident) -> float:
+    return incident.start if incident.end is None else incident.end

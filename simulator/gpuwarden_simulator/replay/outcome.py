@@ -1,0 +1,157 @@
+"""Adds up one policy's runs, beside what cordoning whole nodes would have cost."""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from gpuwarden.faults import severity_rank
+from gpuwarden.policy import Mode, Policy
+from gpuwarden.units import Share
+from gpuwarden_controller.planning.budgets import Budget
+from gpuwarden_simulator.replay.history import HOUR
+from gpuwarden_simulator.replay.placement import Placed, Script, Slot
+from gpuwarden_simulator.replay.player import BUDGETS, Jobs, play
+from gpuwarden_simulator.replay.record import Record
+from gpuwarden_simulator.replay.spans import Span, length, merged
+from gpuwarden_simulator.replay.symptoms import UNRECOGNISED
+
+_NO_LIMIT = Share.parse(10**9)
+
+
+class Detection(NamedTuple):
+    """All of the history's faults of one name."""
+
+    fault: str
+    count_: int
+    played_as: str
+    detected: int
+    raises: str
+    """The gravest fault that the checks raised for one of them."""
+    action: str
+    missed_because: str
+
+
+class Cost(NamedTuple):
+    outages: list[tuple[Span, int]]
+    """Each with the number of GPUs that it took."""
+    evictions: int
+
+    @property
+    def gpu_hours(self) -> float:
+        return sum((end - start) * gpus for (start, end), gpus in self.outages) / HOUR
+
+
+class BudgetUse(NamedTuple):
+    limit: int
+    most_wanted: int
+    """The most that was in use at once, in a run with no limits."""
+    blocked: int
+    blocked_hours: float
+
+
+class JobsOutcome(NamedTuple):
+    ours: Cost
+    cordon: Cost
+    budgets: dict[Budget, BudgetUse]
+
+
+class Outcome(NamedTuple):
+    name: str
+    detections: list[Detection]
+    by_jobs: dict[Jobs, JobsOutcome]
+    unfenced_gpu_hours: float
+    """For which a faulty GPU could be given new work."""
+    needed_person: int
+
+
+def outcome_of(script: Script, name: str, policy: Policy) -> Outcome:
+    runs = {jobs: play(script, policy, jobs) for jobs in Jobs}
+    free = small = runs[Jobs.ONE_GPU]
+    if policy.mode is Mode.OBSERVE or any(watch.all for watch in small.blocked.values()):
+        budget = policy.budget.model_copy(update={"quarantined": _NO_LIMIT, "evictions": _NO_LIMIT})
+        unlimited = policy.model_copy(update={"budget": budget, "mode": Mode.ENFORCE})
+        free = play(script, unlimited, Jobs.ONE_GPU)
+    return Outcome(
+        name,
+        _detections(script, policy, small),
+        {
+            jobs: JobsOutcome(
+                _our_cost(script, run, jobs), _cordon_cost(script, free, jobs), _uses(run, free)
+            )
+            for jobs, run in runs.items()
+        },
+        _unfenced_seconds(script, small) / HOUR,
+        len(small.needed_person.all),
+    )
+
+
+def _by_node(record: Record) -> dict[int, list[Span]]:
+    spans: defaultdict[int, list[Span]] = defaultdict(list)
+    for slot, own in record.fenced.spans.items():
+        spans[slot.node] += own
+    return {node: merged(own) for node, own in spans.items()}
+
+
+def _node_outages(script: Script, record: Record) -> list[tuple[Span, int]]:
+    return [(span, script.gpus_per_node) for own in _by_node(record).values() for span in own]
+
+
+def _our_cost(script: Script, run: Record, jobs: Jobs) -> Cost:
+    if jobs is Jobs.WHOLE_NODE:
+        return Cost(_node_outages(script, run), len(run.evictions))
+    return Cost([(span, 1) for span in run.fenced.all], len(run.evictions))
+
+
+def _cordon_cost(script: Script, free: Record, jobs: Jobs) -> Cost:
+    """The node is cordoned while any GPU would be fenced, and drained if any would be evicted."""
+    cordons = _by_node(free)
+    drains = {
+        (slot.node, start)
+        for at, slot in free.evictions
+        for start, end in cordons[slot.node]
+        if start <= at <= end
+    }
+    each = 1 if jobs is Jobs.WHOLE_NODE else script.gpus_per_node
+    return Cost(_node_outages(script, free), len(drains) * each)
+
+
+def _uses(run: Record, free: Record) -> dict[Budget, BudgetUse]:
+    uses = {}
+    for budget in BUDGETS:
+        waits = run.blocked[budget].all
+        hours = sum(end - start for start, end in waits) / HOUR
+        uses[budget] = BudgetUse(run.limits[budget], free.most_used[budget], len(waits), hours)
+    return uses
+
+
+def _unfenced_seconds(script: Script, run: Record) -> float:
+    faulty: defaultdict[Slot, list[Span]] = defaultdict(list)
+    for incident, slot, _ in script.faults:
+        end = script.history.seconds if incident.end is None else incident.end
+        faulty[slot].append((incident.start, end))
+    fenced = run.fenced.spans
+    return sum(length(own + fenced[slot]) - length(fenced[slot]) for slot, own in faulty.items())
+
+
+def _detections(script: Script, policy: Policy, run: Record) -> list[Detection]:
+    groups: defaultdict[str, list[Placed]] = defaultdict(list)
+    for fault in script.faults:
+        groups[fault.incident.fault.casefold()].append(fault)
+    rows = []
+    for faults in groups.values():
+        symptom, count = faults[0].symptom, len(faults)
+        name = Counter(fault.incident.fault for fault in faults).most_common(1)[0][0]
+        found = [kinds for fault in faults if (kinds := run.raised[fault])]
+        kind = min((kind for kinds in found for kind in kinds), key=severity_rank, default="")
+        if len(found) == count:
+            why = ""
+        elif symptom is UNRECOGNISED:
+            why = "name it as a gpuwarden fault or an Xid"
+        elif symptom.injection is None:
+            why = "NVML doesn't show it"
+        else:
+            why = "too brief, ignored by the policy, or hidden by another fault"
+        action = policy.action_for(kind).value if kind else ""
+        if action == "fence" and policy.evict_after(kind) is not None:
+            action = "fence, then evict"
+        rows.append(Detection(name, count, symptom.words, len(found), str(kind), action, why))
+    return sorted(rows, key=lambda row: (-row.count_, row.fault.casefold()))

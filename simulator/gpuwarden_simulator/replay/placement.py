@@ -1,0 +1,66 @@
+"""Gives each GPU fault a slot in a fleet of equal nodes."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from gpuwarden.errors import UserError
+from gpuwarden.names import digest
+from gpuwarden.units import shown
+from gpuwarden_simulator.replay.history import BadLine, History, Incident
+from gpuwarden_simulator.replay.symptoms import Symptom, symptom_of
+
+
+class Slot(NamedTuple):
+    node: int
+    index_: int
+
+
+class Placed(NamedTuple):
+    incident: Incident
+    slot: Slot
+    symptom: Symptom
+
+
+class Script(NamedTuple):
+    """All that a replay plays."""
+
+    history: History
+    nodes: int
+    gpus_per_node: int
+    faults: list[Placed]
+
+
+def place(history: History, nodes: int | None, gpus_per_node: int) -> Script:
+    named = len(history.nodes)
+    if nodes is not None and nodes < named:
+        raise UserError(f"{history.name} names {named} nodes; give --nodes {named} or more")
+    by_node: defaultdict[str, list[Incident]] = defaultdict(list)
+    for incident in history.incidents:
+        if incident.on_gpu:
+            by_node[incident.node].append(incident)
+    faults = []
+    for number, (node, incidents) in enumerate(by_node.items()):
+        try:
+            indexes = _indexes(incidents, gpus_per_node)
+        except BadLine as bad:
+            raise bad.in_file(history.name) from None
+        for incident in incidents:
+            # A fault that comes back on a node is most likely the same card's.
+            assumed = int(digest(node, incident.fault.lower()), 16) % gpus_per_node
+            slot = Slot(number, indexes.get(incident.gpu, assumed))
+            faults.append(Placed(incident, slot, symptom_of(incident.fault)))
+    return Script(history, nodes or named, gpus_per_node, faults)
+
+
+def _indexes(incidents: list[Incident], count: int) -> dict[str, int]:
+    """Numbers may count from 0 or from 1. A UUID or an address takes a slot that no number has."""
+    numbers = {i.gpu: int(i.gpu) for i in incidents if i.gpu.isdigit()}
+    for incident in incidents:
+        if numbers.get(incident.gpu, 0) > count - (0 in numbers.values()):
+            problem = f"{shown(incident.node)} has {count} GPUs, and so no GPU {incident.gpu}"
+            raise BadLine(incident.line, f"{problem}; correct it, or give --gpus-per-node")
+    indexes = {name: number % count for name, number in numbers.items()}
+    free = [index for index in range(count) if index not in indexes.values()] or [0]
+    # Cards are replaced, so over the years a node may have more UUIDs than slots.
+    names = dict.fromkeys(i.gpu for i in incidents if i.gpu and i.gpu not in numbers)
+    return indexes | {name: free[at % len(free)] for at, name in enumerate(names)}

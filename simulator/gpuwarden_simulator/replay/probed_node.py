@@ -1,0 +1,95 @@
+"""One node's simulated cards, read by the probe's real checks."""
+
+import copy
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+
+from gpuwarden.faults import FaultKind
+from gpuwarden.names import NVIDIA_DRIVER
+from gpuwarden.policy import NodePolicy
+from gpuwarden_controller.planning import facts, objects
+from gpuwarden_health.checks import Identity, NodeHealth, Reading, Silence
+from gpuwarden_health.checks.readings import SIGNALS, interpret
+from gpuwarden_simulator.gpus import cards
+from gpuwarden_simulator.gpus.injections import BY_NAME, Target
+from gpuwarden_simulator.replay.placement import Placed
+
+# Heartbeats that carry no news are not played, so no report may go stale for want of them.
+_NEVER_STALE = timedelta(days=200 * 365)
+
+
+class ProbedNode:
+    def __init__(self, name: str, count: int, policy: NodePolicy, now: float) -> None:
+        self.name = name
+        self.health = NodeHealth(policy)
+        self.open: defaultdict[int, list[Placed]] = defaultdict(list)
+        """By the GPU's index."""
+        self._sound = cards.from_profile(name, "h100", count)["gpus"]
+        self.uuids: list[str] = [card["uuid"] for card in self._sound]
+        self._cards = dict(enumerate(self._sound))
+        self._since: dict[int, float] = {}
+        self.health.identify(Identity(card["uuid"], card["pci"]) for card in self._sound)
+        self.health.observe(now, {uuid: self._read(at, now) for at, uuid in enumerate(self.uuids)})
+
+    def device(self, index: int) -> facts.Name:
+        return NVIDIA_DRIVER, self.name, f"gpu-{index}"
+
+    def resource_slice(self) -> facts.Slice:
+        devices = (facts.Published(self.device(at)[2], uuid) for at, uuid in enumerate(self.uuids))
+        return facts.Slice(NVIDIA_DRIVER, self.name, self.name, 1, 1, tuple(devices))
+
+    def begin(self, fault: Placed, now: float) -> None:
+        index = fault.slot.index_
+        self._since.setdefault(index, now)
+        self.open[index].append(fault)
+        self.poll(now)
+        for code in self._show_open_faults(index):
+            self.health.xid(now, self.uuids[index], code)
+
+    def end(self, fault: Placed) -> None:
+        """When its last fault ends, the card has been mended and restarted."""
+        index = fault.slot.index_
+        self.open[index].remove(fault)
+        self._show_open_faults(index)
+        if not any(other.symptom.injection for other in self.open[index]):
+            self.health.gpus[self.uuids[index]].reboot()
+
+    def poll(self, now: float) -> None:
+        """Reads the cards that have ever had a fault, and one other to show that NVML works."""
+        witness = [at for at in self._cards if at not in self._since][:1]
+        indexes = (*self._since, *witness)
+        self.health.observe(now, {self.uuids[at]: self._read(at, now) for at in indexes})
+
+    def raised(self, index: int) -> set[FaultKind]:
+        return set(self.health.gpus[self.uuids[index]].faults)
+
+    def report(self, now: float, previous: facts.Report | None) -> facts.Report:
+        moment = datetime.fromtimestamp(now, UTC)
+        item = {"metadata": {"uid": self.name}, "status": self.health.status(moment)}
+        requests = previous.requests if previous else {}
+        return objects.report(item, None, moment)._replace(interval=_NEVER_STALE, requests=requests)
+
+    def _show_open_faults(self, index: int) -> list[int]:
+        """Returns the Xids that the newest of them raises."""
+        card = self._cards[index] = copy.deepcopy(self._sound[index])
+        xids: list[int] = []
+        for fault in self.open[index]:
+            xids = []
+            if fault.symptom.injection:
+                target = Target({"generation": 0}, card, fault.symptom.value, xids)
+                BY_NAME[fault.symptom.injection].apply(target)
+        return xids
+
+    def _read(self, index: int, now: float) -> Reading | Silence:
+        card = self._cards[index]
+        if card["hung"]:
+            return Silence.TIMEOUT
+        if not card["bound"]:
+            return Silence.MISSING
+        if card["error"]:
+            return interpret({}, {"device": card["error"]})
+        values = {name: card["values"][name] for name in SIGNALS if name in card["values"]}
+        for name, (rate, _) in card["rising"].items():
+            values[name] = round(rate * (now - self._since[index]))
+        unwatched = any(fault.symptom.injection == "ecc-unreset" for fault in self.open[index])
+        return interpret(values, {}, watched=not unwatched)

@@ -1,0 +1,85 @@
+"""A replay's results as JSON, and the assumptions behind them."""
+
+from gpuwarden.resources.base import Json
+from gpuwarden.text import counted
+from gpuwarden_simulator.replay.history import DAY
+from gpuwarden_simulator.replay.outcome import Cost, JobsOutcome, Outcome
+from gpuwarden_simulator.replay.placement import Script
+
+
+def assumptions(script: Script) -> list[str]:
+    history, incidents = script.history, [fault.incident for fault in script.faults]
+    fleet = f"The fleet is {counted(script.nodes, 'node')} of {script.gpus_per_node} GPUs"
+    if script.nodes == len(history.nodes):
+        fleet += ", the nodes that the file names; --nodes gives the real number"
+    lines = [f"{fleet}.", *history.notes]
+    if unplaced := sum(not incident.gpu for incident in incidents):
+        lines.append(
+            f"No GPU is named for {counted(unplaced, 'fault')}. Each hits one GPU, and the same "
+            "one whenever that fault returns to its node."
+        )
+    if unended := sum(incident.end is None for incident in incidents):
+        lines.append(f"With no end, {counted(unended, 'fault')} stayed open to the last day.")
+    return [
+        *lines,
+        "A history has no telemetry, so each fault is played as the table says.",
+        "A fault lasts as long as it did: no repair Job shortens it. At its end the GPU is "
+        "restarted, and released by a person if it needs one.",
+        "Every GPU that can take a job has one. Jobs ask for no grace, and never finish.",
+        "A GPU is out of service while it is fenced. A whole-node job needs all of a node's GPUs.",
+        "Cordoning sees the same faults, has no budget, and drains the node where gpuwarden "
+        "would evict. So hours that a budget or observe mode saves are hours on a faulty GPU.",
+    ]
+
+
+def to_json(script: Script, outcomes: list[Outcome]) -> Json:
+    history = script.history
+    return {
+        "file": history.name,
+        "days": round(history.seconds / DAY, 2),
+        "nodes": script.nodes,
+        "gpusPerNode": script.gpus_per_node,
+        "faults": len(history.incidents),
+        "gpuFaults": len(script.faults),
+        "assumptions": assumptions(script),
+        "policies": [_policy(outcome) for outcome in outcomes],
+    }
+
+
+def _policy(outcome: Outcome) -> Json:
+    return {
+        "name": outcome.name,
+        "detected": sum(row.detected for row in outcome.detections),
+        "faults": [
+            {
+                "fault": row.fault,
+                "count": row.count_,
+                "playedAs": row.played_as,
+                "detected": row.detected,
+                "raises": row.raises or None,
+                "action": row.action or None,
+                "missedBecause": row.missed_because or None,
+            }
+            for row in outcome.detections
+        ],
+        "jobs": {jobs.value: _jobs(result) for jobs, result in outcome.by_jobs.items()},
+        "faultyGpuHoursUnfenced": round(outcome.unfenced_gpu_hours, 2),
+        "neededPerson": outcome.needed_person,
+    }
+
+
+def _jobs(result: JobsOutcome) -> Json:
+    budgets = {
+        budget.value: {
+            "limit": use.limit,
+            "mostWanted": use.most_wanted,
+            "blocked": use.blocked,
+            "blockedHours": round(use.blocked_hours, 2),
+        }
+        for budget, use in result.budgets.items()
+    }
+    return {"gpuwarden": _cost(result.ours), "cordon": _cost(result.cordon), "budgets": budgets}
+
+
+def _cost(cost: Cost) -> Json:
+    return {"gpuHoursOut": round(cost.gpu_hours, 2), "evictions": cost.evictions}
