@@ -71,8 +71,10 @@ class Crew:
 
     def holds(self, key: str) -> bool:
         """Whether any process, even a dying one, may have this GPU open."""
-        shifts = self._shifts.items()
-        return any(s.role is Role.SURVEY or key in _keys(child) for child, s in shifts)
+        return any(
+            shift.role is Role.SURVEY or key in _keys(child) or not child.job["singly"]
+            for child, shift in self._shifts.items()
+        )
 
     def stir(self, key: str) -> None:
         for child in self._current.values():

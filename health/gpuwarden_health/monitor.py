@@ -16,7 +16,7 @@ from gpuwarden_health.child import driver_of, identity_of, outcome_of
 from gpuwarden_health.crew import Crew, Role
 from gpuwarden_health.host import Host
 from gpuwarden_health.log_follower import LogFollower
-from gpuwarden_health.survey import Survey
+from gpuwarden_health.survey import Survey, needs_all_open
 
 log = structlog.get_logger()
 
@@ -26,6 +26,7 @@ _IDLE_SECONDS = 1.1
 _ERRORS_BEFORE_REST = 3
 _STIR_SECONDS = 5.0
 _KINDS = {Role.SURVEY: "survey", Role.WATCH: "watch", Role.REST: "visit", Role.STALLED: "visit"}
+_Groups = dict[Role | None, list[Identity]]
 _EPOCH = time.time() - time.monotonic()
 
 
@@ -117,10 +118,14 @@ class Monitor:
                 self.intake.from_events(now, canonical_uuid(uuid) or "", min(code, 10**9), count)
 
     def failed(self, role: Role, code: int, reason: str, keys: list[str]) -> None:
+        if role is Role.SURVEY and self._survey.singly and needs_all_open({"failed": code}):
+            self._survey.singly = False
+            return
         if reason != self.node.driver_error and self.node.gpus:
             log.warning("NVML can't be used", reason=reason)
         self.init_error = code
         if role is Role.SURVEY:
+            self._survey.found = {}
             self._survey.end(clock())
         self._count = self._survey.count = None
         self._watched.difference_update(keys)
@@ -204,9 +209,11 @@ class Monitor:
     def _direct(self, now: float) -> float:
         """Give each GPU to the right child. Returns when to look again."""
         deadline = self.crew.enforce(self.node.policy.probe.timeout.total_seconds())
-        groups: dict[Role | None, list[Identity]] = {}
+        groups: _Groups = {}
         for gpu in self.node.gpus.values():
             groups.setdefault(self._role_of(gpu), []).append(gpu.identity)
+        if not self._survey.singly:
+            groups = self._all_or_nothing(groups)
         jobs = {r: self._job(r, cards) for r, cards in groups.items() if r and self.settled}
         # A survey opens every GPU.
         if ALL in self.keep_off or any(map(self._is_off_limits, self.node.gpus.values())):
@@ -218,6 +225,17 @@ class Monitor:
             return now
         waits = [deadline, self.node.due(), None if self.settled else self._survey.settles_at]
         return min([now + _IDLE_SECONDS, *(wait for wait in waits if wait is not None)])
+
+    def _all_or_nothing(self, groups: _Groups) -> _Groups:
+        """This driver opens every GPU or none, so all must keep to the strictest one's terms."""
+        if any(map(self._is_off_limits, self.node.gpus.values())):
+            self.node.observe(
+                clock(), {u: Silence.UNREAD for u, g in self.node.gpus.items() if not g.silence}
+            )
+            return {}
+        if Role.REST in groups:
+            groups[Role.REST] += groups.pop(Role.WATCH, [])
+        return groups
 
     def _wants_survey(self, now: float) -> bool:
         missing = any(gpu.silence is Silence.MISSING for gpu in self.node.gpus.values())
@@ -252,6 +270,7 @@ class Monitor:
         return {
             "kind": _KINDS[role],
             "gpus": [[card.uuid, card.pci, card.index] for card in cards],
+            "singly": self._survey.singly,
             "last": self._survey.last if role is Role.SURVEY else [],
             "interval": min(interval, 0.25) if role is Role.SURVEY else interval,
             "slow": probe.slow_interval.total_seconds(),

@@ -14,6 +14,7 @@ from gpuwarden_health.child import Child, driver_of, identity_of, init_error, ou
 from gpuwarden_health.host import Host
 from gpuwarden_health.kernel_log import KernelLog
 from gpuwarden_health.recording import RecordedGpu, RecordedXid, Recording
+from gpuwarden_health.survey import needs_all_open
 
 # A condition counts as sustained if it is in two samples this far apart.
 _GAP_SECONDS = 0.5
@@ -28,6 +29,8 @@ class Snapshot:
     error_code: int = 0
     samples: list[list[Json]] = field(default_factory=list)
     """Up to two for each GPU, by index. A GPU that hangs has none."""
+    refused: bool = False
+    """The driver may answer if all of its GPUs are opened together."""
     lines: list[LoggedXid | Named] = field(default_factory=list)
     log_error: str | None = None
 
@@ -75,8 +78,9 @@ class Snapshot:
 
 
 async def take(host: Host, timeout: float) -> Snapshot:
-    snapshot = Snapshot()
-    await _read_gpus(snapshot, host, timeout)
+    snapshot = await _read_gpus(host, timeout, singly=True)
+    if snapshot.refused:
+        snapshot = await _read_gpus(host, timeout, singly=False)
     log = KernelLog(host.kernel_log)
     # Only the latest of each Xid on each GPU is kept, however long the log.
     kept: dict[object, LoggedXid | Named] = {}
@@ -91,11 +95,13 @@ async def take(host: Host, timeout: float) -> Snapshot:
     return snapshot
 
 
-async def _read_gpus(snapshot: Snapshot, host: Host, timeout: float) -> None:
+async def _read_gpus(host: Host, timeout: float, singly: bool) -> Snapshot:
+    snapshot = Snapshot()
     messages: asyncio.Queue[Json | None] = asyncio.Queue()
     root = host.driver_root and str(host.driver_root)
     job = {"kind": "survey", "gpus": [], "last": [], "interval": _GAP_SECONDS, "slow": 0}
-    child = Child(job | {"driver_root": root}, lambda _, message: messages.put_nowait(message))
+    job |= {"driver_root": root, "singly": singly}
+    child = Child(job, lambda _, message: messages.put_nowait(message))
     try:
         await asyncio.wait_for(messages.get(), _START_SECONDS)
         async with asyncio.timeout(timeout + _GAP_SECONDS):
@@ -106,6 +112,7 @@ async def _read_gpus(snapshot: Snapshot, host: Host, timeout: float) -> None:
             snapshot.error = "NVML gave no answer in time; see whether nvidia-smi hangs too"
     finally:
         child.close()
+    return snapshot
 
 
 def _take_in(snapshot: Snapshot, message: Json | None) -> bool:
@@ -113,6 +120,8 @@ def _take_in(snapshot: Snapshot, message: Json | None) -> bool:
     if message is None:
         snapshot.error = "the NVML library crashed; see whether nvidia-smi does too"
         return False
+    if "failed" in message or "samples" in message:
+        snapshot.refused = needs_all_open(message)
     if "failed" in message:
         snapshot.error, snapshot.error_code = init_error(message), message["failed"]
         return False

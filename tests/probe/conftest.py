@@ -13,11 +13,11 @@ async def live(tmp_path):
     """Makes a monitor with real NVML children over a simulated machine, and no cluster."""
     made = []
 
-    async def start(*arguments, **options):
+    def make(*arguments, **options):
         made.append(Live(tmp_path / str(len(made)), patch, *arguments, **options))
         return made[-1]
 
     with pytest.MonkeyPatch.context() as patch:
-        yield start
+        yield make
         for rig in made:
             rig.stop()

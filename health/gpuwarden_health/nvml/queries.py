@@ -64,11 +64,21 @@ def _sram_threshold(handle: Handle) -> int:
     return int(status.bThresholdExceeded)
 
 
+def _unrepairable(handle: Handle) -> int:
+    """nvml.h puts the flag where pynvml expects a version, so pynvml's own call always says 0."""
+    status = nvml.c_nvmlUnrepairableMemory_v1_t()
+    version = status.version
+    function = nvml._nvmlGetFunctionPointer("nvmlDeviceGetUnrepairableMemoryFlag_v1")
+    nvml._nvmlCheckReturn(function(handle, byref(status)))
+    return int(status.unrepairableMemory if status.version == version else status.version)
+
+
 def _fabric(struct: str) -> _Call:
     def call(handle: Handle) -> Sequence[int]:
         info = getattr(nvml, struct)()
         nvml.nvmlDeviceGetGpuFabricInfoV(handle, byref(info))
-        return info.state, info.status, info.healthMask, getattr(info, "healthSummary", 0)
+        # The state is one byte in nvml.h, and four in pynvml.
+        return info.state & 0xFF, info.status, info.healthMask, getattr(info, "healthSummary", 0)
 
     return call
 
@@ -103,7 +113,7 @@ SLOW: Queries = {
     ("retirement_pending",): nvml.nvmlDeviceGetRetiredPagesPendingStatus,
     ("channel_repair_pending", "tpc_repair_pending"): nvml.nvmlDeviceGetRepairStatus,
     ("sram_threshold",): _sram_threshold,
-    ("unrepairable",): nvml.nvmlDeviceGetUnrepairableMemoryFlag_v1,
+    ("unrepairable",): _unrepairable,
     ("fabric_state", "fabric_status", "fabric_mask", "fabric_summary"): _either(
         _fabric("c_nvmlGpuFabricInfo_v3_t"), _fabric("c_nvmlGpuFabricInfo_v2_t")
     ),

@@ -59,12 +59,7 @@ class Worker:
             self._wake.wait(started + self._job["interval"] - time.monotonic())
 
     def _attach(self) -> None:
-        try:
-            nvml.nvmlInitWithFlags(nvml.NVML_INIT_FLAG_NO_ATTACH)
-        except nvml.NVMLError as error:
-            if error.value not in (nvml.NVML_ERROR_INVALID_ARGUMENT, nvml.NVML_ERROR_NOT_SUPPORTED):
-                raise
-            nvml.nvmlInit()
+        nvml.nvmlInitWithFlags(nvml.NVML_INIT_FLAG_NO_ATTACH if self._job["singly"] else 0)
         self._facts = {"count": min(nvml.nvmlDeviceGetCount(), _MAX_GPUS)}
         with suppress(nvml.NVMLError, UnicodeDecodeError):
             self._facts["driver"] = nvml.nvmlSystemGetDriverVersion()

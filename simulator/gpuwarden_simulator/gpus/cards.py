@@ -38,11 +38,13 @@ def _address(slot: int) -> str:
 
 def _card(values: dict[str, int], **facts: Any) -> Card:
     sound = {"error": 0, "hung": False, "bound": True, "vfio": False, "errors": {}, "rising": {}}
+    sound["crashes"] = False
     return sound | {"values": dict(values), "healthy": dict(values)} | facts
 
 
 def _machine(node: str, driver: str, cards: list[Card], **facts: Any) -> dict[str, Any]:
     running = {"installed": True, "init_error": 0, "lacks": [], "generation": 0}
+    running |= {"opens_singly": True, "one_lock": False}
     return running | {"node": node, "driver": driver, "gpus": cards} | facts
 
 

@@ -150,7 +150,7 @@ def _cool(gpu: Target) -> None:
 def _recover(gpu: Target) -> None:
     _stop_rising(gpu)
     gpu.restore(*_PASSING)
-    gpu.card.update(error=0, hung=False, bound=True, vfio=False)
+    gpu.card.update(error=0, hung=False, crashes=False, bound=True, vfio=False)
     gpu.machine.update(init_error=0, installed=True)
 
 
@@ -172,7 +172,7 @@ def _upgrade_driver(gpu: Target) -> None:
 
 def reinitialise(gpu: Target) -> None:
     """What a reset or a reboot does: everything volatile goes back, and damage stays."""
-    gpu.card.update(error=0, hung=False, rising={})
+    gpu.card.update(error=0, hung=False, crashes=False, rising={})
     gpu.restore(*(signal for signal in gpu.card["values"] if signal not in _PERMANENT))
 
 
@@ -227,6 +227,7 @@ BY_NAME: dict[str, Injection] = {
         lambda gpu: gpu.card.update(error=gpu.given(abi.ERROR_UNKNOWN)),
         "every query returns NVML error VALUE (999)",
     ),
+    "crash": Injection(lambda gpu: gpu.card.update(crashes=True), "a query kills its caller"),
     "missing": Injection(lambda gpu: gpu.card.update(bound=False), "the GPU vanishes in silence"),
     "vfio": Injection(
         lambda gpu: gpu.card.update(bound=False, vfio=True), "the GPU is passed through to a VM"

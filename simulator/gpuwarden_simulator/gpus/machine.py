@@ -113,6 +113,15 @@ class Machine:
             gpu.card["values"] |= values
             gpu.card["errors"] = errors or {}
 
+    def set_driver(
+        self, lacks: Sequence[str] = (), opens_singly: bool = True, one_lock: bool = False
+    ) -> None:
+        """A driver with fewer functions; one that lists no GPU unless it may open them all; or one
+        in which a hung call holds up every other in its process."""
+        with self._locked() as machine:
+            machine.update(lacks=list(lacks), opens_singly=opens_singly, one_lock=one_lock)
+            _write(self._state, json.dumps(machine))
+
     def raise_xids(self, minor: int, xids: Sequence[int]) -> None:
         """Many Xids at once, with no other sign."""
         with self._changing(minor) as gpu:

@@ -99,9 +99,7 @@ _MARGIN = _struct("nvmlMarginTemperature_v1_t", version=_UINT, marginTemperature
 _REPAIR = _struct(
     "nvmlRepairStatus_v1_t", version=_UINT, bChannelRepairPending=_UINT, bTpcRepairPending=_UINT
 )
-_UNREPAIRABLE = _struct(
-    "nvmlUnrepairableMemoryStatus_v1_t", version=_UINT, bUnrepairableMemory=_UINT
-)
+_UNREPAIRABLE = _struct("nvmlUnrepairableMemoryStatus_v1_t", bUnrepairableMemory=_UINT)
 _SRAM = _struct(
     "nvmlEccSramErrorStatus_v1_t",
     version=_UINT,

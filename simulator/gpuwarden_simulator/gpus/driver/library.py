@@ -37,7 +37,6 @@ _VERSIONED = {
     "nvmlDeviceGetTemperatureV": (1, {"temperature": "temperature"}),
     "nvmlDeviceGetMarginTemperature": (1, {"marginTemperature": "thermal_margin"}),
     "nvmlDeviceGetSramEccErrorStatus": (1, {"bThresholdExceeded": "sram_threshold"}),
-    "nvmlDeviceGetUnrepairableMemoryFlag_v1": (1, {"bUnrepairableMemory": "unrepairable"}),
     "nvmlDeviceGetRepairStatus": (
         1,
         {
@@ -172,6 +171,9 @@ class _Functions(Session):
             raise Refusal(abi.ERROR_NOT_SUPPORTED)
         pending[0], failed[0] = signal_of(card, "remap_pending"), signal_of(card, "remap_failed")
         corrected[0], uncorrectable[0] = 0, pending[0]
+
+    def nvmlDeviceGetUnrepairableMemoryFlag_v1(self, handle: int, out: Any) -> None:
+        out[0].bUnrepairableMemory = self.signal(handle, "unrepairable")
 
     def nvmlDeviceGetTemperatureThreshold(self, handle: int, which: int, out: Any) -> None:
         out[0] = self.signal(handle, _THRESHOLDS.get(which, ""))

@@ -8,9 +8,12 @@ import fcntl
 import json
 import os
 import select
+import signal
 import struct
+import threading
 import time
 from collections import deque
+from contextlib import nullcontext
 from typing import Any
 
 from . import abi
@@ -57,6 +60,8 @@ class Session:
         self._attached: dict[int, int] = {}
         self._clients = 0
         self._generation = 0
+        self._sees_gpus = True
+        self._lock = threading.Lock()
         # A process keeps the library that it loaded, whatever is installed later.
         self.version: str = self.load()["driver"]
 
@@ -76,6 +81,7 @@ class Session:
             raise Refusal(abi.ERROR_LIB_RM_VERSION_MISMATCH)
         self._clients += 1
         self._generation = machine["generation"]
+        self._sees_gpus = attach or machine["opens_singly"]
         for slot in self.slots() if attach else ():
             self.attach(slot)
 
@@ -96,7 +102,8 @@ class Session:
 
     def slots(self) -> list[int]:
         """The slots of the GPUs that the driver has, in index order."""
-        return [slot for slot, card in enumerate(self.machine()["gpus"]) if card["bound"]]
+        cards = self.machine()["gpus"] if self._sees_gpus else []
+        return [slot for slot, card in enumerate(cards) if card["bound"]]
 
     def attach(self, slot: int) -> None:
         if slot not in self._attached:
@@ -105,18 +112,19 @@ class Session:
 
     def card(self, handle: int | None) -> Card:
         """The GPU behind a handle, once it answers."""
-        while True:
-            cards = self.machine()["gpus"]
-            if not handle or handle > len(cards):
-                raise Refusal(abi.ERROR_INVALID_ARGUMENT)
-            card: Card = cards[handle - 1]
-            if not card["bound"]:
-                raise Refusal(abi.ERROR_UNKNOWN)
-            if card["error"]:
-                raise Refusal(card["error"])
-            if not card["hung"]:
-                return card
-            time.sleep(0.05)
+        machine = self.machine()
+        if not handle or handle > len(machine["gpus"]):
+            raise Refusal(abi.ERROR_INVALID_ARGUMENT)
+        card: Card = machine["gpus"][handle - 1]
+        if card["hung"] or machine["one_lock"]:
+            with self._lock if machine["one_lock"] else nullcontext():
+                while (card := self.machine()["gpus"][handle - 1])["hung"]:
+                    time.sleep(0.05)
+        if card["crashes"]:
+            os.kill(os.getpid(), signal.SIGKILL)
+        if card["error"] or not card["bound"]:
+            raise Refusal(card["error"] or abi.ERROR_UNKNOWN)
+        return card
 
     def signal(self, handle: int | None, name: str) -> int:
         return signal_of(self.card(handle), name)
