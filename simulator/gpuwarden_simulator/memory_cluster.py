@@ -70,6 +70,9 @@ class MemoryCluster:
         else:
             self._show(kind, name, value)
 
+    def lag(self, kind: str) -> None:
+        self.lagging.setdefault(kind, deque())
+
     def deliver(self, kind: str, count: int | None = None) -> None:
         """Let the controller see that many waiting changes, or all of them and end the lag."""
         waiting = self.lagging.get(kind, deque())
@@ -186,7 +189,7 @@ class MemoryCluster:
                     and t.key in ("", rule.taint.key)
                     and (t.operator == "Exists" or t.value == rule.taint.value)
                 ]
-                if None not in seconds and not use.extended:
+                if use.pods and None not in seconds and not use.extended:
                     wait = min((s for s in seconds if s is not None), default=0)
                     yield rule.time_added + timedelta(seconds=wait), use, rule
 

@@ -65,6 +65,14 @@ class Budgets:
         self._references: Counter[Seat] = Counter()
         self._holders: defaultdict[str, list[tuple[int, float, str]]] = defaultdict(list)
 
+    def copy(self) -> "Budgets":
+        """For trying plans out."""
+        twin = Budgets(self.policy)
+        twin.fleet_size = self.fleet_size
+        twin._sources, twin._references = self._sources.copy(), self._references.copy()
+        twin._holders.update((total, holders.copy()) for total, holders in self._holders.items())
+        return twin
+
     def hold(self, source: str, seats: Iterable[Seat]) -> None:
         """Replace what `source` holds."""
         before, after = self._sources.pop(source, frozenset()), frozenset(seats)

@@ -23,14 +23,14 @@ def count_episodes(draft: Draft) -> None:
         for episode in status.episodes
         if episode.ended_at and not draft.reached(episode.ended_at + strikes.window)
     ]
-    # The oldest episodes without a strike go first, so that flapping can't push a strike out.
-    while len(recent) >= _MAX_EPISODES:
-        recent.remove(next((episode for episode in recent if not episode.strike), recent[0]))
     current = open_episode(draft)
     if status.faults and status.fence:
         current = current or Episode(started_at=draft.now)
         if any(is_strike(draft, fault) for fault in status.faults):
             current = current.model_copy(update={"strike": True})
+    # The oldest episodes without a strike go first, so that flapping can't push a strike out.
+    while current and len(recent) >= _MAX_EPISODES:
+        recent.remove(next((episode for episode in recent if not episode.strike), recent[0]))
     episodes = (*recent, current) if current else tuple(recent)
     count = sum(episode.strike for episode in episodes)
     draft.set(episodes=episodes, strikes=count)

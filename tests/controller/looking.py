@@ -1,0 +1,71 @@
+"""Ways to look at the sandbox that the controller's tests share."""
+
+from datetime import datetime
+
+from gpuwarden import names
+from gpuwarden.kube import kinds
+from gpuwarden_simulator.sandbox.cluster import NAMESPACE
+
+OPEN = {"budget": {"quarantined": 100, "evictions": 100}}
+BOTH = ("NoExecute", "NoSchedule")
+
+
+async def until_taints(sandbox, expected):
+    """`expected` maps each tainted device to its effects, and must be all that there is."""
+
+    async def difference():
+        found = {}
+        for rule in await sandbox.rules():
+            device = rule["spec"]["deviceSelector"]["device"]
+            found[device] = tuple(sorted([*found.get(device, ()), rule["spec"]["taint"]["effect"]]))
+        return found != expected and f"rules: {found}"
+
+    await sandbox.until_no(difference, f"other rules than {expected}")
+
+
+async def until_status(sandbox, uuid, check):
+    """`check` is a phase, or a function of the status."""
+
+    async def matching():
+        found = await sandbox.quarantine(uuid)
+        status = found.status if found else None
+        passed = status and (check(status) if callable(check) else status.phase == check)
+        return status if passed else None
+
+    return await sandbox.until(matching, f"{uuid} to reach {check}")
+
+
+async def keep_reporting(sandbox, node, faults, check, what):
+    """Play a probe's heartbeats until `check` passes."""
+
+    async def beat():
+        await node.report(faults)
+        return await check()
+
+    return await sandbox.until(beat, what)
+
+
+async def warning(sandbox, pod):
+    """The deadline on the pod, if it has one."""
+    found = await sandbox.client.get(kinds.POD, pod, "default")
+    text = found["metadata"].get("annotations", {}).get(names.EVICT_AT_ANNOTATION)
+    return text and datetime.fromisoformat(text)
+
+
+async def until_evicted(sandbox, pod):
+    return await sandbox.until(lambda: sandbox.deleted_at(pod), f"{pod} to be evicted")
+
+
+async def holder(sandbox):
+    lease = await sandbox.client.get(kinds.LEASE, names.LEASE, NAMESPACE)
+    return lease and lease["spec"].get("holderIdentity")
+
+
+async def leader_among(sandbox, controllers):
+    identity = await holder(sandbox)
+    return next((c for c in controllers if identity and identity in c.log()), None)
+
+
+async def node_conditions(sandbox, node):
+    found = await sandbox.client.get(kinds.NODE, node.name)
+    return {c["type"] for c in found["status"]["conditions"] if c["status"] == "True"}
