@@ -1,5 +1,6 @@
 """What the three programs share at the command line."""
 
+import io
 import sys
 from typing import Any
 
@@ -22,6 +23,9 @@ def flag(name: str, description: str, *aliases: str, **options: Any) -> Any:
 
 
 def run_program(app: typer.Typer, name: str) -> None:
+    # In an ASCII locale, a user's own text would otherwise end the program.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name=name)
     except UserError as error:
