@@ -64,9 +64,9 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   # Its node's labels choose the policy's overrides.
-  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
-  - {apiGroups: [gpuwarden.dev], resources: [gpureports], verbs: [get, list, watch, create]}
-  - {apiGroups: [gpuwarden.dev], resources: [gpureports/status], verbs: [update, patch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [gpuwarden.dev], resources: [gpureports], verbs: [list, watch, create]}
+  - {apiGroups: [gpuwarden.dev], resources: [gpureports/status], verbs: [patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -85,7 +85,7 @@ rules:
   - {apiGroups: [gpuwarden.dev], resources: [gpureports], verbs: [list, watch, patch, delete]}
   - apiGroups: [gpuwarden.dev]
     resources: [gpuquarantines]
-    verbs: [get, list, watch, create, update, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines/status], verbs: [update]}
   - {apiGroups: [gpuwarden.dev], resources: [gpuevictions], verbs: [list, watch, create, delete]}
   # To warn pods, and to evict those that Kubernetes leaves on a broken GPU.
@@ -135,7 +135,22 @@ rules:
     verbs: [list]
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpuwarden], verbs: [list]}
   # Holds and releases are edits of a quarantine's spec.
-  - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines], verbs: [create, update, patch]}
+  - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines], verbs: [create, patch]}
+  - apiGroups: [gpuwarden.dev]
+    resources: [gpuquarantines/hold, gpuquarantines/force, gpuquarantines/release]
+    verbs: [create]
+---
+# For Alertmanager and scripts: it can place and lift holds through the HTTP API, within the budgets.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "gpuwarden-automation"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines], verbs: [list]}
+  - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines/hold], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

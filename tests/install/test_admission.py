@@ -2,6 +2,7 @@
 
 from contextlib import asynccontextmanager
 
+import aiohttp
 import pytest
 
 from gpuwarden.kube import kinds
@@ -155,3 +156,25 @@ async def test_kubernetes_finds_no_type_error_in_the_admission_policies(sandbox)
 
     policies = await sandbox.until(checked, "the type check")
     assert [policy["status"]["typeChecking"] for policy in policies] == [{}] * 4
+
+
+@pytest.mark.parametrize(
+    ("role", "statuses"),
+    [("viewer", (200, 403, 403)), ("automation", (200, 201, 403)), ("operator", (200, 201, 201))],
+)
+async def test_each_role_reads_holds_and_forces_as_far_as_it_should(sandbox, role, statuses):
+    node = await sandbox.add_node(count=2)
+    controller = await sandbox.start_controller()
+    token = await sandbox.token("caller", roles=[f"gpuwarden-{role}"])
+    hold = {"effect": "NoSchedule", "reason": "a test"}
+
+    async with aiohttp.ClientSession(
+        controller.url, headers={"Authorization": f"Bearer {token}"}
+    ) as api:
+        answers = (
+            await api.get("/v1/gpus"),
+            await api.post("/v1/taints", json=hold | {"gpu": node.uuid(0)}),
+            await api.post("/v1/taints", json=hold | {"gpu": node.uuid(1), "force": True}),
+        )
+
+    assert tuple(answer.status for answer in answers) == statuses

@@ -97,3 +97,8 @@ def test_a_scenarios_policy_is_laid_over_the_users(load):
     policy = load(CLEAN, policy="mode: enforce\nbudget: {evictions: 3}\n").policy
     assert policy.mode is Mode.OBSERVE
     assert (str(policy.budget.quarantined), str(policy.budget.evictions)) == ("10%", "3")
+
+
+def test_the_scenario_in_the_docs_is_valid(load):
+    page = (MANIFESTS.parent / "docs" / "simulator.md").read_text()
+    assert len(load(page.split("```yaml\n")[1].split("```")[0]).scenario.steps) == 4

@@ -13,9 +13,9 @@ kind: ClusterRole
 {{ include "gpuwarden.metadata" (list . "gpuwarden-probe") }}
 rules:
   # Its node's labels choose the policy's overrides.
-  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
-  - {apiGroups: [gpuwarden.dev], resources: [gpureports], verbs: [get, list, watch, create]}
-  - {apiGroups: [gpuwarden.dev], resources: [gpureports/status], verbs: [update, patch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [gpuwarden.dev], resources: [gpureports], verbs: [list, watch, create]}
+  - {apiGroups: [gpuwarden.dev], resources: [gpureports/status], verbs: [patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -30,7 +30,7 @@ rules:
   - {apiGroups: [gpuwarden.dev], resources: [gpureports], verbs: [list, watch, patch, delete]}
   - apiGroups: [gpuwarden.dev]
     resources: [gpuquarantines]
-    verbs: [get, list, watch, create, update, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines/status], verbs: [update]}
   - {apiGroups: [gpuwarden.dev], resources: [gpuevictions], verbs: [list, watch, create, delete]}
   # To warn pods, and to evict those that Kubernetes leaves on a broken GPU.

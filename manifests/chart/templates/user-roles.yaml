@@ -16,6 +16,17 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpuwarden], verbs: [list]}
   {{- if eq . "operator" }}
   # Holds and releases are edits of a quarantine's spec.
-  - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines], verbs: [create, update, patch]}
+  - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines], verbs: [create, patch]}
+  - apiGroups: [gpuwarden.dev]
+    resources: [gpuquarantines/hold, gpuquarantines/force, gpuquarantines/release]
+    verbs: [create]
   {{- end }}
 {{- end }}
+---
+# For Alertmanager and scripts: it can place and lift holds through the HTTP API, within the budgets.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "gpuwarden.metadata" (list . "gpuwarden-automation") }}
+rules:
+  - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines], verbs: [list]}
+  - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines/hold], verbs: [create]}

@@ -1,4 +1,4 @@
-name: Repair returns one GPU, and hands another to a person when its reset fails
+name: Repair returns one GPU, and asks for a reboot when another's reset fails
 policy:
   releaseAfter: 1s
   probe: {interval: 250ms, heartbeat: 10s}
@@ -10,6 +10,6 @@ steps:
   - inject: {gpu: node-1/gpu-0, what: ecc-uncorrectable}
   - inject: {gpu: node-1/gpu-1, what: reset-required}
   - expect:
-      within: 1m
-      phase: {node-1/gpu-0: Released, node-1/gpu-1: NeedsPerson}
+      phase: {node-1/gpu-0: Released, node-1/gpu-1: Evicted}
       fenced: [node-1/gpu-1]
+      events: [RepairFailed, Escalated]

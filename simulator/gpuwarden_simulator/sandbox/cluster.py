@@ -139,9 +139,17 @@ class Sandbox:
         return daemon
 
     async def start_gpuwarden(self, repair: bool = False) -> tuple[Daemon, list[Daemon]]:
-        """A controller, and a probe on every node."""
+        """A controller, and on every node a probe that sees its GPUs."""
         probes = (self.start_probe(node) for node in self.nodes.values())
         controller, *rest = await asyncio.gather(self.start_controller(repair=repair), *probes)
+
+        async def blind() -> list[str]:
+            statuses = [
+                (await self.report(node) or GPUReport()).status for node in self.nodes.values()
+            ]
+            return [status.blind for status in statuses if status and status.blind]
+
+        await self.until_no(blind, "a blind probe")
         return controller, rest
 
     async def _launch(

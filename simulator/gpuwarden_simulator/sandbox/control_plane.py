@@ -65,7 +65,7 @@ class ControlPlane:
         self.certificate = self.directory / "tls.crt"
         self.key = self.directory / "tls.key"
         self.components: dict[str, Process] = {}
-        self._etcd = f"http://127.0.0.1:{free_port()}"
+        self.etcd_url = f"https://127.0.0.1:{free_port()}"
         self._gates, self._versions = switches(binaries.minor)
         if not taints:
             self._gates = [gate for gate in self._gates if "Taint" not in gate]
@@ -111,18 +111,22 @@ class ControlPlane:
         return done.stdout
 
     async def start_etcd(self) -> None:
-        peer = f"http://127.0.0.1:{free_port()}"
+        peer = f"https://127.0.0.1:{free_port()}"
         # As variables, because etcd refuses a flag that its version lacks and ignores a variable.
         environment = {
             "ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL": "1s",
             "ETCD_UNSAFE_NO_FSYNC": "true",
             "ETCD_UNSUPPORTED_ARCH": "arm64" if platform.machine() in ("arm64", "aarch64") else "",
         }
+        # Loopback is open to the machine's other users, so both ports ask for our certificate.
+        tls = [f"cert-file={self.certificate}", f"key-file={self.key}"]
+        tls += [f"trusted-ca-file={self.certificate}", "client-cert-auth"]
         await self._start(
             "etcd",
+            *(f"--{side}{flag}" for side in ("", "peer-") for flag in tls),
             f"--data-dir={self.directory / 'etcd'}",
-            f"--listen-client-urls={self._etcd}",
-            f"--advertise-client-urls={self._etcd}",
+            f"--listen-client-urls={self.etcd_url}",
+            f"--advertise-client-urls={self.etcd_url}",
             f"--listen-peer-urls={peer}",
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
@@ -136,7 +140,10 @@ class ControlPlane:
         served = ",".join(f"resource.k8s.io/{version}=true" for version in self._versions)
         await self._start(
             "kube-apiserver",
-            f"--etcd-servers={self._etcd}",
+            f"--etcd-servers={self.etcd_url}",
+            f"--etcd-cafile={self.certificate}",
+            f"--etcd-certfile={self.certificate}",
+            f"--etcd-keyfile={self.key}",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             f"--secure-port={self.url.rpartition(':')[2]}",
@@ -182,8 +189,11 @@ class ControlPlane:
             "podMaxBackoffSeconds": 1,
         }
         (self.directory / "scheduler.json").write_text(json.dumps(config))
+        # The scheduler can miss the event that should wake a pod, and would then wait five minutes.
+        retry = ["--pod-max-in-unschedulable-pods-duration=1s"] if self.binaries.minor <= 34 else []
         await self._start(
             "kube-scheduler",
+            *retry,
             f"--config={self.directory / 'scheduler.json'}",
             "--secure-port=0",
             self._gate_flag,

@@ -83,21 +83,16 @@ class LocalProcess:
         return path
 
 
-async def bind_volume_claims(client: Client) -> None:
-    """The scheduler waits for a claim to be bound, and a sandbox has no provisioner."""
+async def bound(client: Client, claim: Json) -> Json:
+    """A PersistentVolumeClaim that the scheduler accepts, though a sandbox has no provisioner."""
     spec = {
         "capacity": {"storage": "1Ti"},
         "accessModes": ["ReadWriteMany"],
         "hostPath": {"path": "/unused"},
     }
     await ensure(client, kinds.VOLUME, {"metadata": {"name": "scratch"}, "spec": spec})
-    bound = {
-        "metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}},
-        "spec": {"volumeName": "scratch"},
-    }
-    for claim in await client.list_all(kinds.VOLUME_CLAIM):
-        meta = claim["metadata"]
-        await client.patch(kinds.VOLUME_CLAIM, meta["name"], bound, meta["namespace"])
+    meta = claim["metadata"] | {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+    return claim | {"metadata": meta, "spec": claim["spec"] | {"volumeName": "scratch"}}
 
 
 def _local(text: str, mounts: dict[str, Path]) -> str:

@@ -17,8 +17,12 @@ from typing import Self
 from gpuwarden.errors import UserError
 
 # Imported before a daemon is forked.
-_PRELOAD = ["gpuwarden_controller.cli", "gpuwarden_health.cli", "fastapi", "uvicorn"]
-_PRELOAD += ["gpuwarden.kube.mirror", "gpuwarden.policy_file", "prometheus_client"]
+_PRELOAD = (
+    "gpuwarden_controller.cli",
+    "gpuwarden_controller.service",
+    "gpuwarden_health.cli",
+    "gpuwarden_health.daemon",
+)
 _handed_out: set[int] = set()
 
 

@@ -7,7 +7,7 @@ import yaml
 from gpuwarden.kube import kinds
 from gpuwarden_simulator.sandbox.chart import MANIFESTS
 from gpuwarden_simulator.sandbox.cluster import Sandbox
-from gpuwarden_simulator.sandbox.local_process import bind_volume_claims
+from gpuwarden_simulator.sandbox.local_process import bound
 
 EXAMPLE = MANIFESTS / "examples" / "training"
 _LABELS = {"app": "training"}
@@ -21,7 +21,7 @@ class Training:
     async def start(self, grace: int, steps: int | None = None) -> None:
         """Applies the example as it is, but for its grace and its length."""
         client = self._sandbox.client
-        bodies = list(yaml.safe_load_all(await self._sandbox.kubectl("kustomize", EXAMPLE)))
+        bodies = yaml.safe_load_all(await self._sandbox.kubectl("kustomize", EXAMPLE))
         by_kind = {body["kind"]: body for body in bodies}
         template = by_kind["ResourceClaimTemplate"]
         template["apiVersion"] = f"resource.k8s.io/{await client.version_of(kinds.CLAIM_TEMPLATE)}"
@@ -30,8 +30,9 @@ class Training:
         for variable in by_kind["Job"]["spec"]["template"]["spec"]["containers"][0]["env"]:
             if variable["name"] == "STEPS" and steps:
                 variable["value"] = str(steps)
-        await self._sandbox.kubectl("create", "-f-", stdin=yaml.dump_all(bodies))
-        await bind_volume_claims(client)
+        by_kind["PersistentVolumeClaim"] = await bound(client, by_kind["PersistentVolumeClaim"])
+        by_kind["Job"] = by_kind.pop("Job")  # Last, so that its pod has nothing to wait for.
+        await self._sandbox.kubectl("create", "-f-", stdin=yaml.dump_all(by_kind.values()))
 
     async def working_pod(self, besides: str = "") -> str | None:
         """The name of a pod that has finished a step."""
