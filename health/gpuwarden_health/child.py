@@ -4,7 +4,7 @@ import asyncio
 import os
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -15,6 +15,7 @@ from gpuwarden.names import canonical_pci, canonical_uuid
 from gpuwarden.resources.base import Json
 from gpuwarden.text import clip, printable
 from gpuwarden_health.checks.readings import Identity, Reading, Silence, interpret
+from gpuwarden_health.host import Host
 
 LIBRARY_NOT_FOUND = 12
 _INIT_ERRORS = {
@@ -83,6 +84,27 @@ class Child:
             self._loop.call_later(wait, self._reap, min(2 * wait, 1.0))
         else:
             self._on_message(self, None)
+
+
+def job_for(
+    kind: str,
+    host: Host,
+    *,
+    singly: bool,
+    interval: float,
+    slow: float,
+    cards: Sequence[Identity] = (),
+    last: Sequence[str] = (),
+) -> Json:
+    return {
+        "kind": kind,
+        "gpus": [[card.uuid, card.pci, card.index] for card in cards],
+        "last": list(last),
+        "singly": singly,
+        "interval": interval,
+        "slow": slow,
+        "driver_root": host.driver_root and str(host.driver_root),
+    }
 
 
 def init_error(message: Json) -> str:

@@ -19,7 +19,6 @@ from gpuwarden.kube.errors import ApiError, NotServed
 from gpuwarden.kube.mirror import Mirror
 from gpuwarden.kube.requirements import require
 from gpuwarden.policy_file import PolicyFile
-from gpuwarden_health.child import LIBRARY_NOT_FOUND
 from gpuwarden_health.host import Host
 from gpuwarden_health.memory import MemoryFile
 from gpuwarden_health.metrics import ProbeMetrics
@@ -41,14 +40,14 @@ async def run(name: str, host: Host, policy: Path | None, address: str, state: P
             _die_with_callbacks(background)
             try:
                 async with _serving(server, probe, background):
-                    await _start(name, host, probe, client, background)
+                    await _start(name, probe, client, background)
                     log.info("probe started", node=name, listen=_address_of(server))
                     await stop.wait()
             finally:
                 probe.close()
 
 
-async def _start(name: str, host: Host, probe: Probe, client: Client, tasks: Background) -> None:
+async def _start(name: str, probe: Probe, client: Client, tasks: Background) -> None:
     own = {"fieldSelector": f"metadata.name={name}"}
     reports = Mirror(client, kinds.REPORT, probe.on_report, query=own)
     nodes = Mirror(client, kinds.NODE, probe.on_node, query=own, metadata_only=True)
@@ -67,8 +66,7 @@ async def _start(name: str, host: Host, probe: Probe, client: Client, tasks: Bac
                 await reports.synced.wait()
                 await nodes.synced.wait()
     probe.start()
-    if host.driver_root is None:
-        await _check_library(probe)
+    await _check_library(probe)
     tasks.start("publisher", publish())
     tasks.start("policy", probe.policy.follow(probe.reconfigure))
 
@@ -86,12 +84,10 @@ async def _check_cluster(client: Client) -> bool:
 
 
 async def _check_library(probe: Probe) -> None:
-    """With no library, no GPU ever seen and no root to wait on, this is no GPU node."""
     with suppress(TimeoutError):
         await asyncio.wait_for(probe.settled.wait(), _LIBRARY_SECONDS)
-    monitor = probe.monitor
-    if monitor and monitor.init_error == LIBRARY_NOT_FOUND and not monitor.node.gpus:
-        raise UserError(monitor.node.driver_error)
+    if probe.monitor and probe.monitor.misplaced:
+        raise UserError(probe.monitor.node.driver_error)
 
 
 def _die_with_callbacks(background: Background) -> None:

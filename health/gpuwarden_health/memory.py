@@ -25,7 +25,7 @@ class Memory(Stored):
 class MemoryFile:
     def __init__(self, directory: Path | None, node: str) -> None:
         self.failing = False
-        self._path = directory and directory / f"{node}.json"
+        self._path = directory and directory / f"{node[:240]}.json"
         try:
             if directory:
                 directory.mkdir(parents=True, exist_ok=True)

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable
 
 import structlog
@@ -12,21 +11,19 @@ from gpuwarden.resources.base import Json
 from gpuwarden_health.checks import Identity, NodeHealth, Reading, Silence
 from gpuwarden_health.checks.gpu import GpuHealth
 from gpuwarden_health.checks.intake import XidIntake
-from gpuwarden_health.child import driver_of, identity_of, outcome_of
+from gpuwarden_health.child import LIBRARY_NOT_FOUND, driver_of, identity_of, job_for, outcome_of
 from gpuwarden_health.crew import Crew, Role
 from gpuwarden_health.host import Host
 from gpuwarden_health.log_follower import LogFollower
+from gpuwarden_health.roster import Roster
 from gpuwarden_health.survey import Survey, needs_all_open
 
 log = structlog.get_logger()
 
-ALL = "all"
 # A little over the default interval, so that in a quiet second the poll is the only wake-up.
 _IDLE_SECONDS = 1.1
-_ERRORS_BEFORE_REST = 3
 _STIR_SECONDS = 5.0
-_KINDS = {Role.SURVEY: "survey", Role.WATCH: "watch", Role.REST: "visit", Role.STALLED: "visit"}
-_Groups = dict[Role | None, list[Identity]]
+_DEFER_SECONDS = 0.05
 _EPOCH = time.time() - time.monotonic()
 
 
@@ -37,14 +34,15 @@ def clock() -> float:
 
 class Monitor:
     def __init__(
-        self, host: Host, node: NodeHealth, cursor: str | None, on_step: Callable[[], None]
+        self, host: Host, node: NodeHealth, cursor: str | None, on_step: Callable[[], bool]
     ) -> None:
+        """`on_step` answers whether there is something urgent to report."""
         self.node = node
         self.intake = XidIntake(node)
         self.crew = Crew(self, clock)
-        self.keep_off: frozenset[str] = frozenset()
-        """UUIDs, or ALL, that the node's annotation names."""
-        self.init_error: int | None = None
+        self.roster = Roster(host, node)
+        self.misplaced = False
+        """No library, no GPU ever seen and no driver root to wait on: this is no GPU node."""
         self.poll_seconds: dict[str, float] = {}
         self.settled = False
         """The cards have been identified, and the kernel log read up to date."""
@@ -52,7 +50,7 @@ class Monitor:
         self._on_step = on_step
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
-        self._closed = False
+        self._closed = self._deferred = False
         self._start_boot(cursor)
 
     def _start_boot(self, cursor: str | None) -> None:
@@ -63,9 +61,7 @@ class Monitor:
         )
         self._survey = Survey()
         self._count: int | None = None
-        self._stalled: list[str] = []
         self._watched: set[str] = set()
-        self._errors: Counter[str] = Counter()
         self._stirred: dict[tuple[str, int], float] = {}
         self._raw_identities: dict[str, object] = {}
         self.settled = False
@@ -86,20 +82,22 @@ class Monitor:
         now = clock()
         self._catch_up(now)
         self.node.tick(now)
-        self._on_step()
-        # Children are started afterwards, so that a report of a new fault doesn't wait for that.
-        self._arm(now + 0.02 if self.intake.news else self._direct(now))
+        urgent = self._on_step()
+        # Starting a child takes a moment, which the report of a new fault shouldn't wait for.
+        self._deferred = urgent and not self._deferred
+        self._arm(now + _DEFER_SECONDS if self._deferred else self._direct(now))
         self.intake.news.clear()
 
     def sampled(self, role: Role, message: Json) -> None:
         now = clock()
         if not self._catch_up(now):
             return
-        self.init_error = None
         self.node.driver_version = driver_of(message) or self.node.driver_version
         if role is Role.SURVEY:
             self.node.driver_error = None
             self._identify(now, self._survey.take(now, message))
+            if self._survey.count and not self._survey.unidentified:
+                self.node.take_stock(card.uuid for card in self._survey.found.values() if card)
             return
         if message["count"] != self._count:
             self._count = message["count"]
@@ -121,9 +119,11 @@ class Monitor:
         if role is Role.SURVEY and self._survey.singly and needs_all_open({"failed": code}):
             self._survey.singly = False
             return
-        if reason != self.node.driver_error and self.node.gpus:
+        self.misplaced = code == LIBRARY_NOT_FOUND and not (
+            self.node.gpus or self._host.driver_root
+        )
+        if reason != self.node.driver_error and not self.misplaced:
             log.warning("NVML can't be used", reason=reason)
-        self.init_error = code
         if role is Role.SURVEY:
             self._survey.found = {}
             self._survey.end(clock())
@@ -138,7 +138,7 @@ class Monitor:
         if role is Role.WATCH:
             self._watched.clear()
         if culprit:
-            self._stalled = [*(uuid for uuid in self._stalled if uuid != culprit), culprit]
+            self.roster.stalled(culprit)
         self.node.observe(clock(), silent)
 
     def _catch_up(self, now: float) -> bool:
@@ -184,58 +184,33 @@ class Monitor:
         outcome = outcome_of(sample, watching and uuid in self._watched)
         (self._watched.add if watching else self._watched.discard)(uuid)
         self.poll_seconds[uuid] = sample["seconds"]
-        self._errors[uuid] = self._errors[uuid] + 1 if isinstance(outcome, Silence) else 0
-        if uuid in self._stalled:
-            self._stalled.remove(uuid)
+        self.roster.answered(uuid, with_error=isinstance(outcome, Silence))
         if isinstance(outcome, Silence) and self._host.is_passed_through(gpu.identity.pci):
             return Silence.PASSED_THROUGH
         return outcome
 
-    def _is_off_limits(self, gpu: GpuHealth) -> bool:
-        return bool(gpu.request.detach) or not self.keep_off.isdisjoint((gpu.identity.uuid, ALL))
-
-    def _role_of(self, gpu: GpuHealth) -> Role | None:
-        uuid = gpu.identity.uuid
-        if self._is_off_limits(gpu):
-            return None
-        if gpu.silence is Silence.PASSED_THROUGH and self._host.is_passed_through(gpu.identity.pci):
-            return None
-        if uuid in self._stalled:
-            return Role.STALLED
-        gone = gpu.silence in (Silence.LOST, Silence.MISSING, Silence.NO_DRIVER)
-        failing = gone or self._errors[uuid] >= _ERRORS_BEFORE_REST
-        return Role.REST if failing or gpu.reset_due else Role.WATCH
-
     def _direct(self, now: float) -> float:
         """Give each GPU to the right child. Returns when to look again."""
         deadline = self.crew.enforce(self.node.policy.probe.timeout.total_seconds())
-        groups: _Groups = {}
-        for gpu in self.node.gpus.values():
-            groups.setdefault(self._role_of(gpu), []).append(gpu.identity)
-        if not self._survey.singly:
-            groups = self._all_or_nothing(groups)
-        jobs = {r: self._job(r, cards) for r, cards in groups.items() if r and self.settled}
-        # A survey opens every GPU.
-        if ALL in self.keep_off or any(map(self._is_off_limits, self.node.gpus.values())):
-            self._survey.settles_at = min(self._survey.settles_at, now)
+        survey = self._survey
+        jobs = self.roster.jobs(survey.singly) if self.settled else {}
+        if self.roster.any_off_limits:  # A survey opens every GPU.
+            survey.settles_at = min(survey.settles_at, now)
         elif self._wants_survey(now):
-            jobs[Role.SURVEY] = self._job(Role.SURVEY, [])
+            slow = self.node.policy.probe.slow_interval.total_seconds()
+            jobs[Role.SURVEY] = job_for(
+                "survey",
+                self._host,
+                singly=survey.singly,
+                interval=0.25,
+                slow=slow,
+                last=survey.last,
+            )
         self.crew.assign(jobs)
         if self._let_go(now):
             return now
-        waits = [deadline, self.node.due(), None if self.settled else self._survey.settles_at]
+        waits = [deadline, self.node.due(), None if self.settled else survey.settles_at]
         return min([now + _IDLE_SECONDS, *(wait for wait in waits if wait is not None)])
-
-    def _all_or_nothing(self, groups: _Groups) -> _Groups:
-        """This driver opens every GPU or none, so all must keep to the strictest one's terms."""
-        if any(map(self._is_off_limits, self.node.gpus.values())):
-            self.node.observe(
-                clock(), {u: Silence.UNREAD for u, g in self.node.gpus.items() if not g.silence}
-            )
-            return {}
-        if Role.REST in groups:
-            groups[Role.REST] += groups.pop(Role.WATCH, [])
-        return groups
 
     def _wants_survey(self, now: float) -> bool:
         missing = any(gpu.silence is Silence.MISSING for gpu in self.node.gpus.values())
@@ -249,33 +224,16 @@ class Monitor:
         """Mark the GPUs that are to be left alone as detached, once no process has them."""
         changed = {}
         for uuid, gpu in self.node.gpus.items():
-            detached = gpu.silence is Silence.DETACHED
-            if not self._is_off_limits(gpu):
-                if detached:
-                    changed[uuid] = Silence.UNREAD
-            elif not (detached or self.crew.holds(uuid)):
+            off_limits, detached = self.roster.is_off_limits(gpu), gpu.silence is Silence.DETACHED
+            unpolled = off_limits or (not self._survey.singly and self.roster.any_off_limits)
+            if off_limits and not detached and not self.crew.holds(uuid):
                 changed[uuid] = Silence.DETACHED
-            elif gpu.silence is None:
+            elif (detached and not off_limits) or (unpolled and gpu.silence is None):
                 changed[uuid] = Silence.UNREAD
         if changed:
             self._watched.difference_update(changed)
             self.node.observe(now, changed)
         return bool(changed)
-
-    def _job(self, role: Role, cards: list[Identity]) -> Json:
-        probe = self.node.policy.probe
-        if role is Role.STALLED:
-            cards = sorted(cards, key=lambda card: self._stalled.index(card.uuid))
-        interval = probe.interval.total_seconds()
-        return {
-            "kind": _KINDS[role],
-            "gpus": [[card.uuid, card.pci, card.index] for card in cards],
-            "singly": self._survey.singly,
-            "last": self._survey.last if role is Role.SURVEY else [],
-            "interval": min(interval, 0.25) if role is Role.SURVEY else interval,
-            "slow": probe.slow_interval.total_seconds(),
-            "driver_root": self._host.driver_root and str(self._host.driver_root),
-        }
 
     def _arm(self, moment: float) -> None:
         if self._timer:

@@ -16,8 +16,9 @@ from gpuwarden.text import clip
 from gpuwarden_health.checks import NodeHealth, Silence
 from gpuwarden_health.host import Host
 from gpuwarden_health.memory import Memory, MemoryFile
-from gpuwarden_health.monitor import ALL, Monitor, clock
+from gpuwarden_health.monitor import Monitor, clock
 from gpuwarden_health.publisher import Publisher
+from gpuwarden_health.roster import ALL
 
 log = structlog.get_logger()
 
@@ -55,7 +56,7 @@ class Probe:
         self._detach = saved.detach if saved else ""
         self._meanwhile: NodeHealth | None = None
         self._report_seen = False
-        self._keys: tuple[object, object] = (None, None)
+        self._facts: tuple[object, object] = (None, None)
         self._local: object = None
         self._faults: dict[str, str] = {}
         self._hold_until = 0.0
@@ -123,7 +124,7 @@ class Probe:
         if self.monitor:
             self.monitor.node.policy = self.policy.policy.for_node(self._labels)
             self.monitor.node.obey(self._spec)
-            self.monitor.keep_off = parse_detach(self._detach)[0]
+            self.monitor.roster.keep_off = parse_detach(self._detach)[0]
             self.monitor.step()
 
     def _restore(self, status: ReportStatus | None) -> NodeHealth:
@@ -140,25 +141,23 @@ class Probe:
         self._hold_until = clock() + _FIRST_READING_SECONDS
         self.reconfigure()
 
-    def _on_step(self) -> None:
+    def _on_step(self) -> bool:
         assert self.monitor
         node = self.monitor.node
         if self.monitor.settled:
             self.settled.set()
-        urgent, lesser = node.urgent_facts(), node.lesser_facts()
-        # The cursor must pass a serious Xid, or a restart would take it for a new one.
-        xids = any(
-            node.gpus[uuid].serious for uuid, _ in self.monitor.intake.news if uuid in node.gpus
-        )
+        facts = (node.urgent_facts(), node.lesser_facts())
         local = (self._spec, self._labels, self._detach, self._complete)
-        keys = (urgent, lesser)
-        if keys == self._keys and not xids and local == self._local:
-            return
-        self._fresh, self._local = self._remember(), local
-        if keys != self._keys:
-            self.publisher.changed(urgent=urgent != self._keys[0])
-            self._keys = keys
+        # The saved cursor must pass a serious Xid, or a restart would take it for a new one.
+        heard = (node.gpus.get(uuid) for uuid, _ in self.monitor.intake.news)
+        if (facts, local) != (self._facts, self._local) or any(g and g.serious for g in heard):
+            self._fresh, self._local = self._remember(), local
+        urgent = facts[0] != self._facts[0]
+        if facts != self._facts:
+            self._facts = facts
+            self.publisher.changed(urgent)
             self._log_faults(node)
+        return urgent
 
     def _log_faults(self, node: NodeHealth) -> None:
         before, self._faults = self._faults, {}

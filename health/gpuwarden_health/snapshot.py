@@ -10,7 +10,7 @@ from gpuwarden.resources.base import Json
 from gpuwarden_health.checks import Heard, NodeHealth, Silence
 from gpuwarden_health.checks.intake import XidIntake
 from gpuwarden_health.checks.kernel_lines import LoggedXid, Named
-from gpuwarden_health.child import Child, driver_of, identity_of, init_error, outcome_of
+from gpuwarden_health.child import Child, driver_of, identity_of, init_error, job_for, outcome_of
 from gpuwarden_health.host import Host
 from gpuwarden_health.kernel_log import KernelLog
 from gpuwarden_health.recording import RecordedGpu, RecordedXid, Recording
@@ -98,9 +98,7 @@ async def take(host: Host, timeout: float) -> Snapshot:
 async def _read_gpus(host: Host, timeout: float, singly: bool) -> Snapshot:
     snapshot = Snapshot()
     messages: asyncio.Queue[Json | None] = asyncio.Queue()
-    root = host.driver_root and str(host.driver_root)
-    job = {"kind": "survey", "gpus": [], "last": [], "interval": _GAP_SECONDS, "slow": 0}
-    job |= {"driver_root": root, "singly": singly}
+    job = job_for("survey", host, singly=singly, interval=_GAP_SECONDS, slow=0)
     child = Child(job, lambda _, message: messages.put_nowait(message))
     try:
         await asyncio.wait_for(messages.get(), _START_SECONDS)

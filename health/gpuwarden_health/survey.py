@@ -28,7 +28,7 @@ class Survey:
         self.found: dict[str, Identity | None] = {}
         """By index. None is a GPU that answered with an error."""
         self.last: list[str] = []
-        """Indexes that held up a survey, and so go last in the next."""
+        """Indexes that held up a survey, and so wait a round in the next."""
         self.singly = True
         """Whether this driver can open one GPU without the others."""
         self.settles_at = math.inf

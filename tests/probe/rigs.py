@@ -165,6 +165,7 @@ class Live:
     def _stepped(self):
         self.steps += 1
         self.ever |= {(minor, kind) for minor, kinds in self.tainted().items() for kind in kinds}
+        return False
 
 
 def probe_command(*arguments, machine=None, **environment):

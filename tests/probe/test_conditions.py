@@ -274,6 +274,15 @@ def test_a_new_card_in_the_slot_starts_clean_and_a_moved_card_keeps_its_faults(b
     assert faults == {"GPU-1": {"memory-failed"}, "GPU-2": set(), "GPU-3": set(), "GPU-new": set()}
 
 
+@pytest.mark.parametrize(("newcomers", "kept"), [(4, 0), (3, 4)])
+def test_a_boot_with_as_many_new_cards_elsewhere_retires_the_old_ones(bench, newcomers, kept):
+    bench.reboot()
+    cards = [Identity(f"GPU-new{n}", f"000{n + 1}:00:00.0") for n in range(newcomers)]
+    bench.node.identify(cards)
+    bench.node.take_stock(card.uuid for card in cards)
+    assert len(bench.node.gpus) == newcomers + kept
+
+
 @pytest.mark.parametrize(
     ("reading", "alone"),
     [

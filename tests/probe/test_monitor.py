@@ -187,6 +187,33 @@ async def test_a_first_start_copes_with_a_lost_gpu_a_hung_one_and_a_nameless_one
     assert rig.node.blind_spots == {"unidentified-gpu"}
 
 
+async def test_a_gpu_that_crashes_the_first_survey_hides_no_other(live):
+    rig = live()
+    rig.machine.inject(2, "crash")
+    await rig.start(wait=False)
+    await rig.polls(1, 0, 1, 3)
+
+
+async def test_a_fatal_xid_in_a_flood_is_heard_and_its_gpu_let_go(live):
+    rig = await live().start()
+
+    async def flood():
+        while True:
+            rig.machine.raise_xids(0, [13, 43, 45] * 30)
+            await asyncio.sleep(0.01)
+
+    flooding = asyncio.create_task(flood())
+    try:
+        await until(lambda: rig.faults(0), "the flood")
+        rig.machine.inject(0, "reset-required")
+        await rig.until_tainted({0: {"reset-required"}})
+        await until(lambda: not rig.gpu(0).reading.watched, "the handover")
+        await rig.reset(0)
+        await rig.until_tainted({})
+    finally:
+        flooding.cancel()
+
+
 async def test_a_driver_with_few_functions_still_gives_xids(live):
     rig = live()
     rig.machine.set_driver(

@@ -56,7 +56,7 @@ class GpuHealth:
 
     @property
     def reset_due(self) -> bool:
-        return any(fault_class(kind).remedy is Remedy.RESET for kind in self.faults)
+        return any(fault_class(fault.kind).remedy is Remedy.RESET for fault in self.serious)
 
     @property
     def serious(self) -> list[Occurrence]:
@@ -86,7 +86,7 @@ class GpuHealth:
             fault = self._raise(now, kind, f"Xid {code}: {meaning.text}")
             fault.add_xid(code)
             fault.remedy = fault.remedy or meaning.remedy
-            fault.recurred = bool(self.request.detach) or fault.id in self.request.repaired
+            fault.recurred |= bool(self.request.detach) or fault.id in self.request.repaired
             if kind is FaultKind.GPU_LOST and self.silence in _SILENCES:
                 fault.last_seen = -math.inf
             self._judge_ecc(now, at)
@@ -146,8 +146,9 @@ class GpuHealth:
         for kind, since in self._held.items():
             if kind not in self.faults and kind not in self.muted:
                 yield since + (self._sustain if kind not in signs.TWO_SAMPLES else self._interval)
+        lasting = {BY_NAME[name].kind for name in self.signs}
         for fault in self.faults.values():
-            if self.silence is None and fault.last_seen < self.answered_at:
+            if self.silence is None and fault.kind not in lasting:
                 yield fault.last_seen + self._calm(fault.kind)
 
     def reboot(self) -> None:

@@ -23,7 +23,8 @@ _LINE = re.compile(
     rf"|GPU (?:at )?(?P<fell>{_ADDRESS}):? (?:GPU )?has fallen off the bus"
     # Three lines, or one record in which the line breaks are escaped.
     rf"|The NVIDIA GPU (?P<gone>{_ADDRESS})(?:[^\n]{{0,200}}\n){{0,2}}?[^\n]{{0,200}}"
-    r"NVRM: fallen off the bus)",
+    # Taking the rest of the line spares a search for the next line at each of its characters.
+    r"NVRM: fallen off the bus)[^\n]*",
     re.MULTILINE | re.ASCII,
 )
 

@@ -30,6 +30,7 @@ class NodeHealth:
         self._policy = policy
         self._spec = ReportSpec()
         self._restored: dict[str, Gpu] = {}
+        self._last_boots_cards: set[str] = set()
         self._troubled_at: float | None = None
         self._now = 0.0
 
@@ -69,6 +70,7 @@ class NodeHealth:
         if boot_id and self.boot_id and boot_id != self.boot_id:
             for gpu in self.gpus.values():
                 gpu.reboot()
+            self._last_boots_cards = set(self.gpus)
         self.boot_id = boot_id or self.boot_id
 
     def identify(self, identities: Iterable[Identity]) -> None:
@@ -86,6 +88,14 @@ class NodeHealth:
             elif len(self.gpus) < MAX_GPUS:
                 self.gpus[uuid] = GpuHealth(identity, self._policy)
                 self.gpus[uuid].obey(self._spec.gpus.get(uuid, _NO_REQUEST))
+
+    def take_stock(self, uuids: Iterable[str]) -> None:
+        """These are all the driver's cards. A cloud VM may boot with new ones at new addresses."""
+        present = set(uuids)
+        before, self._last_boots_cards = self._last_boots_cards, set()
+        if len(present - before) >= len(before - present):
+            for uuid in before - present:
+                self.gpus.pop(uuid, None)
 
     def observe(self, now: float, outcomes: Mapping[str, Reading | Silence]) -> None:
         """One round of polls, by UUID. It need not cover every GPU."""

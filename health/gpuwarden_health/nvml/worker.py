@@ -64,8 +64,7 @@ class Worker:
         with suppress(nvml.NVMLError, UnicodeDecodeError):
             self._facts["driver"] = nvml.nvmlSystemGetDriverVersion()
         if self._job["kind"] == "survey":
-            keys = sorted(map(str, range(self._facts["count"])), key=self._job["last"].__contains__)
-            self._devices = [Device(key, index=int(key)) for key in keys]
+            self._devices = [Device(str(n), index=n) for n in range(self._facts["count"])]
         with suppress(nvml.NVMLError):
             self._events = Events(self._send_xids, self._stir)
 
@@ -92,7 +91,9 @@ class Worker:
 
     def _poll(self) -> tuple[dict[str, Sample], list[str]]:
         """The samples that are in, and the GPUs that have just begun to fail."""
-        queue = deque(device for device in self._devices if not device.busy)
+        # A GPU that hung or crashed the last survey waits until the others have been reported.
+        later = self._job["last"] if self._first_round else ()
+        queue = deque(d for d in self._devices if not (d.busy or d.key in later))
         while queue:
             thread = threading.Thread(target=self._work_through, args=(queue,), daemon=True)
             thread.start()

@@ -176,12 +176,11 @@ class Machine:
         machine.update(booted=time.time(), logged=0)
         for card in machine["gpus"]:
             self._bind(card)
+        boot_id = uuid.uuid4()
+        _write(self._state, json.dumps(machine | {"logged": 1 + len(logged)}))
+        _write(self.directory / "proc/sys/kernel/random/boot_id", f"{boot_id}\n")
         _write(self.kernel_log, "")
-        self._log(
-            machine, [f"NVRM: loading NVIDIA UNIX Kernel Module  {machine['driver']}", *logged]
-        )
-        _write(self._state, json.dumps(machine))
-        _write(self.directory / "proc/sys/kernel/random/boot_id", f"{uuid.uuid4()}\n")
+        self._log(machine, [f"Booting a simulated kernel, {boot_id}", *logged])
 
     def _load(self) -> dict[str, Any]:
         try:
