@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: bench-probe manifests demo test lint setup
+.PHONY: bench bench-probe manifests demo test lint setup
 
 demo: setup
 	@$(BIN)/gpuwarden-sim demo
@@ -18,6 +18,9 @@ lint: setup
 
 manifests: setup
 	$(BIN)/python manifests/render.py
+
+bench: setup
+	$(BIN)/gpuwarden-sim bench --output bench.json
 
 bench-probe: setup
 	$(BIN)/python -m gpuwarden_simulator.probe_bench

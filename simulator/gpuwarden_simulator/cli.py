@@ -10,6 +10,8 @@ import typer
 
 from gpuwarden.commands import flag, program, run_program
 from gpuwarden.errors import UserError
+from gpuwarden_simulator.bench.command import bench
+from gpuwarden_simulator.flags import KubeBin, Kubernetes
 from gpuwarden_simulator.replay.command import replay
 
 EXIT_FAILED = 1
@@ -17,10 +19,6 @@ _EXTRA = ("cryptography", "platformdirs", "psutil", "rattler")
 
 app = program("Runs gpuwarden on a real Kubernetes control plane, with simulated GPUs.")
 
-Kubernetes = Annotated[str, flag("kubernetes", "The pinned version to install: 1.33 or 1.34.")]
-KubeBin = Annotated[
-    Path | None, flag("kube-bin", "A directory with your own kube-apiserver and its companions.")
-]
 Name = Annotated[str, flag("name", "Tells sandboxes apart, when several are up.")]
 
 
@@ -108,6 +106,7 @@ def run(
 
 
 app.command()(replay)
+app.command()(bench)
 
 
 def main() -> None:

@@ -28,7 +28,10 @@ class ProbedNode:
         self.uuids: list[str] = [card["uuid"] for card in self._sound]
         self._cards = dict(enumerate(self._sound))
         self._since: dict[int, float] = {}
-        self.health.identify(Identity(card["uuid"], card["pci"]) for card in self._sound)
+        self.health.identify(
+            Identity(card["uuid"], card["pci"], at, at, card["model"], card["serial"])
+            for at, card in enumerate(self._sound)
+        )
         self.health.observe(now, {uuid: self._read(at, now) for at, uuid in enumerate(self.uuids)})
 
     def device(self, index: int) -> facts.Name:

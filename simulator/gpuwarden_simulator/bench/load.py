@@ -1,0 +1,160 @@
+"""Nodes that have no probe or kubelet: this process writes what those would."""
+
+import asyncio
+import itertools
+import random
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import STRATEGIC_PATCH, Client
+from gpuwarden.names import MANAGED_BY
+from gpuwarden.probe_policy import ProbePolicy
+from gpuwarden.resources.base import Json
+from gpuwarden_simulator.bench import bodies
+from gpuwarden_simulator.bench.pacing import for_each
+from gpuwarden_simulator.bench.sizes import GPUS_PER_NODE, Sizes
+
+_HEARTBEAT = ProbePolicy().heartbeat.total_seconds()
+_KUBELET_HEARTBEAT = 300.0
+
+
+@dataclass(eq=False)
+class MadeUpNode:
+    name: str
+    uuids: list[str]
+    faults: dict[int, Json] = field(default_factory=dict)
+    jobs: dict[int, str] = field(default_factory=dict)
+    """The name of the pod, and of its claim, on each busy GPU."""
+    troubled: bool = False
+    """It lately had a fault, so its probe writes ten times as often."""
+    writing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    gone: bool = False
+
+
+class MadeUpGpu(NamedTuple):
+    node: MadeUpNode
+    index_: int
+
+    @property
+    def key(self) -> str:
+        return self.node.uuids[self.index_].lower()
+
+
+class Load:
+    def __init__(self, client: Client, sizes: Sizes, tasks: asyncio.TaskGroup) -> None:
+        self.nodes: list[MadeUpNode] = []
+        self.bodies = bodies.Bodies()
+        self.heartbeats = 0
+        self._client, self._sizes, self._tasks = client, sizes, tasks
+        self._numbers = itertools.count()
+        self._random = random.Random(0)
+        self._timers: dict[tuple[MadeUpNode, bool], asyncio.TimerHandle] = {}
+
+    def busy_gpus(self, place: int) -> range:
+        """Claims are dealt out to the nodes like cards."""
+        return range(len(range(place, self._sizes.claims, self._sizes.nodes)))
+
+    def spread(self, count: int) -> list[MadeUpGpu]:
+        """Distinct GPUs, on as many nodes as possible, and busy as often as the fleet's are."""
+        turns = (divmod(number, len(self.nodes)) for number in range(count))
+        return [MadeUpGpu(self.nodes[at], (at + lap) % GPUS_PER_NODE) for lap, at in turns]
+
+    async def add_node(self, place: int) -> None:
+        name = f"node-{next(self._numbers):05}"
+        node = MadeUpNode(name, bodies.gpu_uuids(name))
+        await self._client.create(kinds.NODE, bodies.node(name))
+        await self._client.create(kinds.SLICE, self.bodies.resource_slice(name, node.uuids))
+        await self._client.create(kinds.REPORT, {"metadata": {"name": name, "labels": MANAGED_BY}})
+        await self._write_report(node)
+        for gpu in self.busy_gpus(place):
+            node.jobs[gpu] = await self.start_job(name, gpu)
+        self.nodes.append(node)
+        self._schedule(node, self._random.uniform(0, _HEARTBEAT), kubelet=False)
+        self._schedule(node, self._random.uniform(0, _KUBELET_HEARTBEAT), kubelet=True)
+
+    async def remove_node(self, node: MadeUpNode) -> None:
+        self.nodes.remove(node)
+        async with node.writing:
+            node.gone = True
+            for kubelet in (True, False):
+                self._timers.pop((node, kubelet)).cancel()
+        await self.delete_node(node.name, list(node.jobs.values()))
+
+    async def delete_node(self, name: str, jobs: list[str]) -> None:
+        await for_each(jobs, self.end_job)
+        await self._client.delete(kinds.NODE, name)
+        query = {"fieldSelector": f"spec.nodeName={name}"}
+        for piece in await self._client.list_all(kinds.SLICE, query=query):
+            await self._client.delete(kinds.SLICE, piece["metadata"]["name"])
+        await self._client.delete(kinds.REPORT, name)
+
+    async def start_job(self, node: str, gpu: int) -> str:
+        name = f"job-{next(self._numbers)}"
+        pod = await self._client.create(kinds.POD, bodies.pod(name, node))
+        claim = await self._client.create(kinds.CLAIM, bodies.claim(name))
+        claim["status"] = bodies.allocation(pod, node, gpu)
+        await self._client.replace(kinds.CLAIM, claim, "status")
+        return name
+
+    async def end_job(self, name: str) -> None:
+        for kind in (kinds.POD, kinds.CLAIM):
+            await self._client.delete(kind, name, bodies.NAMESPACE)
+
+    async def fail(self, gpu: MadeUpGpu) -> None:
+        gpu.node.faults[gpu.index_], gpu.node.troubled = self.bodies.fault(), True
+        await self.report(gpu.node)
+
+    async def mend(self, gpu: MadeUpGpu, forget: bool = False) -> None:
+        """With `forget`, its probe goes straight back to the slow heartbeat."""
+        gpu.node.faults.pop(gpu.index_, None)
+        gpu.node.troubled &= not forget
+        await self.report(gpu.node)
+
+    async def report(self, node: MadeUpNode) -> None:
+        async with node.writing:
+            if not node.gone:
+                await self._write_report(node)
+                wait = _HEARTBEAT / 10 if node.troubled else _HEARTBEAT
+                self._schedule(node, wait, kubelet=False)
+
+    def spread_heartbeats(self) -> None:
+        """After many reports at once, or their next heartbeats would all come together too."""
+        for node in self.nodes:
+            self._schedule(node, self._random.uniform(0, _HEARTBEAT), kubelet=False)
+
+    def stop(self) -> None:
+        for node in self.nodes:
+            node.gone = True
+        for timer in self._timers.values():
+            timer.cancel()
+
+    async def _write_report(self, node: MadeUpNode) -> None:
+        status = self.bodies.report_status(node.uuids, node.faults)
+        await self._client.patch(
+            kinds.REPORT,
+            node.name,
+            [{"op": "add", "path": "/status", "value": status}],
+            sub="status",
+            content_type="application/json-patch+json",
+        )
+
+    def _schedule(self, node: MadeUpNode, wait: float, kubelet: bool) -> None:
+        if old := self._timers.get((node, kubelet)):
+            old.cancel()
+        self._timers[node, kubelet] = asyncio.get_running_loop().call_later(
+            wait, lambda: self._tasks.create_task(self._beat(node, kubelet))
+        )
+
+    async def _beat(self, node: MadeUpNode, kubelet: bool) -> None:
+        self.heartbeats += 1
+        if not kubelet:
+            await self.report(node)
+            return
+        async with node.writing:
+            if not node.gone:
+                patch = bodies.kubelet_heartbeat()
+                await self._client.patch(
+                    kinds.NODE, node.name, patch, sub="status", content_type=STRATEGIC_PATCH
+                )
+                self._schedule(node, _KUBELET_HEARTBEAT, kubelet=True)

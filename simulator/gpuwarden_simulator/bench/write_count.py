@@ -1,0 +1,51 @@
+"""Counts the controller's writes where it can't miss one: in the API server.
+
+Request metrics don't name the user, but those of flow control name the FlowSchema.
+"""
+
+from typing import NamedTuple
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from gpuwarden.kube.kinds import Kind
+from gpuwarden_simulator.sandbox.chart import NAMESPACE
+from gpuwarden_simulator.sandbox.cluster import Sandbox
+
+_FLOW_SCHEMA = Kind("FlowSchema", "flowschemas", "flowcontrol.apiserver.k8s.io")
+_METRIC = "apiserver_flowcontrol_dispatched_requests_total"
+_VERBS = ["create", "update", "patch", "delete", "deletecollection"]
+_SCHEMAS = {"bench-lease": "leases", "bench-other": "*"}
+
+
+class Writes(NamedTuple):
+    lease: int
+    other: int
+
+
+async def start_counting(sandbox: Sandbox) -> None:
+    """The writes keep the priority that any service account's have."""
+    account = {"name": sandbox.chart.controller["serviceAccountName"], "namespace": NAMESPACE}
+    for precedence, (name, resource) in enumerate(_SCHEMAS.items(), 8000):
+        everywhere = {"apiGroups": ["*"], "clusterScope": True, "namespaces": ["*"]}
+        rule = {
+            "subjects": [{"kind": "ServiceAccount", "serviceAccount": account}],
+            "resourceRules": [{"verbs": _VERBS, "resources": [resource], **everywhere}],
+        }
+        spec = {
+            "priorityLevelConfiguration": {"name": "workload-low"},
+            "distinguisherMethod": {"type": "ByUser"},
+            "matchingPrecedence": precedence,
+            "rules": [rule],
+        }
+        await sandbox.client.create(_FLOW_SCHEMA, {"metadata": {"name": name}, "spec": spec})
+
+
+async def writes_so_far(sandbox: Sandbox) -> Writes:
+    text = await sandbox.kubectl("get", "--raw", "/metrics")
+    wanted = "".join(line for line in text.splitlines(True) if line.startswith(_METRIC))
+    counts = {
+        sample.labels["flow_schema"]: int(sample.value)
+        for family in text_string_to_metric_families(wanted)
+        for sample in family.samples
+    }
+    return Writes(*(counts.get(name, 0) for name in _SCHEMAS))
