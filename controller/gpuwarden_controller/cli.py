@@ -1,26 +1,29 @@
-"""The `gpuwarden` command."""
+"""The `gpuwarden` command. Each body imports what it needs, so that help is quick."""
 
-import asyncio
 from pathlib import Path
 from typing import Annotated
 
 from gpuwarden.commands import flag, program, run_program
-from gpuwarden.daemon import listen
-from gpuwarden.logs import configure_logs
-from gpuwarden.resources.crds import render
-from gpuwarden_controller.repair_jobs import RepairSite
-from gpuwarden_controller.service import Options, serve
+from gpuwarden.errors import UserError
 
 app = program("Takes one bad GPU out of a Kubernetes cluster, instead of a node of eight.")
+_INSTALL = "Install"
 
 
-@app.command()
+@app.command(rich_help_panel=_INSTALL)
 def controller(
     policy: Annotated[Path | None, flag("policy", "The policy file; it is reloaded.")] = None,
     address: Annotated[str, flag("listen", "HOST:PORT for HTTP.")] = "127.0.0.1:9470",
     namespace: Annotated[
         str | None, flag("namespace", "Holds the Lease. Default: the pod's or the context's.")
     ] = None,
+    tls_cert: Annotated[
+        Path | None, flag("tls-cert", "Serve HTTPS with this PEM file; it is reloaded.")
+    ] = None,
+    tls_key: Annotated[Path | None, flag("tls-key", "The certificate's key.")] = None,
+    insecure_http: Annotated[
+        bool, flag("insecure-http", "Allow plain HTTP off loopback, tokens and all.")
+    ] = False,
     allow_known_bad_version: Annotated[
         bool, flag("allow-known-bad-version", "Create rules even on Kubernetes 1.36.0 to 1.36.2.")
     ] = False,
@@ -35,16 +38,36 @@ def controller(
     ] = "/",
 ) -> None:
     """Run the controller: turn faults and holds into DeviceTaintRules."""
+    import asyncio
+
+    from gpuwarden.daemon import is_loopback, listen
+    from gpuwarden.logs import configure_logs
+    from gpuwarden_controller.api.server import Certificate
+    from gpuwarden_controller.repair_jobs import RepairSite
+    from gpuwarden_controller.service import Options, serve
+
     configure_logs()
+    if bool(tls_cert) != bool(tls_key):
+        raise UserError("--tls-cert and --tls-key go together; give both")
+    certificate = Certificate(tls_cert, tls_key) if tls_cert and tls_key else None
+    server = listen(address)
+    if not (certificate or insecure_http or is_loopback(server)):
+        raise UserError(
+            f"callers' tokens would reach {address} in the clear; "
+            "give --tls-cert and --tls-key, or --insecure-http"
+        )
     site = (
         RepairSite(repair_namespace, repair_image, repair_driver_root) if repair_namespace else None
     )
-    asyncio.run(serve(Options(policy, listen(address), namespace, allow_known_bad_version, site)))
+    options = Options(policy, server, certificate, namespace, allow_known_bad_version, site)
+    asyncio.run(serve(options))
 
 
-@app.command()
+@app.command(rich_help_panel=_INSTALL)
 def crds() -> None:
     """Print the CustomResourceDefinitions."""
+    from gpuwarden.resources.crds import render
+
     print(render(), end="")
 
 

@@ -9,10 +9,13 @@ from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client, connect
 from gpuwarden.kube.requirements import require
 from gpuwarden.policy_file import PolicyFile
-from gpuwarden_controller import web
+from gpuwarden_controller.api.app import application
+from gpuwarden_controller.api.server import Certificate, serve_http
 from gpuwarden_controller.caches import Caches
 from gpuwarden_controller.cluster_version import ClusterVersion
 from gpuwarden_controller.leadership import Leadership
+from gpuwarden_controller.metrics import Flag, Gauges, Metrics
+from gpuwarden_controller.operations.census import Census
 from gpuwarden_controller.planning.fleet import Fleet
 from gpuwarden_controller.reconciler import Reconciler
 from gpuwarden_controller.repair_jobs import RepairSite
@@ -24,6 +27,7 @@ NEEDED = (kinds.SLICE, kinds.CLAIM, kinds.RULE, kinds.REPORT, kinds.QUARANTINE, 
 class Options:
     policy: Path | None
     server: socket.socket
+    certificate: Certificate | None
     namespace: str | None
     allow_known_bad_version: bool
     repair: RepairSite | None
@@ -42,12 +46,21 @@ async def _run(client: Client, policy_file: PolicyFile, options: Options) -> Non
     version = ClusterVersion(client, fleet, options.allow_known_bad_version)
     namespace = options.namespace or client.namespace
     leadership = Leadership(client, namespace, lambda: fleet.policy.to_json())
-    await version.check()
     await leadership.check_access()
+    await version.check()
+
+    certificate, census, metrics = options.certificate, Census(fleet), Metrics()
+    flags = [
+        Flag("leader", "This replica holds the Lease.", lambda: leadership.leading),
+        Flag("policy_error", "The policy file is refused.", lambda: policy_file.error),
+        Flag("tls_error", "The TLS files are refused.", lambda: certificate and certificate.error),
+    ]
+    metrics.registry.register(Gauges(caches, census, flags))
+    client.on_error = metrics.count_api_error
 
     async def lead() -> None:
         reconciler = Reconciler(
-            client, caches, leadership.guard, options.repair, on_write=lambda view, write: None
+            client, caches, leadership.guard, options.repair, on_write=metrics.count_write
         )
         await reconciler.run()
 
@@ -62,5 +75,8 @@ async def _run(client: Client, policy_file: PolicyFile, options: Options) -> Non
         background.start("policy", policy_file.follow(lambda: fleet.set_policy(policy_file.policy)))
         background.start("version", version.follow())
         background.start("leadership", stand_for_leader())
-        background.start("http", web.serve(web.application(caches, background), options.server))
+        app = application(client, caches, census, metrics, background)
+        background.start("http", serve_http(app, options.server, certificate))
+        if certificate:
+            background.start("certificate", certificate.follow())
         await stop.wait()

@@ -1,0 +1,1 @@
+"""The controller's HTTP server. Only `gpuwarden controller` imports it, as FastAPI loads slowly."""

@@ -1,0 +1,69 @@
+"""What every request under /v1/ passes before its body is parsed."""
+
+from collections.abc import Callable
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from gpuwarden_controller.api.callers import Callers
+from gpuwarden_controller.api.errors import respond
+from gpuwarden_controller.operations.problems import Cause, Problem
+
+_MAX_BODY = 64 << 10
+_MAX_ALERTS_BODY = 4 << 20
+
+
+class Gate:
+    def __init__(
+        self,
+        app: ASGIApp,
+        callers: Callers,
+        synced: Callable[[], bool],
+        on_answer: Callable[[str, int], None],
+    ) -> None:
+        self._app = app
+        self._callers = callers
+        self._synced = synced
+        self._on_answer = on_answer
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or not scope["path"].startswith("/v1/"):
+            return await self._app(scope, receive, send)
+
+        async def counting_send(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message)["Cache-Control"] = "no-store"
+                self._on_answer(getattr(scope.get("route"), "name", "none"), message["status"])
+            await send(message)
+
+        try:
+            headers = Headers(scope=scope)
+            caller = await self._callers.identify(headers.get("authorization", ""))
+            if not self._synced():
+                raise Problem(Cause.UNAVAILABLE, "the controller is still starting; try again")
+            alerts = scope["path"] == "/v1/alertmanager"
+            body = await _read(receive, _MAX_ALERTS_BODY if alerts else _MAX_BODY)
+        except Problem as problem:
+            return await respond(problem)(scope, receive, counting_send)
+        scope.setdefault("state", {})["caller"] = caller
+        # `curl -d` calls JSON a form. No cookie is honoured, so the type protects nothing.
+        MutableHeaders(scope=scope)["Content-Type"] = "application/json"
+        waiting: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def replay() -> Message:
+            return waiting.pop() if waiting else await receive()
+
+        return await self._app(scope, replay, counting_send)
+
+
+async def _read(receive: Receive, limit: int) -> bytes:
+    body = bytearray()
+    while True:
+        message = await receive()
+        if message["type"] != "http.request":
+            raise Problem(Cause.INVALID, "the request was cut short")
+        body += message.get("body", b"")
+        if len(body) > limit:
+            raise Problem(Cause.TOO_LARGE, f"the body is over {limit >> 10} KiB; send less")
+        if not message.get("more_body"):
+            return bytes(body)

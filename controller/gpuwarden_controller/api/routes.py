@@ -1,0 +1,192 @@
+"""The routes under /v1/."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import structlog
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from fastapi.security import HTTPBearer
+from pydantic import BeforeValidator
+
+from gpuwarden.kube.client import Client
+from gpuwarden.resources.quarantine import Effect, Target
+from gpuwarden.text import counted, nearest
+from gpuwarden.units import shown
+from gpuwarden_controller import clock
+from gpuwarden_controller.api import alerts
+from gpuwarden_controller.api.callers import Caller, Callers
+from gpuwarden_controller.api.errors import documented
+from gpuwarden_controller.operations import answers, listings, targets
+from gpuwarden_controller.operations.access import Permission
+from gpuwarden_controller.operations.actions import Actions
+from gpuwarden_controller.operations.census import Census
+from gpuwarden_controller.operations.describe import gpu_detail
+from gpuwarden_controller.operations.problems import Cause, Problem
+from gpuwarden_controller.operations.requests import EXAMPLE_UUID, HoldRequest, ReleaseRequest
+
+log = structlog.get_logger()
+
+_Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on a page.")]
+_Cursor = Annotated[str, Query(description="`next` from the page before.")]
+_DryRun = Annotated[bool, Query(alias="dryRun", description="Answer, and change nothing.")]
+_Effect = Annotated[Effect, BeforeValidator(Effect.parse)]
+_States = Annotated[
+    tuple[Annotated[answers.State, BeforeValidator(answers.State.parse)], ...],
+    Query(description="Repeat it for any of several."),
+]
+_Uuid = Annotated[str, Path(examples=[EXAMPLE_UUID], description="In any letter case.")]
+
+
+async def _known_parameters(request: Request) -> None:
+    """Otherwise `?dryrun=true` would evict for real."""
+    known = [field.alias for field in request.scope["route"].dependant.query_params]
+    for name in request.query_params:
+        if name not in known:
+            hint = f"the nearest valid name is '{nearest(name, known)}'" if known else "remove it"
+            raise Problem(Cause.INVALID, f"unknown parameter {shown(name)}; {hint}")
+        if name != "state" and len(request.query_params.getlist(name)) > 1:
+            raise Problem(Cause.INVALID, f"the parameter {name} is repeated; keep one")
+
+
+def _folded(text: str) -> str | None:
+    return text.strip().lower() or None
+
+
+def router(
+    client: Client,
+    census: Census,
+    actions: Actions,
+    callers: Callers,
+    on_alert: Callable[[str], None],
+) -> APIRouter:
+    fleet = census.fleet
+    bearer = HTTPBearer(auto_error=False, description="A Kubernetes token.")
+    v1 = APIRouter(
+        prefix="/v1",
+        dependencies=[Depends(bearer), Depends(_known_parameters)],
+        responses=documented(401, 403, 413, 422, 503),
+        generate_unique_id_function=lambda route: route.name,
+    )
+
+    def needs(permission: Permission) -> Any:
+        async def check(request: Request) -> Caller:
+            caller: Caller = request.state.caller
+            await callers.require(caller, permission)
+            return caller
+
+        return Depends(check)
+
+    reading = [needs(Permission.READ)]
+    holder, releaser = needs(Permission.HOLD), needs(Permission.RELEASE)
+
+    def find(uuid: str) -> tuple[str, Target]:
+        return uuid.strip().lower(), targets.by_id(fleet, uuid)
+
+    repeated = {"model": answers.Placed, "description": "The caller already had this hold."}
+
+    @v1.post("/taints", status_code=201, responses={200: repeated, **documented(404, 409)})
+    async def place_hold(
+        body: HoldRequest, response: Response, dry_run: _DryRun = False, caller: Caller = holder
+    ) -> answers.Placed:
+        """Take a device out of service. The same caller, target and reason give the same hold."""
+        if body.force:
+            await callers.require(caller, Permission.FORCE)
+        placed = await actions.place(body, caller.name, dry_run)
+        response.status_code = 201 if placed.created else 200
+        if not dry_run:
+            log.info("hold", id=placed.id, by=caller.name, effect=body.effect, force=body.force)
+        return placed
+
+    @v1.get("/taints", dependencies=reading)
+    async def list_holds(
+        gpu: str = "",
+        node: str = "",
+        effect: _Effect | None = None,
+        by: str = "",
+        cursor: _Cursor = "",
+        limit: _Limit = 100,
+    ) -> answers.HoldPage:
+        """The holds that are in force."""
+        return listings.hold_page(
+            fleet,
+            clock.now(),
+            gpu=_folded(gpu),
+            node=_folded(node),
+            effect=effect,
+            by=by.strip() or None,
+            cursor=cursor,
+            limit=limit,
+        )
+
+    @v1.delete("/taints/{id:path}", status_code=204, responses=documented(404, 409))
+    async def lift_hold(id: str, caller: Caller = holder) -> None:
+        """Lift one hold. The GPU returns once no hold or fault keeps it out."""
+        log.info("hold lifted", id=(await actions.lift(id, caller.name)).id, by=caller.name)
+
+    @v1.get("/gpus", dependencies=reading)
+    async def list_gpus(
+        node: str = "",
+        state: _States = (),
+        fault: str = "",
+        cursor: _Cursor = "",
+        limit: _Limit = 100,
+    ) -> answers.GpuPage:
+        """Every GPU, and any other driver's device that is held, by node and name."""
+        return listings.gpu_page(
+            census,
+            clock.now(),
+            node=_folded(node),
+            states=state,
+            fault=_folded(fault),
+            cursor=cursor,
+            limit=limit,
+        )
+
+    @v1.get("/gpus/{uuid}", dependencies=reading, responses=documented(404))
+    async def get_gpu(uuid: _Uuid) -> answers.GpuDetail:
+        """One GPU with its evidence and history."""
+        return await gpu_detail(client, fleet, *find(uuid))
+
+    @v1.post("/gpus/{uuid}/release", responses=documented(404, 409))
+    async def release_gpu(
+        uuid: _Uuid,
+        body: ReleaseRequest | None = None,
+        dry_run: _DryRun = False,
+        caller: Caller = releaser,
+    ) -> answers.Released:
+        """Acknowledge a GPU's faults and clear its strikes. Its holds stay."""
+        return await actions.release(*find(uuid), body or ReleaseRequest(), caller.name, dry_run)
+
+    @v1.get("/fleet", dependencies=reading)
+    async def get_fleet(limit: _Limit = 50) -> answers.FleetInfo:
+        """Totals, budgets, and the GPUs that most need a look."""
+        return listings.fleet_info(census, clock.now(), limit)
+
+    @v1.get("/nodes", dependencies=reading)
+    async def list_nodes(
+        search: Annotated[str, Query(description="Part of a name, a UUID or a cause.")] = "",
+        state: _States = (),
+        offset: Annotated[int, Query(ge=0)] = 0,
+        limit: _Limit = 100,
+    ) -> answers.NodePage:
+        """Nodes with the state of each GPU, trouble first."""
+        search = _folded(search) or ""
+        return listings.node_page(
+            census, clock.now(), search=search, states=state, offset=offset, limit=limit
+        )
+
+    @v1.post("/alertmanager")
+    async def take_alerts(
+        batch: alerts.Batch, effect: _Effect = Effect.NO_SCHEDULE, caller: Caller = holder
+    ) -> alerts.Outcomes:
+        """Hold the GPU in each firing alert's UUID label, and lift the hold once it resolves."""
+        outcomes = await alerts.take(actions, batch, caller.name, effect)
+        for outcome in outcomes.alerts:
+            on_alert(outcome.result)
+        if failed := [outcome for outcome in outcomes.alerts if outcome.result == "failed"]:
+            # Alertmanager sends the batch again only after a 5xx.
+            detail = f"{counted(len(failed), 'alert')} not applied: {failed[0].detail}"
+            raise Problem(Cause.UNAVAILABLE, detail)
+        return outcomes
+
+    return v1

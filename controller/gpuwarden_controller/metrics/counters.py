@@ -1,0 +1,104 @@
+"""What this process has done since it started."""
+
+from datetime import datetime
+
+import prometheus_client
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+
+from gpuwarden.faults import Action
+from gpuwarden.kube.errors import ApiError
+from gpuwarden.resources.quarantine import Phase
+from gpuwarden_controller import clock
+from gpuwarden_controller.metrics.gauges import CAUSES, bounded
+from gpuwarden_controller.operations.census import open_faults
+from gpuwarden_controller.planning import writes
+from gpuwarden_controller.planning.facts import Role, View
+
+_REACTION_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+_REPAIR_RESULTS = {"RepairSucceeded": "succeeded", "RepairFailed": "failed"}
+_API_CODES = ("none", "401", "403", "404", "409", "410", "422", "429", "5xx", "other")
+
+
+class Metrics:
+    def __init__(self) -> None:
+        prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        self._reaction = Histogram(
+            "gpuwarden_reaction_seconds",
+            "From a fault or a hold to its fence, where no budget stood between them.",
+            buckets=_REACTION_BUCKETS,
+            registry=self.registry,
+        )
+        self._evictions = self._counter(
+            "evictions", "Occupied GPUs whose eviction began.", cause=CAUSES
+        )
+        self._pods = self._counter("evicted_pods", "Pods on those GPUs.", cause=CAUSES)
+        self._rules = self._counter(
+            "rule_writes", "Writes of DeviceTaintRules.", write=("fence", "evict", "delete")
+        )
+        self._repairs = self._counter(
+            "repair_attempts", "Repair attempts that ended.", result=(*_REPAIR_RESULTS.values(),)
+        )
+        self._api_errors = self._counter(
+            "api_errors", "Failed calls to the Kubernetes API server.", code=_API_CODES
+        )
+        self._alerts = self._counter(
+            "webhook_alerts",
+            "Alerts from Alertmanager.",
+            result=("held", "lifted", "ignored", "refused", "failed"),
+        )
+        self._answers = Counter(
+            "gpuwarden_http_requests",
+            "Requests under /v1/.",
+            ["operation", "code"],
+            registry=self.registry,
+        )
+
+    def text(self) -> bytes:
+        return prometheus_client.generate_latest(self.registry)
+
+    def count_write(self, view: View, write: writes.Write) -> None:
+        match write:
+            case writes.PutRule(role=role, device=device):
+                self._rules.labels(role).inc()
+                first = role is Role.FENCE and device == view.identity.devices[0]
+                if first and (began := _trouble_began(view)):
+                    self._reaction.observe(max(0.0, (clock.now() - began).total_seconds()))
+            case writes.DeleteRule():
+                self._rules.labels("delete").inc()
+            case writes.RecordEviction(spec=spec):
+                self._evictions.labels(bounded(spec.cause)).inc()
+                self._pods.labels(bounded(spec.cause)).inc(len(spec.pods))
+            case writes.Announce(reason=reason) if reason in _REPAIR_RESULTS:
+                self._repairs.labels(_REPAIR_RESULTS[reason]).inc()
+
+    def count_api_error(self, method: str, error: ApiError) -> None:
+        code = "5xx" if error.status >= 500 else str(error.status or "none")
+        self._api_errors.labels(code if code in _API_CODES else "other").inc()
+
+    def count_answer(self, operation: str, status: int) -> None:
+        self._answers.labels(operation, status).inc()
+
+    def count_alert(self, result: str) -> None:
+        self._alerts.labels(result).inc()
+
+    def _counter(self, name: str, description: str, **label: tuple[str, ...]) -> Counter:
+        """Every series starts at zero, because `increase()` can't see a first sample."""
+        ((label_name, values),) = label.items()
+        counter = Counter(f"gpuwarden_{name}", description, [label_name], registry=self.registry)
+        for value in values:
+            counter.labels(value)
+        return counter
+
+
+def _trouble_began(view: View) -> datetime | None:
+    """None unless this plan is the first to meet the trouble."""
+    quarantine, now = view.quarantine, clock.now()
+    if quarantine and quarantine.status.phase not in (None, Phase.RELEASED):
+        return None
+    faults = open_faults(quarantine, view.gpu)
+    times = [f.since for f in faults if view.policy.action_for(f.kind) is not Action.NOTE]
+    holds = quarantine.spec.holds if quarantine else ()
+    times += [hold.created_at for hold in holds if hold.created_at and hold.active(now)]
+    return min(times, default=None)
