@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: bench bench-probe manifests demo test lint setup
+.PHONY: chaos bench bench-probe manifests demo test lint setup
 
 demo: setup
 	@$(BIN)/gpuwarden-sim demo
@@ -15,6 +15,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+chaos: setup
+	GPUWARDEN_CHAOS_FAILURES=220 $(BIN)/pytest --capture=no tests/controller/test_chaos.py
 
 manifests: setup
 	$(BIN)/python manifests/render.py

@@ -59,12 +59,13 @@ class Mirror:
         self._watch_seconds = watch_seconds
         self._seen: dict[str, _Seen] = {}
         self._buried: set[str] = set()
-        self._written: set[str] = set()
+        self._written: dict[str, int] = {}
+        """The versions that arrived while a list was being read."""
         self._position = 0
         self._listing = asyncio.Lock()
 
     async def run(self) -> None:
-        failures, resumable = 0, False
+        failures, resumable = 0, self.synced.is_set()
         while True:
             try:
                 if not resumable:
@@ -88,20 +89,24 @@ class Mirror:
             if len(self.kind.versions) > 1:
                 await self._client.discover(self.kind)
             self._written.clear()
-            missing, position = set(self._seen), 0
+            buried, watched, listed, position = set(self._buried), self._position, set(), 0
             async for page in self._client.pages(
                 self.kind, self._namespace, self._query, self._metadata_only
             ):
                 position = int(page["metadata"]["resourceVersion"])
                 for item in page["items"]:
                     key = key_of(item)
-                    missing.discard(key)
+                    listed.add(key)
                     # Otherwise the list wins even with a lower version: etcd may be restored.
-                    if key not in self._written:
+                    if self._written.get(key, 0) <= position:
                         self._put(key, item)
-            for key in missing - self._written:
-                self._drop(key)
-            self._position = position
+            for key in self._seen.keys() - listed:
+                if self._written.get(key, 0) <= position:
+                    self._drop(key)
+            self._buried -= buried
+            self._position = (
+                position if self._position == watched else max(self._position, position)
+            )
             self.synced.set()
 
     def wrote(self, item: Json) -> None:
@@ -145,7 +150,7 @@ class Mirror:
         if seen and seen.version > int(meta["resourceVersion"]):
             return
         if self._listing.locked():
-            self._written.add(key)
+            self._written[key] = int(meta["resourceVersion"])
         if gone:
             self._drop(key)
         else:

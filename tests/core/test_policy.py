@@ -1,0 +1,165 @@
+import asyncio
+import codecs
+from datetime import timedelta
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gpuwarden import documents
+from gpuwarden.errors import UserError
+from gpuwarden.policy import Policy
+from gpuwarden.policy_file import PolicyFile
+from gpuwarden.units import format_duration, parse_duration
+
+CLEAN = """\
+mode: observe
+releaseAfter: 1h30m
+budget:
+  quarantined: 10%
+faults:
+  ecc-storm: {action: evict}
+"""
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
+
+
+def read(text):
+    return documents.parse(text.encode() if isinstance(text, str) else text, Policy, "p.yaml")
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        codecs.BOM_UTF8 + CLEAN.encode(),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("utf-16-le"),
+        CLEAN.encode("utf-16-be"),
+        CLEAN.encode("utf-32"),
+        CLEAN.replace(" ", "\xa0"),
+        f"---\n{CLEAN}---\n",
+        CLEAN.replace("1h30m", "5400"),
+        CLEAN.replace("1h30m", "90 min"),
+        CLEAN.replace("1h30m", "1.5H"),
+        CLEAN.replace("10%", "10 %"),
+        CLEAN.replace("observe", "' OBSERVE '").replace("evict", "Evict").replace("ecc", "ECC"),
+        CLEAN + "probe:\n",
+        CLEAN.replace("{action: evict}", "{<<: {action: evict}}"),
+    ],
+    ids=range(15),
+)
+def test_a_policy_as_people_save_it_means_the_same_as_a_clean_one(saved):
+    assert read(saved).model_dump() == read(CLEAN).model_dump()
+    assert read(saved).release_after == timedelta(minutes=90)
+
+
+@pytest.mark.parametrize(
+    "saved", ["", "# nothing yet\n", "---\n", codecs.BOM_UTF8, codecs.BOM_UTF16]
+)
+def test_an_empty_policy_is_the_defaults(saved):
+    assert read(saved) == Policy()
+
+
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 99))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("mode: observe\nreleaseafter: 1m", "p.yaml:2: unknown key 'releaseafter'.*'releaseAfter'"),
+        ("probe:\n  intervall: 1s", "p.yaml:2: probe: unknown key.*'interval'"),
+        ("mode: observe\n\nmode: enforce", r"p.yaml:3: key 'mode' is repeated \(first on line 1\)"),
+        ("faults:\n  ecc-storm:\n  ECC-storm:", "p.yaml:3: .*repeated"),
+        ("faults:\n  thermal-trottle: {}", "p.yaml:2: .*nearest valid name is 'thermal-throttle'"),
+        ("mode: enforced", "p.yaml:1: mode: .*nearest valid name is 'enforce'"),
+        ("releaseAfter: 1:30", "not a duration"),
+        ("releaseAfter: -5", "not a duration"),
+        ("releaseAfter: true", "not a duration"),
+        ("releaseAfter: 99999999999d", "longer than ten years"),
+        ("probe: {interval: 0}", "longer than zero"),
+        ("budget: {quarantined: 0.1}", "neither a whole count"),
+        ("budget: {evictions: 150%}", "neither a whole count"),
+        ("taintKey: not a key", "not a Kubernetes label key"),
+        ("taintKey: gpuwarden.dev/quarantined", "taintKey and fenceKey are the same"),
+        ("overrides:\n- nodeLabels: {a: b}\n  budget: {}", "p.yaml:3: .*covers the whole fleet"),
+        ("overrides:\n- mode: observe", "p.yaml:2: overrides.0.nodeLabels"),
+        ("repair: {verify: {image: x}}", "needs spec.containers"),
+        ("probe:\n\tinterval: 1s", "p.yaml:2: .*not tabs"),
+        ("- mode", "expected lines of 'key: value'"),
+        ("mode: observe\n---\nmode: enforce", "p.yaml:3: a second document"),
+        ("a: &a [*a]", "no anchor before it"),
+        pytest.param(b"# caf\xe9\n", "save it as UTF-8", id="latin-1"),
+        pytest.param("[" * 100_000, "nest", id="deep"),
+        pytest.param(BOMB, "use fewer aliases", id="bomb"),
+        pytest.param("#" * (1 << 20) + "\n", "larger than 1 MiB", id="large"),
+    ],
+)
+def test_a_mistake_is_refused_in_one_line_with_its_place(text, message):
+    with pytest.raises(UserError, match=message) as refusal:
+        read(text)
+    assert "\n" not in str(refusal.value)
+
+
+@seeded
+@given(st.integers(0, len(CLEAN)), st.binary(max_size=6) | st.text("-:&*!{[%'\n 0e", max_size=6))
+def test_a_damaged_policy_is_read_or_refused_and_never_crashes(place, damage):
+    damage = damage if isinstance(damage, bytes) else damage.encode()
+    try:
+        policy = read(CLEAN.encode()[:place] + damage + CLEAN.encode()[place:])
+    except UserError as error:
+        assert str(error).startswith("p.yaml")
+    else:
+        assert Policy.model_validate_json(policy.to_json()).model_dump() == policy.model_dump()
+
+
+@seeded
+@given(st.integers(0, 10**11))
+def test_a_duration_reads_back_as_it_was_written(milliseconds):
+    duration = timedelta(milliseconds=milliseconds)
+    assert parse_duration(format_duration(duration)) == duration
+
+
+def test_overrides_apply_in_order_and_keep_what_they_do_not_name():
+    policy = read("""
+        probe: {sustain: 5s}
+        faults: {thermal-throttle: {evictAfter: 1m}}
+        overrides:
+        - {nodeLabels: {pool: train}, releaseAfter: 1h, probe: {interval: 2s}}
+        - {nodeLabels: {pool: train, spot: true}, releaseAfter: 2h,
+           faults: {thermal-throttle: {evictAfter: Never}}}
+    """)
+    train, spot = (
+        policy.for_node({"pool": "train"}),
+        policy.for_node({"pool": "train", "spot": "true"}),
+    )
+    assert policy.for_node({"spot": "true"}) is policy
+    assert (train.release_after.seconds, train.evict_after("thermal-throttle").seconds) == (
+        3600,
+        60,
+    )
+    assert (spot.release_after.seconds, spot.evict_after("thermal-throttle")) == (7200, None)
+    assert (spot.probe.sustain.seconds, spot.probe.interval.seconds) == (5, 2)
+
+
+def test_observe_mode_at_the_top_stops_every_pool():
+    policy = read("{mode: observe, overrides: [{nodeLabels: {a: b}, mode: enforce}]}")
+    assert policy.for_node({"a": "b"}).mode == "observe"
+
+
+async def test_the_file_is_followed_through_a_configmap_swap_and_a_bad_one_is_not_taken(tmp_path):
+    def mount(name, text):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "policy.yaml").write_text(text)
+        (tmp_path / "..new").symlink_to(name)
+        (tmp_path / "..new").replace(tmp_path / "..data")
+
+    mount("first", "releaseAfter: 1s")
+    file, changes = PolicyFile(tmp_path / "..data" / "policy.yaml"), asyncio.Queue()
+    following = asyncio.create_task(file.follow(lambda: changes.put_nowait(file.error)))
+    mount("second", "releaseAfter: soon")
+    assert "not a duration" in await changes.get()
+    assert file.policy.release_after.seconds == 1
+    mount("third", "releaseAfter: 3s")
+    assert await changes.get() is None
+    assert file.policy.release_after.seconds == 3
+    following.cancel()
