@@ -10,7 +10,8 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import orjson
@@ -44,6 +45,8 @@ class Client:
         self._kubeconfig = kubeconfig
         self._credentials = credentials
         self._loaded_at = time.monotonic()
+        # To consult the environment, aiohttp makes two trips to a thread on every request.
+        credentials.configuration.trust_env = _environment_has_proxy_for(self.host)
         self._rest = RESTClientObject(credentials.configuration)
         self._versions: dict[Kind, str] = {}
 
@@ -244,6 +247,11 @@ async def connect(agent: str, kubeconfig: Path | None = None) -> AsyncIterator[C
         yield client
     finally:
         await client.close()
+
+
+def _environment_has_proxy_for(host: str) -> bool:
+    url = urlsplit(host)
+    return url.scheme in getproxies() and not proxy_bypass(url.hostname or "")
 
 
 def _root(kind: Kind, version: str) -> str:
