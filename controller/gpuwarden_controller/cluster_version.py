@@ -24,6 +24,11 @@ def known_bad(git_version: str) -> str | None:
     )
 
 
+def has_unreliable_evictor(git_version: str) -> bool:
+    """See rule_pacing.py. From 1.35, the evictor tracks slices by name."""
+    return re.match(r"v?1\.3[34]\.", git_version) is not None
+
+
 class ClusterVersion:
     def __init__(self, client: Client, fleet: Fleet, allow_known_bad: bool) -> None:
         self.version = ""
@@ -36,6 +41,7 @@ class ClusterVersion:
         if version == self.version:
             return
         self._fleet.halted = None if self._allow_known_bad else known_bad(version)
+        self._fleet.paces_rules = has_unreliable_evictor(version)
         self._fleet.touch_all()
         if self._fleet.halted:
             log.error("no rule will be created", why=self._fleet.halted)

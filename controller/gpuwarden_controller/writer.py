@@ -1,6 +1,7 @@
 """Carries out a plan's writes, in order, and shows each to the caches at once."""
 
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import assert_never
 
 from gpuwarden import names
@@ -16,6 +17,7 @@ from gpuwarden_controller.planning import objects
 from gpuwarden_controller.planning import writes as w
 from gpuwarden_controller.planning.facts import PodRef, Quarantine, Refusal, View
 from gpuwarden_controller.repair_jobs import RepairSite
+from gpuwarden_controller.rule_pacing import RulePacing
 
 
 class Writer:
@@ -34,6 +36,7 @@ class Writer:
         self._events = events
         self._guard = guard
         self._site = site
+        self._pacing = RulePacing()
 
     async def carry_out(self, view: View, plan: w.Plan, refusals: dict[str, Refusal]) -> None:
         """Evictions that are refused are added to `refusals`, by pod UID."""
@@ -52,7 +55,8 @@ class Writer:
                     body = {"metadata": {"name": view.key}, "spec": spec.to_json()}
                     quarantine = objects.quarantine(await self._create(kinds.QUARANTINE, body))
                 case w.DeleteRule(rule):
-                    await self._delete(kinds.RULE, rule.name, rule.uid)
+                    async with self._turn(rule.selector[1]):
+                        await self._delete(kinds.RULE, rule.name, rule.uid)
                 case w.DeleteJob():
                     await self._delete_job(write)
                 case w.AskProbe(node, uuid, request):
@@ -65,6 +69,9 @@ class Writer:
             self._on_write(view, write)
         if pod_failure:
             raise pod_failure
+
+    def _turn(self, pool: str) -> AbstractAsyncContextManager[None]:
+        return self._pacing.turn(pool) if self._caches.fleet.paces_rules else nullcontext()
 
     async def _delete(self, kind: Kind, name: str, uid: str, version: str | None = None) -> None:
         preconditions = {"uid": uid} | ({"resourceVersion": version} if version else {})
@@ -106,7 +113,8 @@ class Writer:
                 await self._delete(kinds.QUARANTINE, name, quarantine.uid, quarantine.version)
             case w.PutRule():
                 put = client.replace if write.replaces else client.create
-                self._saw(kinds.RULE, await put(kinds.RULE, bodies.rule(write, quarantine)))
+                async with self._turn(write.device.pool):
+                    self._saw(kinds.RULE, await put(kinds.RULE, bodies.rule(write, quarantine)))
             case w.RecordEviction():
                 meta = {"name": write.name, "labels": names.MANAGED_BY}
                 await self._create(kinds.EVICTION, {"metadata": meta, "spec": write.spec.to_json()})

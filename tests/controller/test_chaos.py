@@ -204,7 +204,10 @@ class Chaos:
 
 @pytest.mark.timeout(3600 if FAILURES else 600)
 async def test_no_failure_makes_it_evict_the_healthy_or_forget_the_broken(binaries):
-    async with open_sandbox(binaries) as sandbox, proxy_to(sandbox.plane) as proxy:
+    # As docs/kubernetes.md advises: after an API server restart, the evictor of 1.33 and 1.34 can
+    # evict by rules that are gone.
+    evictor = binaries.minor >= 35 or "GPUWARDEN_CHAOS_EVICTOR" in os.environ
+    async with open_sandbox(binaries, evictor=evictor) as sandbox, proxy_to(sandbox.plane) as proxy:
         chaos = Chaos(sandbox, proxy)
         sandbox.set_policy(POLICY)
         nodes = [await sandbox.add_node(f"node-{n}", count=3) for n in range(2)]

@@ -1,9 +1,11 @@
 import json
+from itertools import pairwise
 
 import pytest
 from kubernetes import client as models
 
 from gpuwarden_controller.cluster_version import known_bad
+from gpuwarden_controller.rule_pacing import GAP_SECONDS
 from tests.controller.looking import BOTH, until_status, until_taints
 
 
@@ -61,6 +63,16 @@ async def test_the_controller_follows_an_upgrade_through_every_rule_version(sand
 )
 def test_the_known_bad_releases_are_known(version, bad):
     assert (known_bad(version) is not None) == bad
+
+
+async def test_rule_writes_to_one_pool_are_kept_apart_for_the_old_evictor(sandbox, proxy):
+    node = await sandbox.add_node(count=4)
+    proxy.git_version = "v1.34.3"
+    await sandbox.start_controller(server=proxy.url)
+    await node.report({minor: ["gpu-lost"] for minor in range(4)})
+    await until_taints(sandbox, {f"gpu-{minor}": BOTH for minor in range(4)})
+    posts = [c.at for c in proxy.calls if c.method == "POST" and "devicetaintrules" in c.path]
+    assert min(later - earlier for earlier, later in pairwise(posts)) >= GAP_SECONDS
 
 
 async def test_a_known_bad_release_gets_no_rule_unless_a_flag_overrides(sandbox, proxy):

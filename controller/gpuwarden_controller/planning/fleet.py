@@ -30,6 +30,7 @@ class Fleet:
         self.policy = policy
         self.halted: str | None = None
         self.runs_jobs = False
+        self.paces_rules = False
         self.budgets = Budgets(policy.budget)
         self.inventory = Inventory()
         self.nodes: dict[str, facts.Node] = {}

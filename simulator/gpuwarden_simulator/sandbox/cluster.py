@@ -246,16 +246,25 @@ async def open_sandbox(
     binaries: Binaries,
     *,
     controllers: bool = True,
+    evictor: bool = True,
     kubelet: bool = True,
     install_crds: bool = True,
     install_access: bool = True,
     taints: bool = True,
 ) -> AsyncIterator[Sandbox]:
-    """Without `controllers` there is no scheduler or controller-manager."""
+    """Without `controllers` there is no scheduler or controller-manager.
+
+    Without `evictor`, the controller-manager evicts nothing for a device taint.
+    """
     async with ProcessGroup() as processes:
         await processes.warm_up()
         async with control_plane(
-            binaries, processes, controllers=controllers, install_crds=install_crds, taints=taints
+            binaries,
+            processes,
+            controllers=controllers,
+            evictor=evictor,
+            install_crds=install_crds,
+            taints=taints,
         ) as plane:
             sandbox = Sandbox(plane, await chart.render(plane))
             if install_access:

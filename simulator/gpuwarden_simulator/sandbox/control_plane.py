@@ -22,11 +22,12 @@ from gpuwarden_simulator.sandbox.binaries import Binaries
 from gpuwarden_simulator.sandbox.processes import Process, ProcessGroup, free_port
 from gpuwarden_simulator.sandbox.waiting import Check, answers, until
 
+_EVICTOR = "device-taint-eviction-controller"
 # No node-lifecycle controller: without kubelets it would evict every pod.
 _CONTROLLERS = (
     "daemonset-controller",
     "deployment-controller",
-    "device-taint-eviction-controller",
+    _EVICTOR,
     "disruption-controller",
     "garbage-collector-controller",
     "job-controller",
@@ -179,7 +180,7 @@ class ControlPlane:
 
         await self._until(served, "the CRDs to be served")
 
-    async def start_controllers(self) -> None:
+    async def start_controllers(self, evictor: bool = True) -> None:
         """The garbage collector is slow to learn of a new kind, so install the CRDs first."""
         config = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
@@ -201,7 +202,7 @@ class ControlPlane:
         await self._start(
             "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig}",
-            f"--controllers={','.join(_CONTROLLERS)}",
+            f"--controllers={','.join(c for c in _CONTROLLERS if evictor or c != _EVICTOR)}",
             "--leader-elect=false",
             "--secure-port=0",
             "--kube-api-qps=500",
@@ -263,6 +264,7 @@ async def control_plane(
     processes: ProcessGroup,
     *,
     controllers: bool = True,
+    evictor: bool = True,
     install_crds: bool = True,
     taints: bool = True,
 ) -> AsyncIterator[ControlPlane]:
@@ -274,5 +276,5 @@ async def control_plane(
         if install_crds:
             await plane.install_crds()
         if controllers:
-            await plane.start_controllers()
+            await plane.start_controllers(evictor)
         yield plane

@@ -1,6 +1,7 @@
 """A made-up GPU node: its Node object, its simulated GPUs and its ResourceSlices."""
 
 import asyncio
+import time
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
@@ -56,7 +57,9 @@ class Node:
         old = {
             s["metadata"]["name"]: s for s in await self._client.list_all(kinds.SLICE, query=ours)
         }
-        generation = 1 + max((s["spec"]["pool"]["generation"] for s in old.values()), default=0)
+        # Never reused, even for a new node of an old name: before 1.35, Kubernetes' evictor can
+        # keep an outdated copy of a slice, and believes it unless the generation has moved on.
+        generation = time.time_ns() // 1000
         for index, devices in enumerate(groups):
             body = slices.resource_slice(
                 self.name, NVIDIA_DRIVER, devices, index, len(groups), generation
