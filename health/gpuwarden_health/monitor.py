@@ -23,7 +23,7 @@ log = structlog.get_logger()
 # A little over the default interval, so that in a quiet second the poll is the only wake-up.
 _IDLE_SECONDS = 1.1
 _STIR_SECONDS = 5.0
-_DEFER_SECONDS = 0.05
+_DEFER_SECONDS = 0.15
 _EPOCH = time.time() - time.monotonic()
 
 
@@ -36,7 +36,7 @@ class Monitor:
     def __init__(
         self, host: Host, node: NodeHealth, cursor: str | None, on_step: Callable[[], bool]
     ) -> None:
-        """`on_step` answers whether there is something urgent to report."""
+        """`on_step` answers whether there is a new fault to report."""
         self.node = node
         self.intake = XidIntake(node)
         self.crew = Crew(self, clock)
@@ -50,7 +50,8 @@ class Monitor:
         self._on_step = on_step
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
-        self._closed = self._deferred = False
+        self._closed = False
+        self._directed_at = self._deferred_until = 0.0
         self._start_boot(cursor)
 
     def _start_boot(self, cursor: str | None) -> None:
@@ -82,10 +83,10 @@ class Monitor:
         now = clock()
         self._catch_up(now)
         self.node.tick(now)
-        urgent = self._on_step()
-        # Starting a child takes a moment, which the report of a new fault shouldn't wait for.
-        self._deferred = urgent and not self._deferred
-        self._arm(now + _DEFER_SECONDS if self._deferred else self._direct(now))
+        # Starting children is costly, and mustn't hold up the report of a new fault.
+        if self._on_step() and self.settled and self._directed_at >= self._deferred_until:
+            self._deferred_until = now + _DEFER_SECONDS
+        self._arm(self._deferred_until if now < self._deferred_until else self._direct(now))
         self.intake.news.clear()
 
     def sampled(self, role: Role, message: Json) -> None:
@@ -191,6 +192,7 @@ class Monitor:
 
     def _direct(self, now: float) -> float:
         """Give each GPU to the right child. Returns when to look again."""
+        self._directed_at = now
         deadline = self.crew.enforce(self.node.policy.probe.timeout.total_seconds())
         survey = self._survey
         jobs = self.roster.jobs(survey.singly) if self.settled else {}

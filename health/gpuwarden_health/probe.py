@@ -152,22 +152,24 @@ class Probe:
         heard = (node.gpus.get(uuid) for uuid, _ in self.monitor.intake.news)
         if (facts, local) != (self._facts, self._local) or any(g and g.serious for g in heard):
             self._fresh, self._local = self._remember(), local
-        urgent = facts[0] != self._facts[0]
-        if facts != self._facts:
-            self._facts = facts
-            self.publisher.changed(urgent)
-            self._log_faults(node)
-        return urgent
+        if facts == self._facts:
+            return False
+        urgent, self._facts = facts[0] != self._facts[0], facts
+        self.publisher.changed(urgent)
+        return self._log_faults(node) and urgent and self.publisher.writes > 0
 
-    def _log_faults(self, node: NodeHealth) -> None:
-        before, self._faults = self._faults, {}
+    def _log_faults(self, node: NodeHealth) -> bool:
+        """Whether any is new."""
+        before, self._faults, news = self._faults, {}, False
         for uuid, gpu in node.gpus.items():
             for fault in gpu.faults.values():
                 self._faults[fault.id] = uuid
                 if before.pop(fault.id, None) is None:
+                    news = True
                     log.info("fault open", gpu=uuid, fault=fault.id, message=fault.message)
         for fault_id, uuid in before.items():
             log.info("fault cleared", gpu=uuid, fault=fault_id)
+        return news
 
     def _remember(self) -> ReportStatus:
         """Save the status. Its time never goes back, so the later of two copies is the newer."""

@@ -46,11 +46,15 @@ def _family(probe: Daemon) -> list[psutil.Process]:
 
 
 def _memory_mib(probe: Daemon) -> float:
-    total = 0
+    """The PSS that they would have in a pod of their own, with no neighbour to share libraries."""
+    private, shared = 0, dict[str, int]()
     for process in _family(probe):
         with suppress(psutil.NoSuchProcess):
-            total += process.memory_full_info().pss
-    return total / 2**20
+            for area in process.memory_maps():
+                private += area.private_clean + area.private_dirty
+                size = area.shared_clean + area.shared_dirty
+                shared[area.path] = max(shared.get(area.path, 0), size)
+    return (private + sum(shared.values())) / 2**20
 
 
 def _cpu_seconds(probe: Daemon) -> float:
@@ -73,7 +77,7 @@ async def _measure(
     memory = []
     cpu, started = _cpu_seconds(probe), time.monotonic()
     for burst in range(seconds * _BURSTS_A_SECOND):
-        if burst % _BURSTS_A_SECOND == 0:
+        if burst % (2 * _BURSTS_A_SECOND) == 0:
             memory.append(_memory_mib(probe))
         each_burst(burst)
         await asyncio.sleep(started + (burst + 1) / _BURSTS_A_SECOND - time.monotonic())

@@ -3,6 +3,8 @@
 import ctypes
 import json
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -110,3 +112,20 @@ def test_an_absolute_link_stays_inside_the_driver_root(tmp_path, monkeypatch):
     (tmp_path / "usr/lib64" / library.NAME).symlink_to("/real.so")
     monkeypatch.setattr(ctypes, "CDLL", os.path.normpath)
     assert library.load(str(tmp_path)) == str(tmp_path / "real.so")
+
+
+@pytest.mark.parametrize(
+    ("code", "unwanted"),
+    [
+        ("import gpuwarden_health.nvml.worker", ("pydantic", "asyncio", "gpuwarden.")),
+        (
+            "import gpuwarden_health.cli as cli; cli.import_kubernetes();"
+            "import gpuwarden_health.daemon",
+            ("kubernetes_asyncio.client.models.", "fastapi", "pynvml"),
+        ),
+    ],
+)
+def test_the_probes_processes_leave_costly_imports_out(code, unwanted):
+    command = [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert [name for name in loaded if name.startswith(unwanted)] == []

@@ -46,7 +46,7 @@ async def annotate(sandbox, node, value):
 
 async def test_a_fault_is_reported_measured_and_cleared_by_a_persons_reset(sandbox):
     node = await sandbox.add_node(count=8)
-    probe = await sandbox.start_probe(node, policy=SLOW_HEARTBEAT)
+    probe = await sandbox.start_probe(node, policy=SLOW_HEARTBEAT, forked=False)
     status = (await sandbox.report(node)).status
     assert [(g.uuid, g.pci, g.index, g.minor) for g in status.gpus] == [
         (g.uuid, g.pci, g.index, g.minor) for g in node.machine.gpus()

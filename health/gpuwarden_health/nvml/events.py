@@ -5,6 +5,8 @@ import struct
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from ctypes import byref
+from typing import Any
 
 import pynvml as nvml
 
@@ -30,7 +32,7 @@ class Events:
         self._registered: set[str] = set()
         self._interrupted: set[str] = set()
         self._failing = False
-        self._repeats: dict[tuple[int, int], int] = {}
+        self._repeats: dict[tuple[int, ...], int] = {}
         self._batch_ends = math.inf
 
     def register(self, key: str, handle: Handle) -> None:
@@ -65,37 +67,53 @@ class Events:
                     backoff = 0.0
                 # A timeout may come early, too.
                 time.sleep(max(backoff, started + 0.05 - time.monotonic()))
-            if started >= self._batch_ends:
+            if time.monotonic() >= self._batch_ends:
                 self._flush()
 
     def close(self) -> None:
         """Pass on what has come, without waiting for more."""
         with suppress(nvml.NVMLError):
-            for _ in range(1000):
+            deadline = time.monotonic() + _BATCH_SECONDS
+            while time.monotonic() < deadline:
                 self._take(0)
         self._flush()
         with suppress(nvml.NVMLError):
             nvml.nvmlEventSetFree(self._set)
 
     def _take(self, milliseconds: int) -> None:
-        event = nvml.nvmlEventSetWait_v2(self._set, milliseconds)
-        device, kind, code = _EVENT.unpack_from(event)
+        """Take events until the wait raises, or a batch of repeats is due.
+
+        pynvml's wrapper builds a struct for each call, which triples the cost of a flood.
+        """
+        wait = nvml._nvmlGetFunctionPointer("nvmlEventSetWait_v2")
+        event = nvml.c_nvmlEventData_t()
+        pointer, raw = byref(event), memoryview(event).cast("B")
+        event_set, repeats, unpack = self._set, self._repeats, _EVENT.unpack_from
+        while not (code := wait(event_set, pointer, milliseconds)):
+            key = unpack(raw)
+            if key in repeats:
+                repeats[key] += 1
+            else:
+                self._first(event, *key)
+                return
+            if time.monotonic() >= self._batch_ends:
+                return
+        raise nvml.NVMLError(code)
+
+    def _first(self, event: Any, device: int, kind: int, code: int) -> None:
         if not kind & _WANTED:
-            return
-        if (device, code) in self._repeats:
-            self._repeats[device, code] += 1
             return
         if device not in self._keys:  # Two handles to one GPU may differ.
             self._keys[device] = ""
             with suppress(nvml.NVMLError, UnicodeDecodeError):
                 self._keys[device] = nvml.nvmlDeviceGetUUID(event.device)
-        self._repeats[device, code] = 0
+        self._repeats[device, kind, code] = 0
         self._batch_ends = min(self._batch_ends, time.monotonic() + _BATCH_SECONDS)
         self._send([(self._keys[device], code, 1)])
         self._stir(self._keys[device])
 
     def _flush(self) -> None:
-        batch = [(self._keys[gpu], code, n) for (gpu, code), n in self._repeats.items() if n]
+        batch = [(self._keys[gpu], code, n) for (gpu, _, code), n in self._repeats.items() if n]
         self._repeats = {key: 0 for key, count in self._repeats.items() if count}
         self._batch_ends = time.monotonic() + _BATCH_SECONDS if batch else math.inf
         if batch:

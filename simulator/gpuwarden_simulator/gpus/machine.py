@@ -25,8 +25,8 @@ from gpuwarden_simulator.gpus.driver import abi
 from gpuwarden_simulator.gpus.driver.session import EVENT, Card
 from gpuwarden_simulator.gpus.injections import BY_NAME, Target, reinitialise
 
-# A client that only visits a GPU is gone within this; one that holds it open is not.
-_RESET_PATIENCE = 1.0
+# A client that only visits a GPU, or is letting go of it, is gone within this.
+_RESET_PATIENCE = 2.0
 
 
 class GpuBusy(UserError):
