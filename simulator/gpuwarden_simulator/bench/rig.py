@@ -70,6 +70,10 @@ class Rig:
     figures: Figures
     say: Narrator
 
+    def control_plane_cpu_seconds(self) -> float:
+        components = self.sandbox.plane.components.values()
+        return cpu_seconds(*(psutil.Process(component.pid) for component in components))
+
     async def grow(self, nodes: int) -> None:
         if len(self.load.nodes) >= nodes:
             return

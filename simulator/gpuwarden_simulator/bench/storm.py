@@ -58,6 +58,7 @@ async def measure(rig: Rig) -> None:
         # Prometheus was scraping before the storm too.
         await _Reader(session).read(1)
         reader, cpu = _Reader(session), cpu_seconds(controller.process)
+        their_cpu = rig.control_plane_cpu_seconds()
         reads = len(_PATHS) * max(1, round(_READS_A_SECOND * seconds))
         async with asyncio.TaskGroup() as group:
             group.create_task(evenly(count, seconds, fail))
@@ -66,12 +67,14 @@ async def measure(rig: Rig) -> None:
         fenced_at = await rig.rules.seen(keys, Role.FENCE)
         await rig.rules.seen(keys, Role.EVICT)
         cpu = cpu_seconds(controller.process) - cpu
+        their_cpu = rig.control_plane_cpu_seconds() - their_cpu
     waits = [round(1000 * (b - a), 2) for a, b in zip(failed_at, fenced_at, strict=True)]
     figures.series["storm.fenced"] = waits
     figures.add("storm.p90", f"{what}: fenced, p90", percentile(waits, 90), "ms", 1000)
     figures.add("storm.median", "  median", median(waits), "ms")
     figures.add("storm.slowest", "  slowest", max(waits), "ms")
     figures.add("storm.cpu", "  controller CPU time", cpu, "s")
+    figures.add("storm.controlPlaneCpu", "  API server and etcd CPU time", their_cpu, "s")
     for key, times in reader.times.items():
         figures.series[f"storm.{key}"] = times
         p99 = percentile(times, 99)
