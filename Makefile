@@ -2,13 +2,21 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: chaos bench bench-probe manifests demo test lint setup
+.PHONY: test-browser test-monitoring chaos bench bench-probe manifests demo test lint setup
 
 demo: setup
 	@$(BIN)/gpuwarden-sim demo
 
 test: lint
 	$(BIN)/pytest
+
+test-browser: setup
+	.ci/install chromium
+	$(BIN)/pytest -m browser tests/operator
+
+test-monitoring: setup
+	.ci/install prometheus prometheus-alertmanager
+	$(BIN)/pytest -m monitoring tests/operator
 
 lint: setup
 	$(BIN)/ruff check .

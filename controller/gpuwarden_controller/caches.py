@@ -20,6 +20,7 @@ from gpuwarden_controller.planning.fleet import Fleet
 log = structlog.get_logger()
 T = TypeVar("T")
 
+NEEDED = (kinds.SLICE, kinds.CLAIM, kinds.RULE, kinds.REPORT, kinds.QUARANTINE, kinds.EVICTION)
 # Short watches cost little, and bound how long a stalled connection can go unnoticed.
 _WATCH_SECONDS = 15
 

@@ -5,9 +5,12 @@ from typing import Annotated
 
 from gpuwarden.commands import flag, program, run_program
 from gpuwarden.errors import UserError
+from gpuwarden_controller.commands.arguments import operate, policy_commands
 
 app = program("Takes one bad GPU out of a Kubernetes cluster, instead of a node of eight.")
 _INSTALL = "Install"
+app.add_typer(operate)
+app.add_typer(policy_commands, name="policy", rich_help_panel=_INSTALL)
 
 
 @app.command(rich_help_panel=_INSTALL)

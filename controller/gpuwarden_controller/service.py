@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpuwarden.daemon import Background, stop_signal
-from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client, connect
 from gpuwarden.kube.requirements import require
 from gpuwarden.policy_file import PolicyFile
 from gpuwarden_controller.api.app import application
 from gpuwarden_controller.api.server import Certificate, serve_http
-from gpuwarden_controller.caches import Caches
+from gpuwarden_controller.caches import NEEDED, Caches
 from gpuwarden_controller.cluster_version import ClusterVersion
 from gpuwarden_controller.leadership import Leadership
 from gpuwarden_controller.metrics import Flag, Gauges, Metrics
@@ -19,8 +18,6 @@ from gpuwarden_controller.operations.census import Census
 from gpuwarden_controller.planning.fleet import Fleet
 from gpuwarden_controller.reconciler import Reconciler
 from gpuwarden_controller.repair_jobs import RepairSite
-
-NEEDED = (kinds.SLICE, kinds.CLAIM, kinds.RULE, kinds.REPORT, kinds.QUARANTINE, kinds.EVICTION)
 
 
 @dataclass(frozen=True)

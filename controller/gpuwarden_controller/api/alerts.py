@@ -12,9 +12,10 @@ from gpuwarden.resources.base import Stored
 from gpuwarden.resources.quarantine import MAX_REASON, Effect
 from gpuwarden.text import clip, printable
 from gpuwarden_controller.api.errors import as_problem
+from gpuwarden_controller.operations import targets
 from gpuwarden_controller.operations.actions import Actions, hold_id
 from gpuwarden_controller.operations.problems import Cause, Problem, invalid
-from gpuwarden_controller.operations.requests import EXAMPLE_UUID, HoldRequest, parse_uuid
+from gpuwarden_controller.operations.requests import EXAMPLE_UUID, HoldTerms, parse_uuid
 
 log = structlog.get_logger()
 Result = Literal["held", "lifted", "ignored", "refused", "failed"]
@@ -110,10 +111,10 @@ async def _apply(actions: Actions, alert: _Alert, by: str, effect: Effect) -> Ou
     summary = (alert.annotations or {}).get("summary")
     reason = f"alert {labels.get('alertname', 'without a name')}"
     fields = {
-        "gpu": uuid,
         "effect": labels.get("gpuwarden_effect") or effect,
         "reason": clip(f"{reason}: {summary}" if summary else reason, MAX_REASON),
         "ttl": labels.get("gpuwarden_ttl") or None,
     }
-    hold = await actions.enqueue(HoldRequest.model_validate(fields), by, topic)
+    target = targets.by_id(actions.fleet, uuid)
+    hold = await actions.enqueue(target, HoldTerms.model_validate(fields), by, topic)
     return Outcome(result="held", id=hold.id)

@@ -9,7 +9,7 @@ from fastapi.security import HTTPBearer
 from pydantic import BeforeValidator
 
 from gpuwarden.kube.client import Client
-from gpuwarden.resources.quarantine import Effect, Target
+from gpuwarden.resources.quarantine import Effect
 from gpuwarden.text import counted, nearest
 from gpuwarden.units import shown
 from gpuwarden_controller import clock
@@ -79,9 +79,6 @@ def router(
     reading = [needs(Permission.READ)]
     holder, releaser = needs(Permission.HOLD), needs(Permission.RELEASE)
 
-    def find(uuid: str) -> tuple[str, Target]:
-        return uuid.strip().lower(), targets.by_id(fleet, uuid)
-
     repeated = {"model": answers.Placed, "description": "The caller already had this hold."}
 
     @v1.post("/taints", status_code=201, responses={200: repeated, **documented(404, 409)})
@@ -91,7 +88,7 @@ def router(
         """Take a device out of service. The same caller, target and reason give the same hold."""
         if body.force:
             await callers.require(caller, Permission.FORCE)
-        placed = await actions.place(body, caller.name, dry_run)
+        placed = await actions.place(targets.of_request(fleet, body), body, caller.name, dry_run)
         response.status_code = 201 if placed.created else 200
         if not dry_run:
             log.info("hold", id=placed.id, by=caller.name, effect=body.effect, force=body.force)
@@ -145,7 +142,7 @@ def router(
     @v1.get("/gpus/{uuid}", dependencies=reading, responses=documented(404))
     async def get_gpu(uuid: _Uuid) -> answers.GpuDetail:
         """One GPU with its evidence and history."""
-        return await gpu_detail(client, fleet, *find(uuid))
+        return await gpu_detail(client, fleet, targets.by_id(fleet, uuid))
 
     @v1.post("/gpus/{uuid}/release", responses=documented(404, 409))
     async def release_gpu(
@@ -155,7 +152,9 @@ def router(
         caller: Caller = releaser,
     ) -> answers.Released:
         """Acknowledge a GPU's faults and clear its strikes. Its holds stay."""
-        return await actions.release(*find(uuid), body or ReleaseRequest(), caller.name, dry_run)
+        return await actions.release(
+            targets.by_id(fleet, uuid), body or ReleaseRequest(), caller.name, dry_run
+        )
 
     @v1.get("/fleet", dependencies=reading)
     async def get_fleet(limit: _Limit = 50) -> answers.FleetInfo:

@@ -2,6 +2,7 @@
 
 from enum import Enum
 
+from gpuwarden.kube.client import Client
 from gpuwarden.kube.kinds import QUARANTINE, Kind
 from gpuwarden.resources.base import Json
 from gpuwarden_controller.operations.problems import Cause, Problem
@@ -39,3 +40,10 @@ class Permission(Enum):
             f"{user} lacks the {self.name.lower()} permission; "
             f"bind a ClusterRole that may {spelled(self.attributes)}",
         )
+
+
+async def allowed(client: Client, review: Kind, attributes: Json, who: Json) -> bool:
+    """`who` is empty for a review of the client's own user."""
+    spec = {"resourceAttributes": attributes, **who}
+    answer = await client.create(review, {"metadata": {}, "spec": spec})
+    return bool(answer.get("status", {}).get("allowed"))

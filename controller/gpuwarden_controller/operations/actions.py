@@ -26,7 +26,7 @@ from gpuwarden_controller.operations.census import STATE_OF_PHASE, open_faults
 from gpuwarden_controller.operations.describe import hold_info, holds_on, pod_info
 from gpuwarden_controller.operations.forecast import forecast, read_pods
 from gpuwarden_controller.operations.problems import Cause, Problem
-from gpuwarden_controller.operations.requests import HoldRequest, ReleaseRequest
+from gpuwarden_controller.operations.requests import HoldTerms, ReleaseRequest
 from gpuwarden_controller.operations.specs import Specs
 from gpuwarden_controller.planning.budgets import Budget
 from gpuwarden_controller.planning.facts import View
@@ -45,21 +45,16 @@ class Actions:
         self._client = client
         self._specs = Specs(client, caches)
 
-    def target_of(self, request: HoldRequest) -> Target:
-        if request.gpu:
-            return targets.by_id(self.fleet, request.gpu)
-        name = (request.driver or "", request.pool or "", request.device or "")
-        return targets.by_name(self.fleet, *name)
-
-    async def place(self, request: HoldRequest, by: str, dry_run: bool = False) -> Placed:
+    async def place(
+        self, target: Target, terms: HoldTerms, by: str, dry_run: bool = False
+    ) -> Placed:
         """A repeat is the same hold, on the repeat's terms."""
-        target = self.target_of(request)
-        key = target.quarantine_name
+        key = targets.key_of(self.fleet, target)
 
         async def decide() -> tuple[QuarantineSpec | None, Placed]:
             pods = await read_pods(self._client, self.fleet.view(key, target))
             view, now = self.fleet.view(key, target), clock.now()
-            spec, hold, old = _with_hold(view, target, request, by, request.reason, now)
+            spec, hold, old = _with_hold(view, target, terms, by, terms.reason, now)
             status = forecast(self.fleet, key, spec, pods, self._specs.writing, now)
             # A hold that is only renewed asks for nothing that it doesn't have.
             if old is None or old.effect is not hold.effect:
@@ -70,14 +65,13 @@ class Actions:
 
         return await self._specs.edit(key, decide)
 
-    async def enqueue(self, request: HoldRequest, by: str, topic: str) -> HoldInfo:
+    async def enqueue(self, target: Target, terms: HoldTerms, by: str, topic: str) -> HoldInfo:
         """A hold that waits for its budget instead of being refused. `topic` identifies it."""
-        target = self.target_of(request)
-        key = target.quarantine_name
+        key = targets.key_of(self.fleet, target)
 
         async def decide() -> tuple[QuarantineSpec | None, HoldInfo]:
             view = self.fleet.view(key, target)
-            spec, hold, old = _with_hold(view, target, request, by, topic, clock.now())
+            spec, hold, old = _with_hold(view, target, terms, by, topic, clock.now())
             return None if hold == old else spec, hold_info(key, target, view.identity.node, hold)
 
         return await self._specs.edit(key, decide)
@@ -105,9 +99,9 @@ class Actions:
         return await self._specs.edit(key, decide)
 
     async def release(
-        self, key: str, target: Target, request: ReleaseRequest, by: str, dry_run: bool = False
+        self, target: Target, request: ReleaseRequest, by: str, dry_run: bool = False
     ) -> Released:
-        seen = request.faults
+        key, seen = targets.key_of(self.fleet, target), request.faults
 
         async def decide() -> tuple[QuarantineSpec | None, Released]:
             nonlocal seen
@@ -123,6 +117,7 @@ class Actions:
             answer = Released(
                 id=target.gpu or key,
                 acknowledged=ids,
+                faults=tuple(fault for fault in faults if fault.id in ids),
                 holds=holds_on(self.fleet, key, view.identity.node, now),
                 **_outlook(status, dry_run),
             )
@@ -155,7 +150,7 @@ def _spec_of(view: View, target: Target) -> QuarantineSpec:
 
 
 def _with_hold(
-    view: View, target: Target, request: HoldRequest, by: str, topic: str, now: datetime
+    view: View, target: Target, terms: HoldTerms, by: str, topic: str, now: datetime
 ) -> tuple[QuarantineSpec, Hold, Hold | None]:
     """The new spec, the hold, and the one in force that it replaces."""
     if view.identity.retired:
@@ -164,12 +159,12 @@ def _with_hold(
     old = next((hold for hold in spec.holds if hold.id == id_ and hold.active(now)), None)
     hold = Hold(
         id=id_,
-        effect=request.effect,
-        reason=request.reason,
+        effect=terms.effect,
+        reason=terms.reason,
         by=clip(by, _MAX_NAME),
         created_at=old.created_at if old else now,
-        expires_at=now + request.ttl if request.ttl else None,
-        force=request.force,
+        expires_at=now + terms.ttl if terms.ttl else None,
+        force=terms.force,
     )
     others = [other for other in spec.holds if other.id != id_]
     if len(others) >= MAX_HOLDS:

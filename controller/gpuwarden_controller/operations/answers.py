@@ -82,6 +82,8 @@ class Released(Outlook):
     id: str
     acknowledged: tuple[str, ...]
     """The ids of the faults that no longer count."""
+    faults: tuple[Fault, ...]
+    """The same faults, in full."""
     holds: tuple[HoldInfo, ...]
     """These stay."""
 

@@ -9,7 +9,7 @@ from gpuwarden.resources.quarantine import Device, Hold, PodStatus, QuarantineSt
 from gpuwarden.resources.report import Fault, GPUReport, ReportStatus
 from gpuwarden.units import format_time
 from gpuwarden_controller import clock
-from gpuwarden_controller.operations import answers, census
+from gpuwarden_controller.operations import answers, census, targets
 from gpuwarden_controller.operations.answers import ProbeState, State
 from gpuwarden_controller.operations.census import Entry
 from gpuwarden_controller.operations.outside import OutsideRules, spelled, taints_on
@@ -109,6 +109,8 @@ class NodeDescriber:
         if entry.state is State.TAINTED:
             taint = next(taint for taint in taints if taint.key == entry.cause)
             return f"{spelled(taint)}, from {_source(taint)}"
+        if entry.state is State.UNKNOWN and not (self._node or entry.name):
+            return "no ResourceSlice or report lists it any more"
         if entry.state is State.UNKNOWN:
             probe = probe_info(self._report, self._now)
             reading = probe.state is ProbeState.READING
@@ -120,7 +122,8 @@ def _source(taint: answers.OutsideTaint) -> str:
     return f"the DeviceTaintRule {taint.rule}" if taint.rule else "the driver"
 
 
-async def gpu_detail(client: Client, fleet: Fleet, key: str, target: Target) -> answers.GpuDetail:
+async def gpu_detail(client: Client, fleet: Fleet, target: Target) -> answers.GpuDetail:
+    key = targets.key_of(fleet, target)
     reported = await _read_report(client, fleet.view(key, target).identity.node)
     view, now = fleet.view(key, target), clock.now()
     status = view.quarantine.status if view.quarantine else _NO_STATUS

@@ -30,11 +30,22 @@ _Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, ma
 _Reason = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_REASON)]
 
 
-class HoldRequest(Settings):
+class HoldTerms(Settings):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    effect: Annotated[Effect, BeforeValidator(Effect.parse)]
+    """NoSchedule keeps new work off. NoExecute also evicts, after each job's grace."""
+    reason: _Reason = Field(min_length=1)
+    ttl: PositiveDuration | None = None
+    """The hold ends by itself after this long. A number is seconds."""
+    force: StrictBool = False
+    """Pass the budgets. Grace is never skipped."""
+
+
+class HoldRequest(HoldTerms):
     """Name the target with `gpu`, or with all of `driver`, `pool` and `device`."""
 
     model_config = ConfigDict(
-        use_attribute_docstrings=True,
         json_schema_extra={
             "examples": [
                 {"gpu": EXAMPLE_UUID, "effect": "NoExecute", "reason": "NaNs in job 4411"},
@@ -54,13 +65,6 @@ class HoldRequest(Settings):
     driver: _Name | None = None
     pool: _Name | None = None
     device: _Name | None = None
-    effect: Annotated[Effect, BeforeValidator(Effect.parse)]
-    """NoSchedule keeps new work off. NoExecute also evicts, after each job's grace."""
-    reason: _Reason = Field(min_length=1)
-    ttl: PositiveDuration | None = None
-    """The hold ends by itself after this long. A number is seconds."""
-    force: StrictBool = False
-    """Pass the budgets. Grace is never skipped."""
 
     @model_validator(mode="after")
     def _one_target(self) -> Self:

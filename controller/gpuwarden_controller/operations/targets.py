@@ -7,10 +7,26 @@ from gpuwarden.names import NVIDIA_DRIVER, canonical_uuid
 from gpuwarden.resources.quarantine import Device, Target
 from gpuwarden.units import shown
 from gpuwarden_controller.operations.problems import Cause, Problem
+from gpuwarden_controller.operations.requests import HoldRequest
 from gpuwarden_controller.planning.facts import Name
 from gpuwarden_controller.planning.fleet import Fleet
 
 _MOST_COMPARED = 200
+
+
+def key_of(fleet: Fleet, target: Target) -> str:
+    """The name of its quarantine. One that was made by hand for a device may have any."""
+    if target.device and target.quarantine_name not in fleet.quarantines:
+        for key, quarantine in fleet.quarantines.items():
+            if quarantine.spec.target.device == target.device:
+                return key
+    return target.quarantine_name
+
+
+def of_request(fleet: Fleet, request: HoldRequest) -> Target:
+    if request.gpu:
+        return by_id(fleet, request.gpu)
+    return by_name(fleet, request.driver or "", request.pool or "", request.device or "")
 
 
 def by_id(fleet: Fleet, text: str) -> Target:

@@ -1,0 +1,37 @@
+"""What a check says."""
+
+from collections.abc import Collection
+from enum import StrEnum
+
+from gpuwarden.resources.base import Stored
+
+_MOST_NAMED = 5
+
+
+class Level(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+class Finding(Stored):
+    check: str
+    level: Level
+    message: str
+    cure: str | None = None
+    subjects: tuple[str, ...] = ()
+    """All that it is about; the message names the first few."""
+
+
+def fine(check: str, message: str) -> Finding:
+    return Finding(check=check, level=Level.OK, message=message)
+
+
+def found(
+    level: Level, check: str, message: str, cure: str, subjects: Collection[str] = ()
+) -> Finding:
+    names = sorted(subjects)
+    if names:
+        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+        message = f"{message}: {', '.join(names[:_MOST_NAMED])}{more}"
+    return Finding(check=check, level=level, message=message, cure=cure, subjects=tuple(names))

@@ -1,0 +1,24 @@
+// Each state has a sign as well as a colour.
+
+import { el } from "./dom.js";
+
+export const STATES = {
+  "needs-person": ["!", "needs a person"],
+  blocked: ["B", "blocked"],
+  evicting: ["↓", "evicting"],
+  pending: ["…", "pending"],
+  observed: ["O", "observed"],
+  evicted: ["×", "evicted"],
+  repairing: ["R", "repairing"],
+  fenced: ["F", "fenced"],
+  recovering: ["↑", "recovering"],
+  tainted: ["T", "tainted by others"],
+  unknown: ["?", "unknown"],
+  retired: ["–", "retired"],
+  healthy: ["", "healthy"],
+};
+
+export const badge = (state) =>
+  el("span", { class: "badge" },
+    el("span", { class: `tile ${state}`, "aria-hidden": "true" }, STATES[state][0]),
+    STATES[state][1]);
