@@ -45,8 +45,9 @@ POLICY = {
     "budget": {"quarantined": CAP, "evictions": EVICTIONS, "window": WINDOW},
     "strikes": {"window": "1ms"},
 }
-# Xids that the kernel log keeps, so that each must end in an eviction even if the probe was away.
-XIDS = [95, 119, 120, 140]
+# Each leaves an Xid in the kernel log, so it must end in an eviction even if the probe was away,
+# and a counter or flag, so the probe can see the reset.
+FAULTS = ["ecc-uncorrectable", "reset-required"]
 
 
 class Change(NamedTuple):
@@ -118,7 +119,7 @@ class Chaos:
             if self.over.is_set():
                 return
             broke = time.monotonic()
-            node.machine.inject(minor, "xid", self.random.choice(XIDS))
+            node.machine.inject(minor, self.random.choice(FAULTS))
 
             async def evicted(pod=pod):
                 ruled = self.roles(quarantine) == {"fence", "evict"}
@@ -224,7 +225,7 @@ async def test_no_failure_makes_it_evict_the_healthy_or_forget_the_broken(binari
             leader = await chaos.until(lambda: leader_among(sandbox, chaos.controllers), "a leader")
             await chaos.replace_leader(leader, leader.stop, "clean stop")
         except BaseException:
-            print(sandbox.log_tails(60))
+            print(sandbox.log_tails(30))
             raise
         finally:
             observer.cancel()

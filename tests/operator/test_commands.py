@@ -97,7 +97,8 @@ async def test_explain_has_the_evidence_for_a_return_and_release_ends_the_fault(
     sandbox, node, gpuwarden
 ):
     await sandbox.start_controller()
-    card, evidence = node.machine.gpus()[2], {"rowRemapFailed": 1}
+    card = next(gpu for gpu in node.machine.gpus() if gpu.minor == 2)
+    evidence = {"rowRemapFailed": 1}
     fault = Fault(
         id="a", kind="memory-failed", since=datetime.now(UTC), xids=[64], evidence=evidence
     )
@@ -159,7 +160,9 @@ async def test_doctor_passes_a_sound_install_and_gives_each_finding_a_cure(
     controller = await sandbox.start_controller()
     await sandbox.until(lambda: controller.metric("gpuwarden_leader"), "a leader")
     sound = await gpuwarden("doctor")
-    assert "DeviceTaintRule v1" in sound and "cure" not in sound
+    old_evictor = sandbox.plane.binaries.minor < 35
+    assert "DeviceTaintRule v1" in sound and sound.count("cure") == old_evictor
+    assert ("-device-taint-eviction-controller" in sound) == old_evictor
 
     await sandbox.add_node("bare", 1)
     await (await sandbox.add_node("blind", 1)).report(blind="NVML is missing")

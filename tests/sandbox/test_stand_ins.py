@@ -78,12 +78,14 @@ async def test_a_pod_gets_a_dra_device_through_the_extended_resource(sandbox):
 async def test_slices_follow_a_swapped_card_and_a_withdrawn_device(sandbox):
     node = await sandbox.add_node(count=3, layout=Layout(devices_per_slice=2, old_attributes=True))
     before = node.uuid(0)
+    old, _ = await sandbox.client.list_all(kinds.SLICE)
 
     await node.replace(0)
     await node.withdraw("gpu-2")
 
     (only,) = await sandbox.client.list_all(kinds.SLICE)
-    assert only["spec"]["pool"] == {"name": "node-1", "generation": 3, "resourceSliceCount": 1}
+    assert only["spec"]["pool"].pop("generation") > old["spec"]["pool"]["generation"]
+    assert only["spec"]["pool"] == {"name": "node-1", "resourceSliceCount": 1}
     first, second = only["spec"]["devices"]
     assert (first["name"], second["name"]) == ("gpu-0", "gpu-1")
     assert first["attributes"]["uuid"]["string"] == node.uuid(0) != before

@@ -8,7 +8,7 @@ from gpuwarden.kube.requirements import cure_for
 from gpuwarden.policy import Mode
 from gpuwarden.units import format_time
 from gpuwarden_controller.caches import NEEDED
-from gpuwarden_controller.cluster_version import known_bad
+from gpuwarden_controller.cluster_version import has_unreliable_evictor, known_bad
 from gpuwarden_controller.doctor.findings import Finding, Level, fine, found
 from gpuwarden_controller.operations.leader import Leader
 
@@ -17,6 +17,16 @@ async def release(client: Client) -> Finding:
     version = (await client.request("GET", "/version"))["gitVersion"]
     if why := known_bad(version):
         return found(Level.ERROR, "version", why, "upgrade to 1.36.3 or later")
+    if has_unreliable_evictor(version):
+        message = (
+            f"the evictor of Kubernetes {version} can act on rules that are gone, "
+            "and so evict from a healthy GPU"
+        )
+        cure = (
+            "unless you have, give kube-controller-manager "
+            "--controllers=*,-device-taint-eviction-controller; gpuwarden then evicts by itself"
+        )
+        return found(Level.WARNING, "version", message, cure)
     return fine("version", f"Kubernetes {version}")
 
 

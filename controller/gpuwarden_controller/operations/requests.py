@@ -1,6 +1,6 @@
 """What callers send."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -30,6 +30,11 @@ _Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, ma
 _Reason = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_REASON)]
 
 
+def _or_null(schema: dict[str, Any]) -> None:
+    """A null keeps the default, and the OpenAPI document should say so."""
+    schema["type"] = [schema["type"], "null"]
+
+
 class HoldTerms(Settings):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
@@ -38,7 +43,7 @@ class HoldTerms(Settings):
     reason: _Reason = Field(min_length=1)
     ttl: PositiveDuration | None = None
     """The hold ends by itself after this long. A number is seconds."""
-    force: StrictBool = False
+    force: StrictBool = Field(default=False, json_schema_extra=_or_null)
     """Pass the budgets. Grace is never skipped."""
 
 
@@ -80,6 +85,6 @@ class ReleaseRequest(Settings):
         json_schema_extra={"examples": [{"reason": "reseated, and it passed dcgmi diag"}]},
     )
 
-    reason: _Reason = ""
+    reason: _Reason = Field(default="", json_schema_extra=_or_null)
     faults: list[Annotated[str, Field(max_length=64)]] | None = Field(default=None, max_length=64)
     """The ids of the faults that you saw, so that a newer one stays. Left out: all now open."""
