@@ -28,7 +28,8 @@ _WATCH_SECONDS = 15
 class Caches:
     def __init__(self, client: Client, fleet: Fleet, repair_namespace: str | None = None) -> None:
         self.fleet = fleet
-        self.on_change: Callable[[], None] = lambda: None
+        # A new leader plans everything, so until then there is no use in knowing what changed.
+        self.on_change: Callable[[], None] = fleet.forget_changes
         self.on_report: Callable[[str, Report | None, Report], None] = lambda node, old, new: None
         self.mirrors: dict[Kind, Mirror] = {}
 

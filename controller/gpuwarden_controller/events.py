@@ -22,6 +22,7 @@ log = structlog.get_logger()
 _MAX_WAITING = 10_000
 _QUIET_SECONDS = 300.0
 _ATTEMPTS = 6
+_GIVE_WAY_SECONDS = 0.25
 
 
 def subject(kind: Kind, name: str, uid: str, namespace: str = "") -> Json:
@@ -36,7 +37,9 @@ def node_subject(name: str) -> Json:
 
 
 class Events:
-    def __init__(self, client: Client, guard: Callable[[], None]) -> None:
+    def __init__(self, client: Client, guard: Callable[[], None], lull: asyncio.Event) -> None:
+        """Each Event gives way for a moment, unless `lull` is set."""
+        self._lull = lull
         self._client = client
         self._guard = guard
         self._waiting: asyncio.Queue[Json] = asyncio.Queue(_MAX_WAITING)
@@ -78,6 +81,9 @@ class Events:
     async def run(self) -> None:
         while True:
             event = await self._waiting.get()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_GIVE_WAY_SECONDS):
+                    await self._lull.wait()
             for attempt in range(_ATTEMPTS):
                 try:
                     self._guard()

@@ -44,10 +44,10 @@ class Reconciler:
         self._caches = caches
         self._fleet = caches.fleet
         self._guard = guard
-        self._events = Events(client, guard)
+        self._devices: WorkQueue[str] = WorkQueue(self._reconcile)
+        self._events = Events(client, guard, self._devices.idle)
         self._writer = Writer(client, caches, self._events, guard, site, on_write)
         self._housekeeping = Housekeeping(client, caches, self._events, guard)
-        self._devices: WorkQueue[str] = WorkQueue(self._reconcile)
         self._nodes: WorkQueue[str] = WorkQueue(self._reconcile_node)
         self._unsure: set[str] = set()
         self._refusals: dict[str, dict[str, Refusal]] = {}
@@ -91,8 +91,7 @@ class Reconciler:
             self._devices.add(key)
         for node in fleet.dirty_nodes:
             self._nodes.add(node)
-        fleet.dirty.clear()
-        fleet.dirty_nodes.clear()
+        fleet.forget_changes()
 
     async def _reconcile(self, key: str) -> float | None:
         await self._caches.until_current()

@@ -1,5 +1,6 @@
 """Puts the controller together and runs it."""
 
+import gc
 import socket
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,8 @@ class Options:
 
 
 async def serve(options: Options) -> None:
+    # Loading a fleet makes millions of objects, and hardly a cycle.
+    gc.set_threshold(50_000)
     policy_file = PolicyFile(options.policy)
     async with connect("gpuwarden-controller") as client:
         await require(client, *NEEDED)
@@ -63,6 +66,8 @@ async def _run(client: Client, policy_file: PolicyFile, options: Options) -> Non
 
     async def stand_for_leader() -> None:
         await caches.until_current()
+        # Or each full collection would walk the whole fleet, and stall everything meanwhile.
+        gc.freeze()
         await leadership.run(lead)
 
     stop = stop_signal()

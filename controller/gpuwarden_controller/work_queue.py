@@ -16,6 +16,10 @@ class WorkQueue(Generic[K]):
     """`work` returns the seconds until it wants the key again, or None."""
 
     def __init__(self, work: Callable[[K], Awaitable[float | None]]) -> None:
+        self.idle = asyncio.Event()
+        """Set while no key is being worked on."""
+        self.idle.set()
+        self._working = 0
         self._work = work
         self._ready: asyncio.Queue[K] = asyncio.Queue()
         self._wanted: set[K] = set()
@@ -49,6 +53,8 @@ class WorkQueue(Generic[K]):
             self._busy.add(key)
             if timer := self._timers.pop(key, None):
                 timer.cancel()
+            self._working += 1
+            self.idle.clear()
             try:
                 wait = await self._work(key)
             except Exception as error:
@@ -60,6 +66,9 @@ class WorkQueue(Generic[K]):
                 if wait is not None:
                     self._timers[key] = loop.call_later(wait, self.add, key)
                 self._free(key)
+            self._working -= 1
+            if not self._working and self._ready.empty():
+                self.idle.set()
 
     def _free(self, key: K) -> None:
         self._busy.discard(key)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from gpuwarden.faults import Action, severity_rank
@@ -22,6 +22,7 @@ STATE_OF_PHASE = {
     phase: State.HEALTHY if phase is Phase.RELEASED else State[phase.name] for phase in Phase
 }
 _RESTING = (None, Phase.RELEASED, Phase.RETIRED)
+_NEVER = datetime.max.replace(tzinfo=UTC)
 Devices = list[tuple[Name, Published]]
 
 
@@ -113,69 +114,64 @@ def _last_name(quarantine: Quarantine | None, gpu: facts.Gpu | None) -> str:
 
 
 class Census:
+    """A fleet can have only one."""
+
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
-        self._known: dict[str, tuple[object, Row]] = {}
+        self._known: dict[str, tuple[datetime, Row | None]] = {}
+        """Each row, and the time at which it changes even with no news."""
+        fleet.on_news = self._forget
 
     def rows(self, now: datetime, only: str | None = None, start: str = "") -> Iterator[Row]:
         """Nodes that have GPUs or a report, by name. Await nothing until you are done with it.
 
         Devices that belong to no node come under the name "".
         """
-        fleet, outside = self.fleet, OutsideRules(self.fleet)
-        quarantines = self._quarantines_by_node(now)
-        nodes = fleet.nodes.keys() | quarantines.keys()
-        for gone in self._known.keys() - nodes:
-            del self._known[gone]
+        fleet, outside = self.fleet, None
+        unplaced: defaultdict[str, list[Quarantine]] = defaultdict(list)
+        for quarantine in fleet.quarantines_on(""):
+            node = "" if quarantine.status.phase else fleet.view(quarantine.name).identity.node
+            unplaced[node].append(quarantine)
+        nodes = {*fleet.nodes, *fleet.quarantined_nodes(), *unplaced}
         for node in sorted(nodes if only is None else nodes & {only}):
             if node < start:
                 continue
-            report, pools = fleet.reports.get(node), fleet.inventory.on_node(node)
-            if not (report or pools or node in quarantines):
-                continue
-            probe, rules = probe_state(report, now), outside.near(pools)
-            # Unchanged facts are the same objects, so comparing these takes no time.
-            inputs = (
-                probe,
-                report and report.gpus,
-                [pool.devices for pool in pools],
-                quarantines.get(node),
-                rules,
-                fleet.policy,
-                fleet.nodes.get(node),
-            )
-            before, row = self._known.get(node, (None, None))
-            if row is None or before != inputs:
-                own = [quarantine for quarantine, _ in quarantines.get(node, ())]
-                row = self._row(node, probe, own, rules, now)
-            self._known[node] = inputs, row
-            if row.gpus or report:
-                yield row
+            known = None if node in unplaced else self._known.get(node)
+            if known is None or known[0] <= now:
+                outside = outside or OutsideRules(fleet)
+                own = [*(fleet.quarantines_on(node) if node else ()), *unplaced.get(node, ())]
+                known = self._changes_at(node, own, now), self._row(node, own, outside, now)
+                if node not in unplaced:
+                    self._known[node] = known
+            if known[1]:
+                yield known[1]
 
-    def _quarantines_by_node(self, now: datetime) -> dict[str, list[tuple[Quarantine, bool]]]:
-        found: defaultdict[str, list[tuple[Quarantine, bool]]] = defaultdict(list)
-        for key, quarantine in self.fleet.quarantines.items():
-            status, held = quarantine.status, is_held(quarantine, now)
-            node = status.node if status.phase else self.fleet.view(key).identity.node
-            if held or status.phase not in _RESTING or node in self.fleet.nodes:
-                found[node].append((quarantine, held))
-        return found
+    def _forget(self, node: str | None) -> None:
+        if node is None:
+            self._known.clear()
+        else:
+            self._known.pop(node, None)
+
+    def _changes_at(self, node: str, quarantines: list[Quarantine], now: datetime) -> datetime:
+        report = self.fleet.reports.get(node)
+        expiries = (hold.expires_at for q in quarantines for hold in q.spec.holds)
+        moments = (*expiries, report.stale_at if report else None)
+        return min((at for at in moments if at and at > now), default=_NEVER)
 
     def _row(
-        self,
-        node: str,
-        probe: ProbeState,
-        quarantines: list[Quarantine],
-        rules: list[Rule],
-        now: datetime,
-    ) -> Row:
+        self, node: str, quarantines: list[Quarantine], outside: OutsideRules, now: datetime
+    ) -> Row | None:
         fleet, report = self.fleet, self.fleet.reports.get(node)
-        gpus = devices_by_gpu(fleet, fleet.inventory.on_node(node))
+        out = [q for q in quarantines if q.status.phase not in _RESTING or is_held(q, now)]
+        pools = fleet.inventory.on_node(node)
+        gpus = devices_by_gpu(fleet, pools)
         for gpu in report.gpus if report else ():
             gpus.setdefault(gpu.uuid, [])
-        for q in quarantines:
-            if q.status.phase not in _RESTING or is_held(q, now):
-                gpus.setdefault(q.spec.target.gpu or q.name, published(fleet, q))
+        for q in out:
+            gpus.setdefault(q.spec.target.gpu or q.name, published(fleet, q))
+        if not (out or (node in fleet.nodes and (gpus or report))):
+            return None
+        probe, rules = probe_state(report, now), outside.near(pools)
         entries = [entry_of(fleet, node, id_, found, rules, now) for id_, found in gpus.items()]
         entries.sort(key=position)
         idle = State.HEALTHY if probe is ProbeState.READING else State.UNKNOWN

@@ -18,10 +18,12 @@ from gpuwarden_controller.planning.fleet import Fleet
 _MOST_RULES = 100
 # An unread GPU is a fact about its node's probe; listing each would bury the broken ones.
 _TROUBLE = URGENCY[State.UNKNOWN]
+_WELL = URGENCY[State.HEALTHY]
 
 
 def count_states(rows: Sequence[Row]) -> dict[State, int]:
-    counts = Counter([entry.state for row in rows for entry in row.gpus])
+    counts = Counter([entry.state for row in rows if row.urgency < _WELL for entry in row.gpus])
+    counts[State.HEALTHY] += sum(len(row.gpus) for row in rows if row.urgency == _WELL)
     return {state: counts[state] for state in State}
 
 

@@ -1,6 +1,6 @@
 """The cluster as the controller has seen it, indexed so that a plan costs the same at any size."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import TypeVar
 
@@ -43,6 +43,8 @@ class Fleet:
         """Quarantines that this version can't parse. Their rules are left as they are."""
         self.dirty: set[str] = set()
         self.dirty_nodes: set[str] = set()
+        self.on_news: Callable[[str | None], None] = lambda node: None
+        """Told of each node whose GPUs may now look different; None is every node."""
         self._claims: dict[str, tuple[facts.Use, ...]] = {}
         self._sizes: dict[str, int] = {}
         self._claims_by_device: Index[Name, str] = Index()
@@ -57,6 +59,7 @@ class Fleet:
     def set_policy(self, policy: Policy) -> None:
         self.policy = policy
         self.budgets.policy = policy.budget
+        self.on_news(None)
         self.touch_all()
 
     def set_node(self, name: str, node: facts.Node | None) -> None:
@@ -90,14 +93,19 @@ class Fleet:
         old = _store(self.quarantines, key, new)
         self.unreadable.discard(key)
         before, after = (q.status if q else _NO_STATUS for q in (old, new))
-        self._keys_by_node.move(key, filter(None, [before.node]), filter(None, [after.node]))
+        self._keys_by_node.move(key, [before.node] if old else [], [after.node] if new else [])
+        self.on_news(before.node)
+        self.on_news(after.node)
         self._keys_by_device.move(key, _device_names(old), _device_names(new))
         self.budgets.hold(f"quarantine {key}", seats_of(key, after))
         self.dirty.add(key)
         self.dirty_nodes.update(s.node for s in (before, after) if s.node_needs)
 
     def set_rule(self, name: str, rule: facts.Rule | None) -> None:
-        self._refile(self._rules_by_key, name, _store(self.rules, name, rule), rule)
+        old = _store(self.rules, name, rule)
+        self._refile(self._rules_by_key, name, old, rule)
+        if old != rule and any(each and not each.quarantine for each in (old, rule)):
+            self.on_news(None)
 
     def set_eviction(self, name: str, spec: EvictionSpec | None) -> None:
         self._refile(self._evictions_by_key, name, _store(self.evictions, name, spec), spec)
@@ -108,6 +116,10 @@ class Fleet:
         self._refile(self._jobs_by_key, name, _store(self.jobs, name, job), job)
         seats = repair_seats(job.quarantine, job.node) if job and job.succeeded is None else []
         self.budgets.hold(f"job {name}", seats)
+
+    def forget_changes(self) -> None:
+        self.dirty.clear()
+        self.dirty_nodes.clear()
 
     def touch_all(self) -> None:
         indexes = (self._troubled, self._rules_by_key, self._evictions_by_key, self._jobs_by_key)
@@ -125,7 +137,11 @@ class Fleet:
     def policy_for(self, node: str) -> NodePolicy:
         return self.policy.for_node(self.nodes[node].labels if node in self.nodes else {})
 
+    def quarantined_nodes(self) -> Iterable[str]:
+        return self._keys_by_node.keys()
+
     def quarantines_on(self, node: str) -> list[facts.Quarantine]:
+        """By their status. Under "" are those that have no node, or have not been planned."""
         return [self.quarantines[key] for key in sorted(self._keys_by_node[node])]
 
     def uses_of(self, device: Name) -> list[facts.Use]:
@@ -239,6 +255,7 @@ class Fleet:
                 self._touch([uuid.lower()])
 
     def _touch_node(self, node: str) -> None:
+        self.on_news(node)
         report = self.reports.get(node)
         self._touch([*self._keys_by_node[node], *_troubled_keys(report)])
         gpus = set(_uuids(report))

@@ -111,6 +111,8 @@ def _definition(
     }
     if "status" in schema["properties"]:
         version["subresources"] = {"status": {}}
+        # It has one writer, so the API server need not track who owns each of its fields.
+        schema["properties"]["status"]["x-kubernetes-map-type"] = "atomic"
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",

@@ -203,6 +203,7 @@ spec:
             - heartbeat
             - heartbeatSeconds
             type: object
+            x-kubernetes-map-type: atomic
         type: object
     subresources:
       status: {}
@@ -732,6 +733,7 @@ spec:
                   type: object
                 type: array
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object
