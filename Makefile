@@ -2,13 +2,14 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: test-browser test-monitoring chaos bench bench-probe manifests demo test lint setup
+.PHONY: demo test test-browser test-monitoring lint chaos manifests bench bench-probe setup
 
 demo: setup
 	@$(BIN)/gpuwarden-sim demo
 
+# Much of a test is waiting, so two run at once. Each worker has a control plane of its own.
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 test-browser: setup
 	.ci/install chromium

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -24,17 +25,25 @@ _PRELOAD = (
     "gpuwarden_health.daemon",
 )
 _handed_out: set[int] = set()
+# A port isn't bound at once, so its UDP twin is held to keep other sandboxes off it meanwhile.
+_twins: deque[socket.socket] = deque()
+_MOST_TWINS = 64
 
 
 def free_port() -> int:
     """Below the range that outgoing connections draw from, so it stays free across a restart."""
     while True:
         port = 20000 + int.from_bytes(os.urandom(2)) % 12000
+        if port in _handed_out:
+            continue
+        if len(_twins) >= _MOST_TWINS:
+            _twins.popleft().close()
+        _twins.append(socket.socket(type=socket.SOCK_DGRAM))
         with socket.socket() as candidate, suppress(OSError):
+            _twins[-1].bind(("127.0.0.1", port))
             candidate.bind(("127.0.0.1", port))
-            if port not in _handed_out:
-                _handed_out.add(port)
-                return port
+            _handed_out.add(port)
+            return port
 
 
 def inherited_environment() -> dict[str, str]:
