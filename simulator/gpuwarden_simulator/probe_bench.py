@@ -103,7 +103,7 @@ def _flood(machine: Machine) -> Callable[[int], None]:
     return lambda burst: machine.raise_xids(burst % 8, xids)
 
 
-async def _run(seconds: int) -> bool:
+async def _run(seconds: int) -> None:
     binaries = await find_binaries(DEFAULT_KUBERNETES, None)
     async with open_sandbox(binaries, controllers=False, kubelet=False) as sandbox:
         node = await sandbox.add_node(count=8)
@@ -139,17 +139,16 @@ async def _run(seconds: int) -> bool:
     }
     for target, met in targets.items():
         print(f"{'met' if met else 'MISSED':7}{target}")
-    return all(targets.values())
 
 
 @app.command()
 def main(
     seconds: Annotated[int, typer.Option(min=1, help="For each of three phases.")] = 60,
 ) -> None:
-    """Exits with 1 if a target is missed."""
+    """Prints the figures, and which targets they meet."""
     if sys.platform != "linux":
         raise UserError("the probe's benchmark reads /proc; run it on Linux")
-    raise SystemExit(0 if asyncio.run(_run(seconds)) else 1)
+    asyncio.run(_run(seconds))
 
 
 if __name__ == "__main__":

@@ -215,7 +215,8 @@ class Machine:
             events = [EVENT.pack(slot, abi.EventTypeXidCriticalError, xid) for xid in gpu.xids]
             if 48 in gpu.xids:
                 events.insert(0, EVENT.pack(slot, abi.EventTypeDoubleBitEccError, 0))
-            self._send(b"".join(events) or EVENT.pack(0, 0, 0))
+            if events or gpu.card["error"]:
+                self._send(b"".join(events) or EVENT.pack(0, 0, 0))
 
     def _bind(self, card: Card) -> None:
         link = self.directory / "sys/bus/pci/devices" / card["pci"] / "driver"
