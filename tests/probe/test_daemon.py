@@ -125,8 +125,12 @@ async def test_a_repair_detaches_one_gpu_and_clears_only_when_it_reads_clean(san
     node = await sandbox.add_node(count=2)
     await sandbox.start_probe(node, policy=SLOW_HEARTBEAT)
     node.machine.inject(0, "xid", 119)
-    fault = await fault_on(sandbox, node, 0, "reset-required")
-    assert "can't be seen" in fault.message
+
+    def explained(gpu):
+        return any("can't be seen" in fault.message for fault in gpu.faults)
+
+    (fault,) = (await gpu_of(sandbox, node, 0, explained, "the fault, and what clears it")).faults
+    assert fault.kind == "reset-required"
 
     await ask(sandbox, node, 0, {"detach": "attempt-1"})
     gpu = await gpu_of(sandbox, node, 0, lambda g: g.detached_for == "attempt-1", "the detach")

@@ -188,6 +188,7 @@ def test_a_fault_from_an_xid_alone_outlasts_restarts_and_clean_readings(bench):
 )
 def test_a_flag_or_counter_that_goes_back_proves_a_reset_even_across_a_restart(bench, raised):
     bench.xid(119)
+    assert "can't be seen" not in bench.report().faults[0].message, "it is too early to say"
     bench.set(**raised)
     bench.poll()
     assert all("can't be seen" not in fault.message for fault in bench.report().faults)

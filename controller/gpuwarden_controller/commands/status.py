@@ -64,7 +64,7 @@ def print_gpus(out: Terminal, gpus: Sequence[GpuInfo]) -> None:
 
 
 def _detail(gpu: GpuInfo) -> str:
-    if gpu.evict_at:
-        return f"the next pod goes {relative(gpu.evict_at)}; {gpu.message}"
+    if gpu.evict_at and gpu.evict_at > clock.now():
+        return f"the next pod goes {relative(gpu.evict_at)}"
     others = {taint.key for taint in gpu.outside_taints} - {gpu.cause}
     return gpu.message + (f"; also tainted {', '.join(sorted(others))}" if others else "")

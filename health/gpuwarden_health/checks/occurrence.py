@@ -50,8 +50,13 @@ class Occurrence:
         if code not in self.xids and len(self.xids) < MAX_XIDS:
             self.xids = (*self.xids, code)
 
+    @property
+    def read_and_needs_reset(self) -> bool:
+        """Until the reading that follows its Xid, it isn't known which counters and flags rose."""
+        return self.needs_reset and (self.repeat or not self.unread_xid)
+
     def to_report(self, reset_would_show: bool) -> Fault:
-        hint = _UNSEEN if self.needs_reset and not reset_would_show else ""
+        hint = _UNSEEN if self.read_and_needs_reset and not reset_would_show else ""
         return Fault(
             id=self.id,
             kind=self.kind.value,

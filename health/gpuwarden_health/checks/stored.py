@@ -61,7 +61,7 @@ def baselines(gpu: GpuHealth) -> dict[str, int]:
 
 def facts(gpu: GpuHealth) -> object:
     """What `to_report` depends on, in a form that is cheap to make and compare."""
-    faults = [(fault.id, fault.xids, len(fault.evidence)) for fault in gpu.faults.values()]
+    faults = [(f.id, f.xids, len(f.evidence), f.read_and_needs_reset) for f in gpu.faults.values()]
     return gpu.identity, sight_of(gpu), faults, gpu.blind_spots, baselines(gpu)
 
 
