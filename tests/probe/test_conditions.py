@@ -299,6 +299,13 @@ def test_a_gpu_resets_alone_from_ampere_on_or_with_no_nvlink(reading, alone):
     assert bench.report().resets_alone is alone
 
 
+def test_a_gpu_whose_queries_all_ask_for_a_reset_can_still_be_reset_alone(bench):
+    bench.states[0] = Reading(reset_required=True, failed=frozenset({"architecture", "links_up"}))
+    bench.poll()
+    assert bench.faults() == {"reset-required"}
+    assert bench.report().resets_alone
+
+
 def test_the_heartbeat_is_quick_during_and_after_a_fault_but_not_for_a_note(bench):
     bench.xid(13)
     assert bench.node.silence_seconds == 300

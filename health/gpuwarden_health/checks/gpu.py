@@ -34,6 +34,8 @@ class GpuHealth:
         self.policy = policy
         self.faults: dict[FaultKind, Occurrence] = {}
         self.reading: Reading | None = None
+        self.architecture: int | None = None
+        """The last one read: a GPU that needs a reset may refuse to say."""
         self.blind_spots: tuple[str, ...] = ()
         self.silence: Silence | None = Silence.UNREAD
         self.silent_since = self.answered_at = -math.inf
@@ -93,6 +95,7 @@ class GpuHealth:
 
     def read(self, now: float, reading: Reading, neighbours: Set[str], troubled: Set[str]) -> None:
         self.reading, self.silence, self.answered_at = reading, None, now
+        self.architecture = reading.architecture or self.architecture
         self.blind_spots, self.fell_off = blind_spots(reading), False
         for kind in (FaultKind.GPU_LOST, FaultKind.GPU_UNRESPONSIVE):
             self.muted.discard(kind)

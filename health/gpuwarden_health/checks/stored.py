@@ -30,10 +30,10 @@ def detached_for(gpu: GpuHealth) -> str | None:
 def resets_alone(gpu: GpuHealth) -> bool:
     """Before Ampere, a reset takes every GPU that NVLink joins to this one."""
     reading = gpu.reading
-    if reading is None or reading.architecture is None:
+    if reading is None or gpu.architecture is None:
         return False
     linked = gpu.trends.links or "links_up" in reading.failed
-    return reading.architecture >= _AMPERE or not linked
+    return gpu.architecture >= _AMPERE or not linked
 
 
 def baselines(gpu: GpuHealth) -> dict[str, int]:
@@ -68,7 +68,7 @@ def facts(gpu: GpuHealth) -> object:
 def to_report(gpu: GpuHealth, before: Gpu | None = None) -> Gpu:
     """`before` supplies what only a reading can tell, while there has been none since a restart."""
     faults = sorted(gpu.faults.values(), key=lambda fault: severity_rank(fault.kind))
-    known = gpu.reading is not None and gpu.reading.architecture is not None
+    known = gpu.architecture is not None
     return Gpu(
         **vars(gpu.identity),
         sight=sight_of(gpu).value,
@@ -107,4 +107,9 @@ def from_report(stored: Gpu, policy: NodePolicy, now: float) -> GpuHealth:
             gpu.muted.add(name)
         elif group == "peer":
             gpu.trends.peers[name] = value
+    if not gpu.reset_would_show:
+        # The remark that a reset can't be seen is added by the first reading after the Xid.
+        messages = {fault.id: fault.message for fault in stored.faults}
+        for own in gpu.faults.values():
+            own.unread_xid = own.needs_reset and own.message == messages[own.id]
     return gpu
