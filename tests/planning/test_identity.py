@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 
 from gpuwarden.resources.quarantine import Device, Hold, QuarantineSpec, Target
@@ -159,3 +161,13 @@ def test_another_drivers_device_is_held_by_name_with_no_probe():
 def test_a_partial_selector_cannot_be_constructed(empty):
     with pytest.raises(ValueError, match=empty):
         Device(**{"driver": "a", "pool": "b", "device": "c"} | {empty: ""})
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(["node", "slice", "report"])))
+def test_a_deleted_node_leaves_nothing_in_memory_whatever_goes_first(order):
+    world = World()
+    for kind in order:
+        world.put(kind, "node-0", None)
+    assert world.fleet.inventory.pools == {}
+    assert world.fleet.inventory.holding(uuid(0)) == []
+    assert world.fleet.budgets.fleet_size == 0

@@ -82,6 +82,8 @@ class Fleet:
             self._touch(uuid.lower() for uuid in pool.uuids())
             for device in pool.devices:
                 self._touch(self._keys_by_device[(*pool.key, device)])
+            if pool.node not in self.nodes:
+                self.inventory.forget_node(pool.node)
 
     def set_claim(self, name: str, uses: tuple[facts.Use, ...] | None) -> None:
         old, new = _store(self._claims, name, uses or None) or (), uses or ()
