@@ -1,5 +1,7 @@
 """Every later version must read what earlier ones stored, and put up with what newer ones do."""
 
+import json
+import shutil
 from datetime import datetime
 from pathlib import Path
 
@@ -7,18 +9,22 @@ import pytest
 import yaml
 
 from gpuwarden.kube import kinds
+from gpuwarden.policy import NodePolicy
 from gpuwarden.resources.eviction import GPUEviction
-from gpuwarden.resources.quarantine import GPUQuarantine
+from gpuwarden.resources.quarantine import Device, GPUQuarantine
 from gpuwarden.resources.report import GPUReport
+from gpuwarden_controller.planning.facts import Role
+from gpuwarden_controller.planning.rule_names import parse_rule_name, rule_name
+from gpuwarden_health.checks import NodeHealth
+from gpuwarden_health.memory import MemoryFile
 from gpuwarden_simulator.sandbox.nodes import node_object
 
+STORED = Path(__file__).with_name("stored")
 KINDS = {kind.name: kind for kind in (kinds.SLICE, kinds.REPORT, kinds.QUARANTINE, kinds.EVICTION)}
 MODELS = {model.__name__: model for model in (GPUReport, GPUQuarantine, GPUEviction)}
 
 
-@pytest.fixture(
-    params=sorted(Path(__file__).with_name("stored").glob("*.yaml")), ids=lambda p: p.stem
-)
+@pytest.fixture(params=sorted(STORED.glob("*.yaml")), ids=lambda p: p.stem)
 def stored(request):
     return list(yaml.safe_load_all(request.param.read_text()))
 
@@ -36,6 +42,27 @@ def test_the_models_lose_nothing_that_was_stored(stored):
     for body in ours:
         kept = {part: body[part] for part in ("spec", "status") if part in body}
         assert leaves(kept) - leaves(MODELS[body["kind"]].model_validate(body).to_json()) == set()
+
+
+@pytest.mark.parametrize("file", sorted(STORED.glob("*-probe-state.json")), ids=lambda p: p.stem)
+def test_the_probe_carries_on_from_its_state_file(file, tmp_path):
+    shutil.copy(file, tmp_path / "node-1.json")
+    memory = MemoryFile(tmp_path, "node-1").load()
+    assert leaves(json.loads(file.read_text())) - leaves(memory.to_json()) == set()
+
+    before = memory.status
+    node = NodeHealth.restore(NodePolicy(), before, before.heartbeat.timestamp())
+    for old, new in zip(before.gpus, node.status(before.heartbeat).gpus, strict=True):
+        assert old.faults
+        assert (new.faults, new.baselines) == (old.faults, old.baselines)
+
+
+def test_a_rule_keeps_its_name_or_an_upgrade_would_replace_it():
+    quarantine = "gpu-bf6e6a81-cda4-5422-a113-f99421fdab6b"
+    device = Device(driver="gpu.nvidia.com", pool="node-42", device="gpu-3")
+    name = f"gpuwarden.{quarantine}.gpu-3.evict-eb73ee7e"
+    assert rule_name(quarantine, device, Role.EVICT, "gpuwarden.dev/unhealthy") == name
+    assert parse_rule_name(name) == (quarantine, Role.EVICT)
 
 
 def test_fields_from_a_newer_probe_are_ignored_at_every_depth(stored):
