@@ -39,6 +39,9 @@ async def load_credentials(kubeconfig: Path | None = None) -> Credentials:
     """Reads everything afresh, so calling it again picks up a rotated token."""
     paths = _kubeconfig(kubeconfig)
     configuration = Configuration()
+    # From 3.13, Python refuses an authority with no key identifier. Older clusters have those, and
+    # kubectl accepts them. The chain and the host name are still checked.
+    configuration.disable_strict_ssl_verification = True
     try:
         if paths is None:
             load_incluster_config(configuration, try_refresh_token=False)
