@@ -299,6 +299,16 @@ def test_a_gpu_resets_alone_from_ampere_on_or_with_no_nvlink(reading, alone):
     assert bench.report().resets_alone is alone
 
 
+def test_a_lost_gpu_that_was_released_is_taken_out_again_by_a_new_xid(bench):
+    bench.set(silence=Silence.LOST)
+    bench.poll()
+    bench.ask(acknowledged=bench.ids())
+    bench.run(120)
+    assert not bench.tainted()
+    bench.xid(79)
+    assert bench.faults() == {"gpu-lost"}
+
+
 def test_a_gpu_whose_queries_all_ask_for_a_reset_can_still_be_reset_alone(bench):
     bench.states[0] = Reading(reset_required=True, failed=frozenset({"architecture", "links_up"}))
     bench.poll()

@@ -84,7 +84,8 @@ class GpuHealth:
             self.old_xid = code if kind in _FATAL else self.old_xid
         elif code == xids.DOUBLE_BIT and kind in ECC and kind not in self.faults:
             self.ecc.double_bit(at)
-        elif not (kind in self.muted and self.silence):
+        else:
+            self.muted.discard(kind)
             fault = self._raise(now, kind, f"Xid {code}: {meaning.text}")
             fault.add_xid(code)
             fault.remedy = fault.remedy or meaning.remedy
