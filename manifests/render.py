@@ -56,7 +56,12 @@ def value_schema(value: object, path: str) -> dict:
 
 
 def policy_keys(schema: dict, named: dict) -> dict:
-    """Keys and switches only: the daemons read more spellings of a value than a schema can list."""
+    """Looser than the daemons, which read more spellings of a value than a schema can list."""
+    if "enum" in schema:
+        words = (re.sub("[a-z]", lambda c: f"[{c[0]}{c[0].upper()}]", w) for w in schema["enum"])
+        return {"pattern": f"^ *({'|'.join(words)}) *$"}
+    if "examples" in schema:  # A duration or an amount.
+        return {"pattern": "^ *([0-9.]+ *[%a-zA-Z]* *)+$"}
     if "$ref" in schema:
         return policy_keys(named[schema["$ref"].rpartition("/")[2]], named)
     if "properties" in schema:

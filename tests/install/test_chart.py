@@ -167,6 +167,8 @@ async def test_a_network_policy_with_no_peers_admits_nobody(render):
     [
         ("--set=controller.replica=3", "replica"),
         ("--set=policy.releaseafter=1m", "releaseafter"),
+        ("--set=policy.mode=obsrve", "mode"),
+        ("--set=policy.releaseAfter=banana", "releaseAfter"),
         ("--set=policy.faults.gpu-lost.acton=note", "acton"),
         ("--set-string=policy.repair.enabled=false", "enabled"),
         ("--set=driver.root=run/nvidia", "root"),
