@@ -19,7 +19,9 @@ from gpuwarden.errors import UserError
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError, retry_delay
+from gpuwarden.policy_file import PolicyFile
 from gpuwarden.resources.base import Json
+from gpuwarden.text import clip
 from gpuwarden_controller import clock
 
 log = structlog.get_logger()
@@ -33,7 +35,8 @@ _MAX_POLICY_BYTES = 200_000
 
 
 class Leadership:
-    def __init__(self, client: Client, namespace: str, policy: Callable[[], str]) -> None:
+    def __init__(self, client: Client, namespace: str, policy: PolicyFile) -> None:
+        """The Lease carries the policy, for the commands to read."""
         self.identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._client = client
         self._namespace = namespace
@@ -132,9 +135,11 @@ class Leadership:
         meta: Json = (
             lease["metadata"] if lease else {"name": names.LEASE, "namespace": self._namespace}
         )
-        policy = self._policy()
-        shared = policy if len(policy.encode()) < _MAX_POLICY_BYTES else ""
-        annotations = meta.get("annotations", {}) | {names.POLICY_ANNOTATION: shared}
+        policy = self._policy.policy.to_json()
+        annotations = meta.get("annotations", {}) | {
+            names.POLICY_ANNOTATION: policy if len(policy.encode()) < _MAX_POLICY_BYTES else "",
+            names.POLICY_ERROR_ANNOTATION: clip(self._policy.error or "", 1000),
+        }
         return {
             "metadata": meta | {"annotations": annotations},
             "spec": {

@@ -45,7 +45,7 @@ async def _run(client: Client, policy_file: PolicyFile, options: Options) -> Non
     caches = Caches(client, fleet, options.repair.namespace if options.repair else None)
     version = ClusterVersion(client, fleet, options.allow_known_bad_version)
     namespace = options.namespace or client.namespace
-    leadership = Leadership(client, namespace, lambda: fleet.policy.to_json())
+    leadership = Leadership(client, namespace, policy_file)
     await leadership.check_access()
     await version.check()
 

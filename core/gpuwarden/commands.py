@@ -2,7 +2,8 @@
 
 import io
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
 
@@ -12,8 +13,32 @@ from gpuwarden.text import printable
 EXIT_ERROR = 2
 
 
-def program(description: str) -> typer.Typer:
-    return typer.Typer(help=description, no_args_is_help=True, pretty_exceptions_enable=False)
+def program(description: str, before: Callable[[], None] = lambda: None) -> typer.Typer:
+    """`before` runs ahead of every command."""
+    app = typer.Typer(
+        help=description,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["--help", "-h"]},
+    )
+
+    @app.callback()
+    def options(
+        version: Annotated[
+            bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+        ] = False,
+    ) -> None:
+        before()
+
+    return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("gpuwarden"))
+        raise typer.Exit
 
 
 def flag(name: str, description: str, *aliases: str, **options: Any) -> Any:

@@ -163,7 +163,9 @@ class Policy(NodePolicy):
             for index, override in enumerate(self.overrides)
             if override.node_labels.items() <= labels.items()
         )
-        observe = self.mode is Mode.OBSERVE or labels.get(IGNORE_LABEL, "").lower() == "true"
+        # However the label was spelled, whoever set it meant to stop evictions.
+        ignored = labels.get(IGNORE_LABEL, "false").lower() not in ("false", "no", "off", "0")
+        observe = self.mode is Mode.OBSERVE or ignored
         if not matches and not observe:
             return self
         if (matches, observe) not in self._resolved:

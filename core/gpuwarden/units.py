@@ -122,5 +122,8 @@ class Word(StrEnum):
         member = cls._missing_(value)
         if member is None:
             hint = nearest(str(value), cls)
-            raise ValueError(f"{shown(value)} is not known; the nearest valid name is '{hint}'")
+            pair = f" (give {' or '.join(cls)})" if len(cls) == 2 else ""
+            raise ValueError(
+                f"{shown(value)} is not known{pair}; the nearest valid name is '{hint}'"
+            )
         return member

@@ -74,9 +74,12 @@ class Probe:
         if item is not None:
             labels = item["metadata"].get("labels") or {}
             detach = (item["metadata"].get("annotations") or {}).get(DETACH_ANNOTATION, "")
-            if detach != self._detach and (unknown := parse_detach(detach)[1]):
+            named, unknown = parse_detach(detach)
+            if self.monitor and self.monitor.settled:
+                unknown += sorted(named - {ALL, *self.monitor.node.gpus})
+            if detach != self._detach and unknown:
                 log.warning(
-                    f"{DETACH_ANNOTATION} takes 'true' or GPU UUIDs",
+                    f"{DETACH_ANNOTATION} takes 'true' or the UUIDs of this node's GPUs",
                     ignored=clip(str(unknown), 200),
                 )
             if (labels, detach) != (self._labels, self._detach):

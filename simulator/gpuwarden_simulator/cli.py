@@ -17,12 +17,9 @@ from gpuwarden_simulator.replay.command import replay
 EXIT_FAILED = 1
 _EXTRA = ("cryptography", "platformdirs", "psutil", "rattler")
 
-app = program("Runs gpuwarden on a real Kubernetes control plane, with simulated GPUs.")
-
 Name = Annotated[str, flag("name", "Tells sandboxes apart, when several are up.")]
 
 
-@app.callback()
 def require_extra() -> None:
     if sys.platform == "win32":
         raise UserError("Kubernetes has no control plane for Windows; run this in WSL")
@@ -31,6 +28,11 @@ def require_extra() -> None:
             f"the sim extra is not installed (no module {missing[0]}); "
             "install gpuwarden again as 'gpuwarden[sim]'"
         )
+
+
+app = program(
+    "Runs gpuwarden on a real Kubernetes control plane, with simulated GPUs.", require_extra
+)
 
 
 @app.command()

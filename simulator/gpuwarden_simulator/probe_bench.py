@@ -15,7 +15,7 @@ import orjson
 import psutil
 import typer
 
-from gpuwarden.commands import program, run_program
+from gpuwarden.commands import run_program
 from gpuwarden.errors import UserError
 from gpuwarden_simulator.gpus import Machine
 from gpuwarden_simulator.sandbox.binaries import DEFAULT_KUBERNETES, find_binaries
@@ -27,7 +27,7 @@ XIDS_A_SECOND = 10_000
 _BURSTS_A_SECOND = 50
 _WRITES = "gpuwarden_probe_report_writes_total"
 
-app = program("Measures the probe's memory, CPU time and writes.")
+app = typer.Typer(add_completion=False)
 
 
 class Figures(NamedTuple):

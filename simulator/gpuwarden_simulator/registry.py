@@ -33,7 +33,8 @@ def look_up(name: str) -> Entry:
     with _open(name) as file:
         if try_lock(file.fileno(), fcntl.LOCK_SH):
             raise UserError(
-                f"the sandbox {shown(name)} is not up; start it with `gpuwarden-sim up`"
+                f"the sandbox {shown(name)} is not up; "
+                "start it with `gpuwarden-sim up`, or give the --name of one that is"
             )
         file.seek(0)
         if not (text := file.read()).endswith("\n"):

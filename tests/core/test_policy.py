@@ -163,3 +163,11 @@ async def test_the_file_is_followed_through_a_configmap_swap_and_a_bad_one_is_no
     assert await changes.get() is None
     assert file.policy.release_after.seconds == 3
     following.cancel()
+
+
+@pytest.mark.parametrize(
+    ("value", "mode"),
+    [("true", "observe"), ("Yes", "observe"), ("", "observe"), ("False", "enforce")],
+)
+def test_the_ignore_label_opts_a_node_out_unless_it_says_no(value, mode):
+    assert Policy().for_node({"gpuwarden.dev/ignore": value}).mode == mode

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pytest
 from typer.testing import CliRunner
 
+from gpuwarden import names
 from gpuwarden.errors import UserError
 from gpuwarden.kube import kinds
 from gpuwarden.resources.report import Fault
@@ -81,7 +82,7 @@ async def test_a_wait_that_runs_out_keeps_the_hold_and_a_withdrawn_eviction_is_t
         sandbox.run_pod("train", node, "gpu-0", tolerations=[toleration(600)]),
     )
 
-    said = await gpuwarden("taint", "node-1/0", "-m", "fan", "-y", "--timeout=0.2", code=1)
+    said = await gpuwarden("taint", "node-1/gpu-0", "-m", "fan", "-y", "--timeout=0.2", code=1)
 
     assert "the hold stays" in said
     await sandbox.until(lambda: sandbox.client.list_all(kinds.EVICTION), "the countdown")
@@ -135,16 +136,17 @@ async def test_commands_follow_the_leaders_policy_and_rbac_and_exit_with_the_cau
 
     assert len((await gpuwarden("status", "-A", "-o", "json", kubeconfig=viewer))["items"]) == 4
     assert "hold permission" in await gpuwarden(
-        "taint", "node-1/0", *hold, kubeconfig=viewer, code=4
+        "taint", "node-1/gpu-0", *hold, kubeconfig=viewer, code=4
     )
     assert "gpuwarden-viewer" in await gpuwarden("status", kubeconfig=nobody, code=4)
-    placed = await gpuwarden("taint", "node-1/0", *hold, "-o", "json", kubeconfig=operator)
+    placed = await gpuwarden("taint", "node-1/gpu-0", *hold, "-o", "json", kubeconfig=operator)
     assert placed["by"] == "system:serviceaccount:default:operator"
-    assert "budget.quarantined" in await gpuwarden("taint", "node-1/1", *hold, code=5)
+    assert "budget.quarantined" in await gpuwarden("taint", "node-1/gpu-1", *hold, code=5)
     assert "node-1/gpu-1" in await gpuwarden("taint", "nod-1/gpu-1", *hold, code=3)
     assert "did you mean node-1" in await gpuwarden("explain", "node1", code=3)
-    assert "--ttl" in await gpuwarden("taint", "node-1/1", *hold, "--ttl=soon", code=2)
-    assert "--all lifts those of" in await gpuwarden("untaint", "node-1/0", code=3)
+    assert "index" in await gpuwarden("taint", "node-1/1", *hold, code=2)
+    assert "--ttl" in await gpuwarden("taint", "node-1/gpu-1", *hold, "--ttl=soon", code=2)
+    assert "--all lifts those of" in await gpuwarden("untaint", "node-1/gpu-0", code=3)
     assert len((await gpuwarden("untaint", placed["id"], "-o", "json"))["lifted"]) == 1
 
 
@@ -167,12 +169,21 @@ async def test_doctor_passes_a_sound_install_and_gives_each_finding_a_cure(
     await sandbox.add_node("bare", 1)
     await (await sandbox.add_node("blind", 1)).report(blind="NVML is missing")
     await node.withdraw("gpu-3")
+    sandbox.set_policy("mode: obsrve")
+
+    async def refusal_is_shared():
+        lease = await sandbox.client.get(kinds.LEASE, names.LEASE, NAMESPACE)
+        return lease["metadata"]["annotations"][names.POLICY_ERROR_ANNOTATION]
+
+    await sandbox.until(refusal_is_shared, "the leader to refuse the policy")
+    assert "the policy is refused" in await gpuwarden("status")
     monkeypatch.setattr(
         "gpuwarden_controller.doctor.cluster.known_bad", lambda _: "it is known bad"
     )
     found = await errors("--probe-account=stranger")
     for words in (
         "it is known bad",
+        "'obsrve' is not known",
         "no probe has reported: bare",
         "blind (NVML is missing): blind",
         f"{node.uuid(3)} on node-1",
@@ -211,3 +222,22 @@ def test_help_loads_neither_the_web_server_nor_the_kubernetes_client():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     assert not {"fastapi", "aiohttp", "pydantic"} & set(loaded.stdout.split())
+
+
+async def test_releasing_a_gpu_that_does_not_answer_is_warned_of_and_status_keeps_it_in_view(
+    sandbox, gpuwarden
+):
+    node = await sandbox.add_node(count=2)
+    await asyncio.gather(sandbox.start_controller(), sandbox.start_probe(node))
+    node.machine.inject(1, "gpu-lost")
+
+    async def unread(faulty):
+        gpus = (await sandbox.report(node)).status.gpus
+        return any(gpu.sight == "blind" and bool(gpu.faults) == faulty for gpu in gpus)
+
+    await sandbox.until(lambda: unread(faulty=True), "the lost GPU")
+    await sandbox.until(lambda: sandbox.rules("NoExecute"), "its rule")
+    assert "Careful: its probe can't read it" in await gpuwarden("release", "node-1/gpu-1", "-y")
+    await sandbox.until(lambda: unread(faulty=False), "the probe to take the release")
+    await sandbox.until_no(sandbox.rules, "the rules")
+    assert "node-1/gpu-1  unknown" in await gpuwarden("status")

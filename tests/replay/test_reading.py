@@ -119,7 +119,7 @@ def test_a_malformed_row_is_named_by_its_line(read, row, problem):
         (b"PK\x03\x04\x14\0", "save the sheet as CSV"),
         ("[]", "holds no fault"),
         ("[{}]", "line 1: this event has no node_id"),
-        ("[" * 5000, "nested too deeply"),
+        ("[" * 500_000, "nested too deeply"),
         (EVENTS[:400], "line 4: this is not JSON"),
         (EVENTS.removesuffix("]\n"), "no closing"),
         (EVENTS.replace("1.75", "NaN"), "line 3: 'NaN'"),

@@ -182,6 +182,8 @@ def _print_release(out: Terminal, target: Target, released: Released) -> None:
     rows = rows or [("acknowledges", "nothing, as no fault is open")]
     rows += [("leaves", f"the hold of {hold.by}: {hold.reason}") for hold in released.holds]
     out.table([*rows, ("afterwards", released.message or "in service")], indent=2)
+    if released.caution:
+        out.line(terminal.text(f"Careful: {released.caution}.", "bold red"))
 
 
 def _checked(model: type[M], fields: dict[str, Any]) -> M:

@@ -1,6 +1,7 @@
 """`gpuwarden explain`"""
 
 from gpuwarden.units import format_time
+from gpuwarden_controller import clock
 from gpuwarden_controller.commands import terminal
 from gpuwarden_controller.commands.session import open_session
 from gpuwarden_controller.commands.status import print_gpus
@@ -27,9 +28,11 @@ async def show(subject: str, namespace: str | None, as_json: bool) -> int:
 
 
 def pod_row(pod: PodInfo) -> tuple[str, str]:
-    fate = f"goes at {format_time(pod.evict_at)} ({relative(pod.evict_at)})" if pod.evict_at else ""
+    fate = "goes at once" if pod.evict_at else "stays"
+    if pod.evict_at and pod.evict_at > clock.now():
+        fate = f"goes at {format_time(pod.evict_at)} ({relative(pod.evict_at)})"
     refused = f"; refused: {pod.refusal}" if pod.refusal else ""
-    return f"{pod.namespace}/{pod.name}", (fate or "stays") + refused
+    return f"{pod.namespace}/{pod.name}", fate + refused
 
 
 def _node(out: Terminal, node: NodeStory) -> None:
@@ -77,7 +80,11 @@ def _gpu(out: Terminal, gpu: GpuDetail) -> None:
     out.section("It returns to service when", (("-", step) for step in gpu.returns_when))
     out.section("Faults", map(_fault_row, gpu.faults))
     out.section(
-        "Holds", ((hold.id, f"{hold.effect}, by {hold.by}: {hold.reason}") for hold in gpu.holds)
+        "Holds",
+        (
+            (hold.id, f"{hold.effect}, by {hold.by or 'someone'}: {hold.reason}")
+            for hold in gpu.holds
+        ),
     )
     out.section("Pods", map(pod_row, gpu.pods))
     out.section(

@@ -5,8 +5,9 @@ from pathlib import Path
 from gpuwarden import documents
 from gpuwarden.faults import Action, FaultKind
 from gpuwarden.policy import NodePolicy, Policy
-from gpuwarden.units import format_duration
+from gpuwarden.units import Share, format_duration
 from gpuwarden_controller.commands import terminal
+from gpuwarden_controller.planning.budgets import LEAST_EVICTIONS, LEAST_QUARANTINED
 
 
 def check(file: Path, as_json: bool) -> None:
@@ -20,8 +21,9 @@ def check(file: Path, as_json: bool) -> None:
     out, budget, base = terminal.Terminal(), policy.budget, _meaning(policy)
     out.line(terminal.text(f"{file} is valid.", "green"))
     fleet = {
-        "budget.quarantined": str(budget.quarantined),
-        "budget.evictions": f"{budget.evictions} in {format_duration(budget.window)}",
+        "budget.quarantined": _amount(budget.quarantined, LEAST_QUARANTINED),
+        "budget.evictions": _amount(budget.evictions, LEAST_EVICTIONS),
+        "budget.window": format_duration(budget.window),
     }
     out.table((base | fleet).items(), indent=2)
     for override in policy.overrides:
@@ -29,6 +31,10 @@ def check(file: Path, as_json: bool) -> None:
         own = _meaning(policy.for_node(override.node_labels))
         changed = [row for row in own.items() if row not in base.items()]
         out.section(f"On nodes with {labels}", changed or [("none of the above differs",)])
+
+
+def _amount(share: Share, least: int) -> str:
+    return f"{share} of the GPUs, and at least {least}" if share.percent else str(share)
 
 
 def _meaning(policy: NodePolicy) -> dict[str, str]:

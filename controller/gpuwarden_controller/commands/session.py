@@ -58,6 +58,8 @@ async def open_session() -> AsyncIterator[Session]:
             warn(
                 "no controller is running, so nothing changes until one is; see `gpuwarden doctor`"
             )
+        elif leader.refusal:
+            warn(f"the policy is refused, and the last good one stays: {leader.refusal}")
         elif leader.policy is None:
             warn("the controller's policy can't be read, so the defaults are assumed")
         yield Session(client, caches, fleet)

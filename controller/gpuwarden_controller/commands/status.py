@@ -19,7 +19,13 @@ async def show(every: bool, check: bool, as_json: bool) -> int:
     async with open_session() as session:
         census, now = Census(session.fleet), clock.now()
     fleet = listings.fleet_info(census, now, _NO_LIMIT)
-    gpus = listings.gpu_page(census, now, limit=_NO_LIMIT).items if every else fleet.trouble
+    if every:
+        gpus = listings.gpu_page(census, now, limit=_NO_LIMIT).items
+    else:
+        # Where a whole probe is out, one line says so for all of its GPUs.
+        rows = (row for row in census.rows(now) if row.probe is ProbeState.READING)
+        unread = [(r.node, gpu) for r in rows for gpu in r.gpus if gpu.state is State.UNKNOWN]
+        gpus = (*fleet.trouble, *listings.described(census.fleet, unread, now))
     if as_json:
         terminal.print_json(fleet.model_dump() | ({"items": gpus} if every else {}))
     else:

@@ -59,6 +59,9 @@ def controller(leaders: list[Leader]) -> Iterator[Finding]:
     else:
         yield fine("controller", f"{alive[0].holder} leads, in namespace {alive[0].namespace}")
     for leader in alive[:1]:
+        if leader.refusal:
+            message = f"the policy is refused, and the last good one stays: {leader.refusal}"
+            yield found(Level.ERROR, "policy", message, "mend it; a daemon can't restart with it")
         if leader.policy is None:
             message = "the leader's policy can't be read, so commands assume the defaults"
             yield found(

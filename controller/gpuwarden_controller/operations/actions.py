@@ -33,6 +33,7 @@ from gpuwarden_controller.planning.facts import View
 
 _MAX_NAME = 256
 _MAX_ACKNOWLEDGED = 64
+_UNREAD = "its probe can't read it now; if it is still broken, jobs will be given it all the same"
 
 
 def hold_id(by: str, key: str, topic: str) -> str:
@@ -119,6 +120,7 @@ class Actions:
                 acknowledged=ids,
                 faults=tuple(fault for fault in faults if fault.id in ids),
                 holds=holds_on(self.fleet, key, view.identity.node, now),
+                caution=_UNREAD if view.gpu and not view.gpu.readable else None,
                 **_outlook(status, dry_run),
             )
             return spec if (view.quarantine or ids) and not dry_run else None, answer

@@ -86,6 +86,8 @@ class Released(Outlook):
     """The same faults, in full."""
     holds: tuple[HoldInfo, ...]
     """These stay."""
+    caution: str | None
+    """Set if nothing shows that the GPU works."""
 
 
 class OutsideTaint(Stored):

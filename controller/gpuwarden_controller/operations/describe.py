@@ -45,7 +45,9 @@ def probe_info(report: Report | None, now: datetime) -> answers.ProbeInfo:
     elif state is ProbeState.STALE:
         message = f"the probe has been silent since {format_time(report.seen_at)}"
     else:
-        message = f"the probe is blind: {report.blind}" if report.blind else "the probe is reading"
+        message = (
+            f"the probe is blind: {report.blind}" if report.blind else "the probe is reporting"
+        )
     return answers.ProbeInfo(
         state=state,
         message=message,
@@ -114,7 +116,8 @@ class NodeDescriber:
         if entry.state is State.UNKNOWN:
             probe = probe_info(self._report, self._now)
             reading = probe.state is ProbeState.READING
-            return f"in service; {'the probe is not reading it' if reading else probe.message}"
+            unread = "this GPU is detached from the probe, or doesn't answer it"
+            return f"in service; {unread if reading else probe.message}"
         return "in service"
 
 

@@ -43,7 +43,7 @@ async def explain(
         return await _gpu(client, fleet, rest)
     if not rest and kind in fleet.nodes and not namespace:
         return _node(fleet, kind)
-    likely_a_gpu = kind in fleet.nodes or rest.count("/") or canonical_uuid(text)
+    likely_a_gpu = kind in fleet.nodes or "/" in rest or "gpu" in rest[:3] or canonical_uuid(text)
     try:
         return await _gpu(client, fleet, text)
     except Problem as no_gpu:
@@ -92,8 +92,8 @@ async def _pod(client: Client, fleet: Fleet, text: str, namespace: str | None) -
     found = found or [row for row in known if row[0].startswith(f"{name}-")]
     if not found:
         detail = (
-            f"no pod {shown(text)} is on a GPU, or was on one that gpuwarden took out of service; "
-            "records last for the policy's retention"
+            f"no pod of {shown(text)} is on a GPU, or was on one that gpuwarden took out of "
+            "service; records last for the policy's retention"
         )
         raise Problem(Cause.NOT_FOUND, detail, targets.near(name, {row[0] for row in known}))
     found.sort(key=lambda row: (row[3].at is None, row[3].at and row[3].at.timestamp(), row[0]))

@@ -20,6 +20,8 @@ class Leader(NamedTuple):
     renewed: datetime
     policy: Policy | None
     """None if the Lease has none that this version can read."""
+    refusal: str
+    """Why the policy file is refused, if it is. `policy` is then the last good one."""
 
     @property
     def alive(self) -> bool:
@@ -40,4 +42,5 @@ def _leader(lease: Json) -> Leader:
     except (KeyError, ValueError):
         policy = None
     renewed = datetime.fromisoformat(spec.get("renewTime") or meta["creationTimestamp"])
-    return Leader(meta["namespace"], spec.get("holderIdentity", ""), renewed, policy)
+    refusal = meta.get("annotations", {}).get(names.POLICY_ERROR_ANNOTATION, "")
+    return Leader(meta["namespace"], spec.get("holderIdentity", ""), renewed, policy, refusal)

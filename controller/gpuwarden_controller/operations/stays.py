@@ -40,6 +40,7 @@ def all_stays(fleet: Fleet) -> Iterator[tuple[str, Target, Stay]]:
     """With the key and the target of each one's GPU."""
     told: set[tuple[str, str]] = set()
     current = list(_current(fleet))
+    present = {(key, stay.pod) for key, _, stay in current}
     counting = {(key, stay.pod) for key, _, stay in current if stay.outcome is Outcome.SCHEDULED}
     for spec in fleet.evictions.values():
         quarantine = fleet.quarantines.get(spec.quarantine)
@@ -48,8 +49,9 @@ def all_stays(fleet: Fleet) -> Iterator[tuple[str, Target, Stay]]:
         for pod in spec.pods:
             told.add((spec.quarantine, pod))
             if not (under_way and (spec.quarantine, pod) in counting):
-                yield spec.quarantine, spec.target, _evicted(pod, spec, status, under_way)
-    told.update((key, stay.pod) for key, _, stay in current)
+                stay = _evicted(pod, spec, status, under_way, (spec.quarantine, pod) in present)
+                yield spec.quarantine, spec.target, stay
+    told |= present
     yield from current
     for key, quarantine in fleet.quarantines.items():
         status, target = quarantine.status, quarantine.spec.target
@@ -69,7 +71,9 @@ def _stay(pod: str, target: Target, node: str, outcome: Outcome, message: str) -
     return Stay(pod=pod, gpu=str(target), node=node, outcome=outcome, message=message)
 
 
-def _evicted(pod: str, spec: EvictionSpec, status: QuarantineStatus, under_way: bool) -> Stay:
+def _evicted(
+    pod: str, spec: EvictionSpec, status: QuarantineStatus, under_way: bool, still_there: bool
+) -> Stay:
     phases = [e for e in status.history if e.reason in _PHASES and e.at >= spec.at - _ROUNDING]
     start = next((n for n, e in enumerate(phases) if e.reason == Phase.EVICTING), None)
     end = phases[start + 1] if start is not None and start + 1 < len(phases) else None
@@ -79,10 +83,8 @@ def _evicted(pod: str, spec: EvictionSpec, status: QuarantineStatus, under_way: 
         outcome, message = Outcome.EVICTED, f"evicted for {spec.reason}{gone}"
     elif end:
         outcome = Outcome.WITHDRAWN
-        message = (
-            f"{began}, and was withdrawn at {format_time(end.at)}; "
-            "if its grace had not run out by then, it stayed"
-        )
+        doubt = "" if still_there else "; if its grace had not run out by then, it stayed"
+        message = f"{began}, and was withdrawn at {format_time(end.at)}{doubt}"
     else:
         outcome, message = Outcome.BEGUN, f"{began}; the GPU's history no longer says how it ended"
     stay = _stay(pod, spec.target, spec.node, outcome, message)

@@ -69,7 +69,9 @@ def by_text(fleet: Fleet, text: str) -> Target:
     if len(rest) > 1:
         return by_name(fleet, first, "/".join(rest[:-1]), rest[-1])
     node, device = first.lower(), rest[0].lower()
-    device = f"gpu-{device}" if device.isdecimal() else device
+    if device.isdecimal():
+        detail = "nvidia-smi's index and a device's name can differ; give the GPU's UUID"
+        raise Problem(Cause.INVALID, f"{detail}, or a name from `gpuwarden explain {node}`")
     pools = [pool.key for pool in fleet.inventory.on_node(node) if device in pool.devices]
     if len(pools) > 1:
         names = tuple("/".join((*pool, device)) for pool in sorted(pools))

@@ -72,11 +72,12 @@ export function askHold(gpu) {
 export function askRelease(gpu) {
   open("Release", gpu, async ({ reason }) => {
     const path = `gpus/${encodeURIComponent(gpu.id)}/release`;
-    const { acknowledged, faults, holds, message } = await call("POST", path, { body: { reason }, query: { dryRun: true } });
+    const { acknowledged, faults, holds, message, caution } = await call("POST", path, { body: { reason }, query: { dryRun: true } });
     const words = [
       el("p", {}, `This acknowledges ${counted(faults.length, "fault")} and clears its strikes.`),
       list([...faults.map((f) => `${f.kind} ${f.message}`), ...holds.map((h) => `a hold stays: ${h.reason}`)]),
       el("p", {}, `Afterwards: ${message}`),
+      ...(caution ? [el("p", { class: "notice bad" }, `Careful: ${caution}.`)] : []),
     ];
     return ["Release", words, () => call("POST", path, { body: { reason, faults: acknowledged } })];
   });

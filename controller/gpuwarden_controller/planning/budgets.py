@@ -11,6 +11,8 @@ from typing import NamedTuple
 from gpuwarden.policy import BudgetPolicy
 from gpuwarden.resources.quarantine import Blocked, QuarantineStatus, RepairStep
 
+# The floors of a percentage.
+LEAST_QUARANTINED, LEAST_EVICTIONS = 8, 2
 _IDLE_STEPS = (RepairStep.FAILED, RepairStep.SUCCEEDED)
 
 
@@ -95,8 +97,8 @@ class Budgets:
         if budget is Budget.REPAIRS:
             return self.policy.repairs
         if budget is Budget.EVICTIONS:
-            return self.policy.evictions.of(self.fleet_size, at_least=2)
-        return self.policy.quarantined.of(self.fleet_size, at_least=8)
+            return self.policy.evictions.of(self.fleet_size, LEAST_EVICTIONS)
+        return self.policy.quarantined.of(self.fleet_size, LEAST_QUARANTINED)
 
     def used(self, budget: Budget, now: datetime) -> int:
         count = len(self._holders.get(budget, []))

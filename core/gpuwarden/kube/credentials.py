@@ -27,9 +27,12 @@ def _kubeconfig(given: Path | None) -> str | None:
     if not paths and "KUBERNETES_SERVICE_HOST" in os.environ:
         return None
     paths = paths or "~/.kube/config"
-    if not any(Path(path).expanduser().is_file() for path in paths.split(os.pathsep)):
+    files = [
+        file for path in paths.split(os.pathsep) if (file := Path(path).expanduser()).is_file()
+    ]
+    if not any(file.stat().st_size for file in files):
         raise UserError(
-            f"no cluster: {paths} does not exist; set KUBECONFIG, "
+            f"no cluster: {paths} {'is empty' if files else 'does not exist'}; set KUBECONFIG, "
             "or start a sandbox with `gpuwarden-sim up`"
         )
     return paths

@@ -1,6 +1,5 @@
 """The real controller and probe, as local processes."""
 
-import json
 import signal
 import sys
 from collections.abc import Mapping, Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import psutil
+import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from gpuwarden.resources.base import Json
@@ -40,7 +40,7 @@ def write_policy(path: Path, policy: PolicySource) -> None:
     elif isinstance(policy, str):
         fresh.write_text(policy)
     else:
-        fresh.write_text(json.dumps(lay_over(QUICK_POLICY, policy), indent=2))
+        fresh.write_text(yaml.safe_dump(lay_over(QUICK_POLICY, policy), sort_keys=False))
     fresh.replace(path)
 
 

@@ -93,7 +93,7 @@ class Node:
                 if asyncio.get_running_loop().time() > deadline:
                     raise UserError(
                         f"gpu-{minor} of {self.name} can't be reset while the probe is attached; "
-                        "it lets go of a GPU that needs a reset, so inject a fault first"
+                        "it lets go only of a GPU whose fault a reset can cure"
                     ) from None
             await asyncio.sleep(0.05)
 
