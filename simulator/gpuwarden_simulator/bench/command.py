@@ -43,7 +43,7 @@ def bench(
     kubernetes: Kubernetes = "1.34",
     kube_bin: KubeBin = None,
 ) -> None:
-    """Measure the controller with 40,000 GPUs, on a real API server. Takes about 25 minutes."""
+    """Measure the controller with 40,000 GPUs, on a real API server. Takes about 20 minutes."""
     from gpuwarden_simulator.bench.figures import Figures
     from gpuwarden_simulator.bench.run import run
 
