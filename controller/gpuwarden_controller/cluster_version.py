@@ -37,7 +37,7 @@ class ClusterVersion:
         self._allow_known_bad = allow_known_bad
 
     async def check(self) -> None:
-        version = (await self._client.request("GET", "/version"))["gitVersion"]
+        version = await self._client.server_version()
         if version == self.version:
             return
         self._fleet.halted = None if self._allow_known_bad else known_bad(version)

@@ -27,9 +27,6 @@ class WorkQueue(Generic[K]):
         self._failures: dict[K, int] = {}
         self._timers: dict[K, asyncio.TimerHandle] = {}
 
-    def __len__(self) -> int:
-        return len(self._wanted)
-
     def add(self, key: K) -> None:
         if key not in self._wanted:
             self._wanted.add(key)

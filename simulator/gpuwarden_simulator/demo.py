@@ -50,8 +50,8 @@ class Demo:
         self._say = say
 
     async def play(self) -> None:
-        version = await self._sandbox.client.request("GET", "/version")
-        self._say.saw(f"Kubernetes {version['gitVersion'].partition('-')[0]} is up")
+        version = await self._sandbox.client.server_version()
+        self._say.saw(f"Kubernetes {version.partition('-')[0]} is up")
         full = await self._sandbox.add_node("node-42", 8)
         spare = await self._sandbox.add_node("node-43", 2)
         with self._say.waiting("starting gpuwarden"):

@@ -54,9 +54,7 @@ async def taint(
         client, actions = session.client, Actions(session.client, session.caches)
         by = await session.caller(Permission.HOLD, *[Permission.FORCE] * terms.force)
         if not allow_known_bad:
-            session.fleet.halted = known_bad(
-                (await client.request("GET", "/version"))["gitVersion"]
-            )
+            session.fleet.halted = known_bad(await client.server_version())
         target = targets.by_text(session.fleet, gpu)
         shown: set[str] | None = None
         # Another job may land on the GPU while the question waits.

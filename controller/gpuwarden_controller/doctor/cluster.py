@@ -14,7 +14,7 @@ from gpuwarden_controller.operations.leader import Leader
 
 
 async def release(client: Client) -> Finding:
-    version = (await client.request("GET", "/version"))["gitVersion"]
+    version = await client.server_version()
     if why := known_bad(version):
         return found(Level.ERROR, "version", why, "upgrade to 1.36.3 or later")
     if has_unreliable_evictor(version):

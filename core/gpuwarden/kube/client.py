@@ -53,6 +53,10 @@ class Client:
     async def close(self) -> None:
         await self._rest.pool_manager.close()
 
+    async def server_version(self) -> str:
+        """Such as v1.34.3, perhaps with a vendor's suffix."""
+        return str((await self.request("GET", "/version"))["gitVersion"])
+
     async def discover(self, kind: Kind) -> str:
         """Ask which version serves `kind`. A group's version may exist without the kind."""
         for version in kind.versions:
