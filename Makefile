@@ -13,11 +13,11 @@ test: lint
 
 test-browser: setup
 	.ci/install chromium
-	$(BIN)/pytest -m browser tests/operator
+	$(BIN)/pytest -m browser tests/controller
 
 test-monitoring: setup
 	.ci/install prometheus prometheus-alertmanager
-	$(BIN)/pytest -m monitoring tests/operator
+	$(BIN)/pytest -m monitoring tests/controller
 
 lint: setup
 	$(BIN)/ruff check .
@@ -26,7 +26,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 chaos: setup
-	GPUWARDEN_CHAOS_FAILURES=220 $(BIN)/pytest --capture=no tests/controller/test_chaos.py
+	GPUWARDEN_CHAOS_FAILURES=220 $(BIN)/pytest --capture=no tests/controller/reconcile/test_chaos.py
 
 manifests: setup
 	$(BIN)/python manifests/render.py
@@ -35,7 +35,7 @@ bench: setup
 	$(BIN)/gpuwarden-sim bench --output bench.json
 
 bench-probe: setup
-	$(BIN)/python -m gpuwarden_simulator.probe_bench
+	$(BIN)/python -m gpuwarden_simulator.bench.probe
 
 setup: .venv/.synced
 

@@ -23,8 +23,7 @@ Nodes      .add_node(name, count, profile, layout=slices.Layout(static_mig={0: 7
 Daemons    .start_controller(*flags, policy=, server=, repair=, wait=) and .start_probe(node, ...)
            give a daemon: .url, .stop(), .kill(), .start(), .restart(), .pause(), .resume(),
            .set_policy(), .log(), .get(path), .metric(name, **labels), .process.wait().
-           `server` is another API address, such as a proxy's. Daemons are forked from a warm
-           interpreter: give `forked=False` to measure one's memory or start.
+           `server` is another API address, such as a proxy's.
            They run under the chart's accounts, arguments and admission policies, so a 403 in a
            log means that manifests/chart/templates/ lacks a permission. `token=` overrides the
            account, and `tls=True` serves a controller with .plane.certificate.

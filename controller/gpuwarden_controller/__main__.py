@@ -1,3 +1,3 @@
-from gpuwarden_controller.cli import main
+from gpuwarden_controller.cli.main import main
 
 main()

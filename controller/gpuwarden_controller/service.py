@@ -5,20 +5,20 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpuwarden.daemon import Background, stop_signal
 from gpuwarden.kube.client import Client, connect
 from gpuwarden.kube.requirements import require
-from gpuwarden.policy_file import PolicyFile
+from gpuwarden.policy.file import PolicyFile
+from gpuwarden.runtime.daemon import Background, stop_signal
 from gpuwarden_controller.api.app import application
 from gpuwarden_controller.api.server import Certificate, serve_http
-from gpuwarden_controller.caches import NEEDED, Caches
-from gpuwarden_controller.cluster_version import ClusterVersion
-from gpuwarden_controller.leadership import Leadership
+from gpuwarden_controller.cluster.caches import NEEDED, Caches
+from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.cluster.version import ClusterVersion
 from gpuwarden_controller.metrics import Flag, Gauges, Metrics
-from gpuwarden_controller.operations.census import Census
-from gpuwarden_controller.planning.fleet import Fleet
-from gpuwarden_controller.reconciler import Reconciler
-from gpuwarden_controller.repair_jobs import RepairSite
+from gpuwarden_controller.queries.states import Census
+from gpuwarden_controller.reconcile.leadership import Leadership
+from gpuwarden_controller.reconcile.reconciler import Reconciler
+from gpuwarden_controller.reconcile.repair_jobs import RepairSite
 
 
 @dataclass(frozen=True)

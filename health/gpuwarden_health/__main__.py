@@ -1,3 +1,3 @@
-from gpuwarden_health.cli import main
+from gpuwarden_health.cli.main import main
 
 main()

@@ -11,18 +11,18 @@ import structlog
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
-from gpuwarden.daemon import Background, listen, stop_signal
 from gpuwarden.errors import UserError
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client, connect
 from gpuwarden.kube.errors import ApiError, NotServed
 from gpuwarden.kube.mirror import Mirror
 from gpuwarden.kube.requirements import require
-from gpuwarden.policy_file import PolicyFile
-from gpuwarden_health.host import Host
-from gpuwarden_health.memory import MemoryFile
+from gpuwarden.policy.file import PolicyFile
+from gpuwarden.runtime.daemon import Background, listen, stop_signal
 from gpuwarden_health.metrics import ProbeMetrics
 from gpuwarden_health.probe import Probe
+from gpuwarden_health.report.state_file import MemoryFile
+from gpuwarden_health.sources.host import Host
 
 log = structlog.get_logger()
 

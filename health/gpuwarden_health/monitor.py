@@ -11,12 +11,18 @@ from gpuwarden.resources.base import Json
 from gpuwarden_health.checks import Identity, NodeHealth, Reading, Silence
 from gpuwarden_health.checks.gpu import GpuHealth
 from gpuwarden_health.checks.intake import XidIntake
-from gpuwarden_health.child import LIBRARY_NOT_FOUND, driver_of, identity_of, job_for, outcome_of
-from gpuwarden_health.crew import Crew, Role
-from gpuwarden_health.host import Host
-from gpuwarden_health.log_follower import LogFollower
-from gpuwarden_health.roster import Roster
-from gpuwarden_health.survey import Survey, needs_all_open
+from gpuwarden_health.sources.host import Host
+from gpuwarden_health.sources.kernel.follower import LogFollower
+from gpuwarden_health.sources.nvml.assignments import Roster
+from gpuwarden_health.sources.nvml.child import (
+    LIBRARY_NOT_FOUND,
+    driver_of,
+    identity_of,
+    job_for,
+    outcome_of,
+)
+from gpuwarden_health.sources.nvml.discovery import Survey, needs_all_open
+from gpuwarden_health.sources.nvml.supervisor import Crew, Role
 
 log = structlog.get_logger()
 

@@ -9,16 +9,16 @@ from pydantic import ValidationError
 
 from gpuwarden.kube.client import Client
 from gpuwarden.names import DETACH_ANNOTATION, canonical_uuid
-from gpuwarden.policy_file import PolicyFile
+from gpuwarden.policy.file import PolicyFile
 from gpuwarden.resources.base import Json
 from gpuwarden.resources.report import GPUReport, ReportSpec, ReportStatus
 from gpuwarden.text import clip
 from gpuwarden_health.checks import NodeHealth, Silence
-from gpuwarden_health.host import Host
-from gpuwarden_health.memory import Memory, MemoryFile
 from gpuwarden_health.monitor import Monitor, clock
-from gpuwarden_health.publisher import Publisher
-from gpuwarden_health.roster import ALL
+from gpuwarden_health.report.publisher import Publisher
+from gpuwarden_health.report.state_file import Memory, MemoryFile
+from gpuwarden_health.sources.host import Host
+from gpuwarden_health.sources.nvml.assignments import ALL
 
 log = structlog.get_logger()
 

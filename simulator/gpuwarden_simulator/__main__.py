@@ -1,3 +1,3 @@
-from gpuwarden_simulator.cli import main
+from gpuwarden_simulator.cli.main import main
 
 main()

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from gpuwarden.daemon import Background
 from gpuwarden.kube import kinds
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.kube.mirror import Mirror
+from gpuwarden.runtime.daemon import Background
 
 CONFIG_MAP = kinds.Kind("ConfigMap", "configmaps")
 DEVICE = {"driver": "nic.example.com", "pool": "rack/7", "device": "nic-0"}

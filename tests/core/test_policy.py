@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuwarden import documents
 from gpuwarden.errors import UserError
-from gpuwarden.policy import Policy
-from gpuwarden.policy_file import PolicyFile
+from gpuwarden.policy import Policy, documents
+from gpuwarden.policy.file import PolicyFile
 from gpuwarden.units import format_duration, parse_duration
 
 CLEAN = """\

@@ -8,16 +8,16 @@ from fastapi import FastAPI, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from gpuwarden.daemon import Background
 from gpuwarden.kube.client import Client
+from gpuwarden.runtime.daemon import Background
+from gpuwarden_controller.actions.changes import Actions
 from gpuwarden_controller.api import errors
 from gpuwarden_controller.api.callers import Callers
 from gpuwarden_controller.api.gate import Gate
 from gpuwarden_controller.api.routes import router
-from gpuwarden_controller.caches import Caches
+from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.metrics import Metrics
-from gpuwarden_controller.operations.actions import Actions
-from gpuwarden_controller.operations.census import Census
+from gpuwarden_controller.queries.states import Census
 
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _PAGE_HEADERS = {
@@ -62,7 +62,7 @@ def application(
     async def scrape() -> Response:
         return Response(metrics.text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    for file in (files("gpuwarden_controller") / "page").iterdir():
+    for file in (files("gpuwarden_controller.api") / "page").iterdir():
         if media_type := _MEDIA_TYPES.get(file.name.rpartition(".")[2]):
             path = "/" if file.name == "index.html" else f"/page/{file.name}"
             app.add_api_route(path, _static(file.read_bytes(), media_type), include_in_schema=False)

@@ -12,17 +12,17 @@ from gpuwarden.kube.client import Client
 from gpuwarden.resources.quarantine import Effect
 from gpuwarden.text import counted, nearest
 from gpuwarden.units import shown
-from gpuwarden_controller import clock
+from gpuwarden_controller.actions.changes import Actions
 from gpuwarden_controller.api import alerts
 from gpuwarden_controller.api.callers import Caller, Callers
 from gpuwarden_controller.api.errors import documented
-from gpuwarden_controller.operations import answers, listings, targets
-from gpuwarden_controller.operations.access import Permission
-from gpuwarden_controller.operations.actions import Actions
-from gpuwarden_controller.operations.census import Census
-from gpuwarden_controller.operations.describe import gpu_detail
-from gpuwarden_controller.operations.problems import Cause, Problem
-from gpuwarden_controller.operations.requests import EXAMPLE_UUID, HoldRequest, ReleaseRequest
+from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.queries import answers, listings, targets
+from gpuwarden_controller.queries.access import Permission
+from gpuwarden_controller.queries.describe import gpu_detail
+from gpuwarden_controller.queries.problems import Cause, Problem
+from gpuwarden_controller.queries.requests import EXAMPLE_UUID, HoldRequest, ReleaseRequest
+from gpuwarden_controller.queries.states import Census
 
 log = structlog.get_logger()
 

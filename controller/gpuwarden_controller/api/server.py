@@ -9,8 +9,8 @@ import structlog
 import uvicorn
 from starlette.types import ASGIApp
 
-from gpuwarden import documents
 from gpuwarden.errors import UserError
+from gpuwarden.policy import documents
 
 log = structlog.get_logger()
 _POLL_SECONDS = 1.0

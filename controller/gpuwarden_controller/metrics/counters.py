@@ -8,11 +8,11 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from gpuwarden.faults import Action
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.resources.quarantine import Phase
-from gpuwarden_controller import clock
+from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.cluster.facts import Role, View
 from gpuwarden_controller.metrics.gauges import CAUSES, bounded
-from gpuwarden_controller.operations.census import open_faults
 from gpuwarden_controller.planning import writes
-from gpuwarden_controller.planning.facts import Role, View
+from gpuwarden_controller.queries.states import open_faults
 
 _REACTION_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 _REPAIR_RESULTS = {"RepairSucceeded": "succeeded", "RepairFailed": "failed"}

@@ -11,12 +11,12 @@ from prometheus_client.registry import Collector
 from gpuwarden.faults import FaultKind
 from gpuwarden.policy import Mode
 from gpuwarden.resources.quarantine import Effect, RepairStep
-from gpuwarden_controller import clock
-from gpuwarden_controller.caches import Caches
-from gpuwarden_controller.operations import listings
-from gpuwarden_controller.operations.census import Census
+from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.planning.demands import HOLD_CAUSE
 from gpuwarden_controller.planning.nodes import CONDITIONS
+from gpuwarden_controller.queries import listings
+from gpuwarden_controller.queries.states import Census
 
 CAUSES = (*(kind.value for kind in FaultKind), HOLD_CAUSE, "other")
 _OVERDUE = timedelta(minutes=1)

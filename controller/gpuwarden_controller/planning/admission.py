@@ -6,10 +6,10 @@ from datetime import timedelta
 from gpuwarden.resources.quarantine import Blocked, Countdown, Fence
 from gpuwarden.text import clip
 from gpuwarden.units import format_time
-from gpuwarden_controller.planning.budgets import Budget
+from gpuwarden_controller.cluster.budgets import Budget
+from gpuwarden_controller.cluster.facts import PodRef, Taint, name_of
 from gpuwarden_controller.planning.demands import Demand
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.facts import PodRef, Taint, name_of
 from gpuwarden_controller.planning.grace import countdown_start, grace_of
 
 _DISRUPTION_POLL = timedelta(seconds=5)

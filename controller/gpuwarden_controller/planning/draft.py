@@ -6,8 +6,8 @@ from typing import Any
 from gpuwarden.policy import Mode
 from gpuwarden.resources.quarantine import MAX_HISTORY, HistoryEntry, QuarantineStatus
 from gpuwarden.text import clip
-from gpuwarden_controller.planning.budgets import Budgets
-from gpuwarden_controller.planning.facts import Gpu, PodRef, Use, View
+from gpuwarden_controller.cluster.budgets import Budgets
+from gpuwarden_controller.cluster.facts import Gpu, PodRef, Use, View
 from gpuwarden_controller.planning.writes import Announce, Write
 
 _MAX_MESSAGE = 1000

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from gpuwarden.resources.quarantine import Device, PodStatus
 from gpuwarden.units import format_time
+from gpuwarden_controller.cluster.facts import Notice, PodRef, Taint, Use, name_of
 from gpuwarden_controller.planning.advice import advise
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.facts import Notice, PodRef, Taint, Use, name_of
 from gpuwarden_controller.planning.grace import schedule
 from gpuwarden_controller.planning.writes import Announce, EvictPod, NotifyPod
 

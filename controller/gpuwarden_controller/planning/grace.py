@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from gpuwarden_controller.planning.facts import Taint, Toleration, Use
+from gpuwarden_controller.cluster.facts import Taint, Toleration, Use
 
 _NONE = timedelta(0)
 _AS_GOOD_AS_FOREVER = 10 * 365 * 86400

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gpuwarden.faults import Action, Remedy
 from gpuwarden.policy import NodePolicy
 from gpuwarden.resources.report import Fault
-from gpuwarden_controller.planning.facts import Gpu, Quarantine, Report
+from gpuwarden_controller.cluster.facts import Gpu, Quarantine, Report
 
 CONDITIONS = {Remedy.REBOOT: "GPUNeedsReboot", Remedy.REPLACE: "GPUNeedsReplacement"}
 

@@ -7,7 +7,7 @@ from gpuwarden.faults import Remedy, fault_class
 from gpuwarden.resources.quarantine import Condition, Phase, RepairStep
 from gpuwarden.text import clip, counted
 from gpuwarden.units import format_time
-from gpuwarden_controller.planning.budgets import Budget
+from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.planning.demands import Demand
 from gpuwarden_controller.planning.draft import Draft
 from gpuwarden_controller.planning.repair import beyond_repair, remedy_for

@@ -12,13 +12,13 @@ from gpuwarden.resources.quarantine import (
     RepairStep,
 )
 from gpuwarden.resources.report import GpuRequest
+from gpuwarden_controller.cluster.budgets import Budgets
+from gpuwarden_controller.cluster.facts import View
 from gpuwarden_controller.planning import writes
 from gpuwarden_controller.planning.admission import admit_countdown, admit_fence
-from gpuwarden_controller.planning.budgets import Budgets
 from gpuwarden_controller.planning.demands import demands_of, take_faults, take_holds, take_release
 from gpuwarden_controller.planning.draft import Draft
 from gpuwarden_controller.planning.drain import drain
-from gpuwarden_controller.planning.facts import View
 from gpuwarden_controller.planning.phases import conclude
 from gpuwarden_controller.planning.recovery import (
     await_recovery,

@@ -15,8 +15,8 @@ from gpuwarden.resources.quarantine import Repair, RepairStep
 from gpuwarden.resources.report import Fault
 from gpuwarden.text import counted
 from gpuwarden.units import format_duration
+from gpuwarden_controller.cluster.facts import Job, Role
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.facts import Job, Role
 from gpuwarden_controller.planning.rules import is_fenced
 from gpuwarden_controller.planning.writes import CreateJob, DeleteJob, JobKind
 

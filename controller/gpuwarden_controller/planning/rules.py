@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from gpuwarden.resources.quarantine import Device
+from gpuwarden_controller.cluster.facts import Role, Rule, Taint, name_of
+from gpuwarden_controller.cluster.rule_names import rule_name
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.facts import Role, Rule, Taint, name_of
-from gpuwarden_controller.planning.rule_names import rule_name
 from gpuwarden_controller.planning.writes import DeleteRule, PutRule, Write
 
 

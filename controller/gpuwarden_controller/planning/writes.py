@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.quarantine import Device, QuarantineSpec, QuarantineStatus
 from gpuwarden.resources.report import GpuRequest
-from gpuwarden_controller.planning.facts import Job, Notice, PodRef, Role, Rule, Taint
+from gpuwarden_controller.cluster.facts import Job, Notice, PodRef, Role, Rule, Taint
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Set
 
-from gpuwarden.probe_policy import ProbePolicy
+from gpuwarden.policy.probe import ProbePolicy
 from gpuwarden_health.checks.readings import Reading
 
 

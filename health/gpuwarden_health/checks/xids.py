@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from gpuwarden.faults import FaultKind, Remedy
-from gpuwarden.probe_policy import IGNORE
+from gpuwarden.policy.probe import IGNORE
 
 DOUBLE_BIT, CONTAINED, OFF_THE_BUS = 48, 94, 79
 

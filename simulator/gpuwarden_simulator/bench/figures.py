@@ -18,7 +18,7 @@ from rich.table import Table
 from gpuwarden.errors import UserError
 from gpuwarden.resources.base import Json
 from gpuwarden_simulator.bench.sizes import Sizes
-from gpuwarden_simulator.narration import Narrator
+from gpuwarden_simulator.sandbox.narration import Narrator
 
 
 class Figure(NamedTuple):

@@ -7,7 +7,7 @@ from statistics import median
 
 from gpuwarden.kube import kinds
 from gpuwarden.names import NVIDIA_DRIVER
-from gpuwarden_controller.planning.facts import Role
+from gpuwarden_controller.cluster.facts import Role
 from gpuwarden_simulator.bench.bodies import XID
 from gpuwarden_simulator.bench.figures import percentile
 from gpuwarden_simulator.bench.rig import POLICY, Controller, Rig, until_quiet

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import STRATEGIC_PATCH, Client
 from gpuwarden.names import MANAGED_BY
-from gpuwarden.probe_policy import ProbePolicy
+from gpuwarden.policy.probe import ProbePolicy
 from gpuwarden.resources.base import Json
 from gpuwarden_simulator.bench import bodies
 from gpuwarden_simulator.bench.pacing import for_each

@@ -20,10 +20,10 @@ from gpuwarden_simulator.bench.load import Load, MadeUpGpu
 from gpuwarden_simulator.bench.pacing import for_each
 from gpuwarden_simulator.bench.rule_watch import RuleWatch
 from gpuwarden_simulator.bench.sizes import Sizes
-from gpuwarden_simulator.narration import Narrator
 from gpuwarden_simulator.sandbox import chart
 from gpuwarden_simulator.sandbox.cluster import Sandbox
 from gpuwarden_simulator.sandbox.daemons import Daemon, lay_over
+from gpuwarden_simulator.sandbox.narration import Narrator
 from gpuwarden_simulator.sandbox.waiting import NotSeen, until
 
 # The defaults, with open budgets.
@@ -94,7 +94,7 @@ class Rig:
         """A process of its own, under the chart's account, that leads and has come to rest."""
         text = json.dumps(lay_over(POLICY, policy or {}))
         began = time.monotonic()
-        daemon = await self.sandbox.start_controller(policy=text, forked=False)
+        daemon = await self.sandbox.start_controller(policy=text)
         controller = Controller(daemon, psutil.Process(daemon.pid), time.monotonic() - began)
 
         async def leads() -> bool:

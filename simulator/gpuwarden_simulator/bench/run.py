@@ -11,9 +11,9 @@ from gpuwarden_simulator.bench.load import Load
 from gpuwarden_simulator.bench.rig import Rig
 from gpuwarden_simulator.bench.rule_watch import RuleWatch
 from gpuwarden_simulator.bench.sizes import Section, Sizes
-from gpuwarden_simulator.narration import Narrator
 from gpuwarden_simulator.sandbox.binaries import find_binaries
 from gpuwarden_simulator.sandbox.cluster import open_sandbox
+from gpuwarden_simulator.sandbox.narration import Narrator
 
 
 async def run(

@@ -7,7 +7,7 @@ from gpuwarden.errors import UserError
 from gpuwarden.resources.report import MAX_GPUS
 from gpuwarden.text import nearest
 from gpuwarden.units import shown
-from gpuwarden_health.recording import Recording
+from gpuwarden_health.sources.nvml.recording import Recording
 from gpuwarden_simulator.gpus.driver import abi
 from gpuwarden_simulator.gpus.driver.session import Card
 from gpuwarden_simulator.gpus.profiles import PROFILES

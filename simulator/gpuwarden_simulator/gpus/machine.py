@@ -15,11 +15,11 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from gpuwarden import documents
 from gpuwarden.errors import UserError
+from gpuwarden.policy import documents
 from gpuwarden.text import nearest
 from gpuwarden.units import shown
-from gpuwarden_health.recording import Recording
+from gpuwarden_health.sources.nvml.recording import Recording
 from gpuwarden_simulator.gpus import cards
 from gpuwarden_simulator.gpus.driver import abi
 from gpuwarden_simulator.gpus.driver.session import EVENT, Card

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from gpuwarden.documents import decode
 from gpuwarden.errors import UserError
+from gpuwarden.policy.documents import decode
 from gpuwarden_simulator.replay import event_list, spreadsheet
 from gpuwarden_simulator.replay.history import BadLine, History
 from gpuwarden_simulator.replay.times import TimeFormat

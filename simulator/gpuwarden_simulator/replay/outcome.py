@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gpuwarden.faults import severity_rank
 from gpuwarden.policy import Mode, Policy
 from gpuwarden.units import Share
-from gpuwarden_controller.planning.budgets import Budget
+from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_simulator.replay.history import HOUR
 from gpuwarden_simulator.replay.placement import Placed, Script, Slot
 from gpuwarden_simulator.replay.player import BUDGETS, Jobs, play

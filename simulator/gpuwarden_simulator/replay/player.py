@@ -11,9 +11,10 @@ from gpuwarden.faults import FaultKind
 from gpuwarden.policy import Policy
 from gpuwarden.resources.quarantine import Release
 from gpuwarden.resources.report import ReportSpec
-from gpuwarden_controller.planning import facts, writes
-from gpuwarden_controller.planning.budgets import Budget
-from gpuwarden_simulator.memory_cluster import MemoryCluster
+from gpuwarden_controller.cluster import facts
+from gpuwarden_controller.cluster.budgets import Budget
+from gpuwarden_controller.planning import writes
+from gpuwarden_simulator.replay.memory_cluster import MemoryCluster
 from gpuwarden_simulator.replay.placement import Placed, Script, Slot
 from gpuwarden_simulator.replay.probed_node import ProbedNode
 from gpuwarden_simulator.replay.record import Record

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from gpuwarden.faults import FaultKind
 from gpuwarden.names import NVIDIA_DRIVER
 from gpuwarden.policy import NodePolicy
-from gpuwarden_controller.planning import facts, objects
+from gpuwarden_controller.cluster import facts, objects
 from gpuwarden_health.checks import Identity, NodeHealth, Reading, Silence
 from gpuwarden_health.checks.readings import SIGNALS, interpret
 from gpuwarden_simulator.gpus import cards

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from gpuwarden.faults import FaultKind
 from gpuwarden.resources.quarantine import QuarantineStatus
-from gpuwarden_controller.planning.budgets import Budget
+from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_simulator.replay.placement import Placed, Slot
 from gpuwarden_simulator.replay.spans import Span
 

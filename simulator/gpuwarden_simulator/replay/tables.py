@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from gpuwarden.text import clip, counted, printable
-from gpuwarden_controller.planning.budgets import Budget
+from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_simulator.replay.history import DAY
 from gpuwarden_simulator.replay.outcome import Detection, JobsOutcome, Outcome
 from gpuwarden_simulator.replay.placement import Script

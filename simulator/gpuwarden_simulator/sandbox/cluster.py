@@ -40,7 +40,6 @@ class Options(TypedDict, total=False):
     token: str
     """Instead of the chart's account."""
     wait: bool
-    forked: bool
 
 
 class Sandbox:
@@ -174,8 +173,7 @@ class Sandbox:
         secure = any(flag.startswith("--tls-cert") for flag in command)
         url = f"{'https' if secure else 'http'}://{address}"
         environment = {**environment, "KUBECONFIG": str(kubeconfig)}
-        forked = options.get("forked", True)
-        daemon = Daemon(self.plane, name, url, directory, policy_file, command, environment, forked)
+        daemon = Daemon(self.plane, name, url, directory, policy_file, command, environment)
         self.daemons.append(await daemon.start(wait=False))
         if options.get("wait", True):
             await daemon.until_ready()
@@ -256,27 +254,28 @@ async def open_sandbox(
 
     Without `evictor`, the controller-manager evicts nothing for a device taint.
     """
-    async with ProcessGroup() as processes:
-        await processes.warm_up()
-        async with control_plane(
+    async with (
+        ProcessGroup() as processes,
+        control_plane(
             binaries,
             processes,
             controllers=controllers,
             evictor=evictor,
             install_crds=install_crds,
             taints=taints,
-        ) as plane:
-            sandbox = Sandbox(plane, await chart.render(plane))
-            if install_access:
-                await chart.install_access(plane, sandbox.chart)
-            for body in slices.device_classes(extended_resources=binaries.minor >= 34):
-                await plane.client.create(kinds.DEVICE_CLASS, body)
-            if controllers:
-                await plane.wait_for_controllers()
-            playing = asyncio.create_task(sandbox.kubelet.run() if kubelet else asyncio.sleep(0))
-            try:
-                yield sandbox
-            finally:
-                playing.cancel()
-                with suppress(asyncio.CancelledError):
-                    await playing
+        ) as plane,
+    ):
+        sandbox = Sandbox(plane, await chart.render(plane))
+        if install_access:
+            await chart.install_access(plane, sandbox.chart)
+        for body in slices.device_classes(extended_resources=binaries.minor >= 34):
+            await plane.client.create(kinds.DEVICE_CLASS, body)
+        if controllers:
+            await plane.wait_for_controllers()
+        playing = asyncio.create_task(sandbox.kubelet.run() if kubelet else asyncio.sleep(0))
+        try:
+            yield sandbox
+        finally:
+            playing.cancel()
+            with suppress(asyncio.CancelledError):
+                await playing

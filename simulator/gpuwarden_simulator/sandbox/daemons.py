@@ -58,7 +58,6 @@ class Daemon:
         policy_file: Path,
         command: Sequence[str],
         environment: Mapping[str, str],
-        forked: bool,
     ) -> None:
         self.name = name
         self.url = url
@@ -70,7 +69,6 @@ class Daemon:
         self.authority = plane.certificate
         """What its certificate, if it serves one, is checked against."""
         self._plane = plane
-        self._forked = forked
         self._log = directory / "log"
 
     @property
@@ -82,13 +80,8 @@ class Daemon:
         return self.process.running
 
     async def start(self, wait: bool = True) -> Self:
-        processes = self._plane.processes
-        if self._forked:
-            module, *arguments = self.command
-            self.process = await processes.fork(module, arguments, self._log, self.environment)
-        else:
-            command = [sys.executable, "-m", *self.command]
-            self.process = await processes.start(command, self._log, self.environment)
+        command = [sys.executable, "-m", *self.command]
+        self.process = await self._plane.processes.start(command, self._log, self.environment)
         if wait:
             await self.until_ready()
         return self

@@ -1,13 +1,10 @@
 """Child processes that can't outlive the simulator, however it ends."""
 
 import asyncio
-import itertools
-import json
 import os
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -17,13 +14,6 @@ from typing import Self
 
 from gpuwarden.errors import UserError
 
-# Imported before a daemon is forked.
-_PRELOAD = (
-    "gpuwarden_controller.cli",
-    "gpuwarden_controller.service",
-    "gpuwarden_health.cli",
-    "gpuwarden_health.daemon",
-)
 _handed_out: set[int] = set()
 # A port isn't bound at once, so its UDP twin is held to keep other sandboxes off it meanwhile.
 _twins: deque[socket.socket] = deque()
@@ -101,17 +91,11 @@ class ProcessGroup:
         self.directory = Path(tempfile.mkdtemp(prefix="gpuwarden-sim-"))
         self._start_watchers()
         self._children: set[asyncio.Future[int]] = set()
-        self._forkserver: asyncio.subprocess.Process | None = None
-        self._starting = asyncio.Lock()
-        self._answers: dict[tuple[int, str], asyncio.Future[int]] = {}
-        self._ids = itertools.count()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         os.killpg(self._leader.pid, signal.SIGKILL)
         await asyncio.gather(*self._children)
-        if self._forkserver:
-            await self._listener
         with self._sweeper, self._leader:
             pass
 
@@ -160,44 +144,6 @@ class ProcessGroup:
                 child.kill()
         out, err = (stream.decode(errors="replace") for stream in streams)
         return subprocess.CompletedProcess(command, await child.wait(), out, err)
-
-    async def fork(
-        self, module: str, arguments: Sequence[str], log: Path, environment: Mapping[str, str]
-    ) -> Process:
-        """Like starting `python -m module`, without a second of imports each time."""
-        if sys.platform != "linux":  # macOS's system libraries don't survive a fork.
-            return await self.start([sys.executable, "-m", module, *arguments], log, environment)
-        server = await self.warm_up()
-        number, loop = next(self._ids), asyncio.get_running_loop()
-        pid = self._answers[number, "pid"] = loop.create_future()
-        exit_code = self._answers[number, "exit"] = loop.create_future()
-        log.touch()  # noqa: ASYNC240
-        request = {"id": number, "module": module, "arguments": list(arguments), "log": str(log)}
-        assert server.stdin
-        server.stdin.write(json.dumps(request | {"environment": environment}).encode() + b"\n")
-        return Process(await asyncio.shield(pid), log, exit_code)
-
-    async def warm_up(self) -> asyncio.subprocess.Process:
-        """Start the fork server early, so that its imports overlap other waits."""
-        async with self._starting:
-            if self._forkserver is None:
-                command = [sys.executable, "-m", f"{__package__}.forkserver", *_PRELOAD]
-                pipe = subprocess.PIPE
-                self._forkserver = await self._spawn(command, {}, None, pipe, pipe, None)
-                self._listener = asyncio.create_task(self._listen(self._forkserver))
-        return self._forkserver
-
-    async def _listen(self, server: asyncio.subprocess.Process) -> None:
-        assert server.stdout
-        async for line in server.stdout:
-            number, what, value = json.loads(line)
-            self._answers.pop((number, what)).set_result(value)
-        await server.wait()
-        for (_, what), answer in self._answers.items():
-            if what == "exit":
-                answer.set_result(-signal.SIGKILL)
-            else:
-                answer.cancel()
 
     async def _spawn(
         self,

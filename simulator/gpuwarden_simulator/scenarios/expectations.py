@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from gpuwarden.kube import kinds
 from gpuwarden.names import EVICT_AT_ANNOTATION
-from gpuwarden_simulator.names import GpuName
 from gpuwarden_simulator.sandbox.cluster import Sandbox
+from gpuwarden_simulator.sandbox.names import GpuName
 from gpuwarden_simulator.scenarios.model import Expect
 
 

@@ -15,12 +15,12 @@ from pydantic import (
 )
 
 from gpuwarden.policy import NodeLabels, Policy
+from gpuwarden.policy.settings import Settings, key_error
 from gpuwarden.resources.quarantine import Phase
-from gpuwarden.settings import Settings, key_error
 from gpuwarden.units import Duration, Word, shown
 from gpuwarden_simulator.gpus import PROFILES
-from gpuwarden_simulator.names import GpuName, one_of
 from gpuwarden_simulator.sandbox import repair_jobs
+from gpuwarden_simulator.sandbox.names import GpuName, one_of
 from gpuwarden_simulator.sandbox.nodes import ACTIONS
 
 

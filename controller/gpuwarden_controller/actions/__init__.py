@@ -1,0 +1,1 @@
+"""What people change: holds and releases. The HTTP API and the commands both call this."""

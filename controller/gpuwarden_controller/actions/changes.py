@@ -1,0 +1,199 @@
+"""Place a hold, lift a hold, release a GPU."""
+
+from datetime import datetime
+from typing import Any
+
+from gpuwarden.faults import Action
+from gpuwarden.kube.client import Client
+from gpuwarden.names import digest
+from gpuwarden.policy import Mode
+from gpuwarden.resources.quarantine import (
+    MAX_HOLDS,
+    Effect,
+    Hold,
+    QuarantineSpec,
+    QuarantineStatus,
+    Release,
+    Target,
+)
+from gpuwarden.text import clip, counted
+from gpuwarden.units import format_duration, shown
+from gpuwarden_controller.actions.forecast import forecast, read_pods
+from gpuwarden_controller.actions.specs import Specs
+from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.cluster.budgets import Budget
+from gpuwarden_controller.cluster.caches import Caches
+from gpuwarden_controller.cluster.facts import View
+from gpuwarden_controller.queries import targets
+from gpuwarden_controller.queries.answers import HoldInfo, Placed, Released, State
+from gpuwarden_controller.queries.describe import hold_info, holds_on, pod_info
+from gpuwarden_controller.queries.problems import Cause, Problem
+from gpuwarden_controller.queries.requests import HoldTerms, ReleaseRequest
+from gpuwarden_controller.queries.states import STATE_OF_PHASE, open_faults
+
+_MAX_NAME = 256
+_MAX_ACKNOWLEDGED = 64
+_UNREAD = "its probe can't read it now; if it is still broken, jobs will be given it all the same"
+
+
+def hold_id(by: str, key: str, topic: str) -> str:
+    return digest(by, key, topic, length=12)
+
+
+class Actions:
+    def __init__(self, client: Client, caches: Caches) -> None:
+        self.fleet = caches.fleet
+        self._client = client
+        self._specs = Specs(client, caches)
+
+    async def place(
+        self, target: Target, terms: HoldTerms, by: str, dry_run: bool = False
+    ) -> Placed:
+        """A repeat is the same hold, on the repeat's terms."""
+        key = targets.key_of(self.fleet, target)
+
+        async def decide() -> tuple[QuarantineSpec | None, Placed]:
+            pods = await read_pods(self._client, self.fleet.view(key, target))
+            view, now = self.fleet.view(key, target), clock.now()
+            spec, hold, old = _with_hold(view, target, terms, by, terms.reason, now)
+            status = forecast(self.fleet, key, spec, pods, self._specs.writing, now)
+            # A hold that is only renewed asks for nothing that it doesn't have.
+            if old is None or old.effect is not hold.effect:
+                self._check(view, hold, status)
+            info = hold_info(key, target, view.identity.node, hold)
+            answer = Placed(**dict(info), **_outlook(status, dry_run), created=old is None)
+            return None if dry_run or hold == old else spec, answer
+
+        return await self._specs.edit(key, decide)
+
+    async def enqueue(self, target: Target, terms: HoldTerms, by: str, topic: str) -> HoldInfo:
+        """A hold that waits for its budget instead of being refused. `topic` identifies it."""
+        key = targets.key_of(self.fleet, target)
+
+        async def decide() -> tuple[QuarantineSpec | None, HoldInfo]:
+            view = self.fleet.view(key, target)
+            spec, hold, old = _with_hold(view, target, terms, by, topic, clock.now())
+            return None if hold == old else spec, hold_info(key, target, view.identity.node, hold)
+
+        return await self._specs.edit(key, decide)
+
+    async def lift(self, id_: str, by: str) -> HoldInfo:
+        key, _, own_id = id_.strip().partition(".")
+        key = key.lower()
+        missing = Problem(
+            Cause.NOT_FOUND, f"no hold has the id {shown(id_)}; it may have ended already"
+        )
+        if not (own_id and key.isascii() and key.replace("-", "").isalnum() and len(key) < 64):
+            raise missing
+
+        async def decide() -> tuple[QuarantineSpec, HoldInfo]:
+            quarantine, now = self.fleet.quarantines.get(key), clock.now()
+            holds = quarantine.spec.holds if quarantine else ()
+            hold = next((h for h in holds if h.id == own_id and h.active(now)), None)
+            if quarantine is None or hold is None:
+                raise missing
+            lifted = hold.model_copy(update={"lifted_by": clip(by, _MAX_NAME)})
+            update = {"holds": tuple(lifted if h is hold else h for h in holds)}
+            info = hold_info(key, quarantine.spec.target, quarantine.status.node, hold)
+            return quarantine.spec.model_copy(update=update), info
+
+        return await self._specs.edit(key, decide)
+
+    async def release(
+        self, target: Target, request: ReleaseRequest, by: str, dry_run: bool = False
+    ) -> Released:
+        key, seen = targets.key_of(self.fleet, target), request.faults
+
+        async def decide() -> tuple[QuarantineSpec | None, Released]:
+            nonlocal seen
+            pods = await read_pods(self._client, self.fleet.view(key, target))
+            view, now = self.fleet.view(key, target), clock.now()
+            faults = open_faults(view.quarantine, view.gpu)
+            open_ids = [f.id for f in faults if view.policy.action_for(f.kind) is not Action.NOTE]
+            # Fixed on the first try: a fault that arrives during a retry was seen by nobody.
+            seen = open_ids if seen is None else seen
+            ids = tuple(id_ for id_ in open_ids if id_ in seen)
+            spec = _with_release(view, target, ids, request.reason, by, now)
+            status = forecast(self.fleet, key, spec, pods, self._specs.writing, now)
+            answer = Released(
+                id=target.gpu or key,
+                acknowledged=ids,
+                faults=tuple(fault for fault in faults if fault.id in ids),
+                holds=holds_on(self.fleet, key, view.identity.node, now),
+                caution=_UNREAD if view.gpu and not view.gpu.readable else None,
+                **_outlook(status, dry_run),
+            )
+            return spec if (view.quarantine or ids) and not dry_run else None, answer
+
+        return await self._specs.edit(key, decide)
+
+    def _check(self, view: View, hold: Hold, status: QuarantineStatus) -> None:
+        if view.halted:
+            raise Problem(Cause.KNOWN_BAD_VERSION, view.halted)
+        if view.policy.mode is Mode.OBSERVE:
+            where = "" if self.fleet.policy.mode is Mode.OBSERVE else f" on {view.identity.node}"
+            cure = "change its labels or the policy's overrides" if where else "set mode: enforce"
+            detail = f"gpuwarden is in observe mode{where}, so it makes no rule; {cure}"
+            raise Problem(Cause.OBSERVE_MODE, detail)
+        granted = status.countdown if hold.effect is Effect.NO_EXECUTE else status.fence
+        if status.blocked and not granted:
+            budget = Budget(status.blocked.budget)
+            limit = counted(self.fleet.budgets.limit(budget), "GPU")
+            if budget is Budget.EVICTIONS:
+                window = format_duration(self.fleet.policy.budget.window)
+                spent = f"budget.evictions allows {limit} in {window}, and is spent"
+            else:
+                spent = f"budget.quarantined allows {limit} of the {budget} kind, and is full"
+            raise Problem(Cause.OVER_BUDGET, f"{spent}; wait, raise it in the policy, or use force")
+
+
+def _spec_of(view: View, target: Target) -> QuarantineSpec:
+    return view.quarantine.spec if view.quarantine else QuarantineSpec(target=target)
+
+
+def _with_hold(
+    view: View, target: Target, terms: HoldTerms, by: str, topic: str, now: datetime
+) -> tuple[QuarantineSpec, Hold, Hold | None]:
+    """The new spec, the hold, and the one in force that it replaces."""
+    if view.identity.retired:
+        raise Problem(Cause.NOT_FOUND, f"{target} has left the cluster: {view.identity.retired}")
+    spec, id_ = _spec_of(view, target), hold_id(by, view.key, topic)
+    old = next((hold for hold in spec.holds if hold.id == id_ and hold.active(now)), None)
+    hold = Hold(
+        id=id_,
+        effect=terms.effect,
+        reason=terms.reason,
+        by=clip(by, _MAX_NAME),
+        created_at=old.created_at if old else now,
+        expires_at=now + terms.ttl if terms.ttl else None,
+        force=terms.force,
+    )
+    others = [other for other in spec.holds if other.id != id_]
+    if len(others) >= MAX_HOLDS:
+        others = [other for other in others if other.active(now)]
+    if len(others) >= MAX_HOLDS:
+        detail = f"{target} already has {MAX_HOLDS} holds, which is the limit; lift one first"
+        raise Problem(Cause.TOO_MANY_HOLDS, detail)
+    return spec.model_copy(update={"holds": (*others, hold)}), hold, old
+
+
+def _with_release(
+    view: View, target: Target, ids: tuple[str, ...], reason: str, by: str, now: datetime
+) -> QuarantineSpec:
+    spec = _spec_of(view, target)
+    if view.quarantine and spec.release and spec.release.at != view.quarantine.status.last_release:
+        # The controller has yet to see the last release, and this one takes its place.
+        ids = tuple(dict.fromkeys([*ids, *(spec.release.faults or ())]))
+    release = Release(at=now, by=clip(by, _MAX_NAME), reason=reason, faults=ids[:_MAX_ACKNOWLEDGED])
+    return spec.model_copy(update={"release": release})
+
+
+def _outlook(status: QuarantineStatus, dry_run: bool) -> dict[str, Any]:
+    return {
+        "dry_run": dry_run,
+        "state": STATE_OF_PHASE[status.phase] if status.phase else State.PENDING,
+        "message": status.message,
+        "devices": status.devices,
+        "pods": tuple(pod_info(pod) for pod in status.pods if pod.evict_at),
+        "staying": tuple(pod_info(pod) for pod in status.pods if not pod.evict_at),
+    }

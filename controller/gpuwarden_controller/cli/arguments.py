@@ -1,0 +1,142 @@
+"""Each command's arguments and help. Bodies import what they need, so that help is quick."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from gpuwarden.runtime.commands import flag
+
+operate = typer.Typer()
+policy_commands = typer.Typer(help="Work with policy files.", no_args_is_help=True)
+_LOOK, _ACT = "Look", "Act"
+
+
+def _complete(incomplete: str) -> list[str]:
+    from gpuwarden_controller.cli.completion import complete
+
+    return complete(incomplete)
+
+
+Output = Annotated[
+    Literal["table", "json"],
+    flag("output", "For people or for scripts.", "-o", case_sensitive=False),
+]
+Yes = Annotated[bool, flag("yes", "Don't ask.", "-y")]
+DryRun = Annotated[bool, flag("dry-run", "Show what would happen, and change nothing.")]
+_GPU_HELP = "A UUID, NODE/DEVICE or DRIVER/POOL/DEVICE."
+Gpu = Annotated[str, typer.Argument(metavar="GPU", help=_GPU_HELP, autocompletion=_complete)]
+
+
+@operate.command(rich_help_panel=_LOOK)
+def status(
+    every: Annotated[bool, flag("all", "List the healthy GPUs too.", "-A")] = False,
+    check: Annotated[bool, flag("check", "Exit with 1 unless every GPU is healthy.")] = False,
+    output: Output = "table",
+) -> None:
+    """Show the GPUs that are in trouble, and the budgets."""
+    from gpuwarden_controller.cli import session, status
+
+    session.run(status.show(every, check, output == "json"))
+
+
+@operate.command(rich_help_panel=_LOOK)
+def explain(
+    subject: Annotated[
+        str,
+        typer.Argument(
+            help="A GPU, a node or a pod. Start with pod/, job/, node/ or gpu/ if in doubt.",
+            autocompletion=_complete,
+        ),
+    ],
+    namespace: Annotated[str | None, flag("namespace", "The pod's. Default: any.", "-n")] = None,
+    output: Output = "table",
+) -> None:
+    """Say why a job died, or why a GPU is out and what brings it back."""
+    from gpuwarden_controller.cli import explain, session
+
+    session.run(explain.show(subject, namespace, output == "json"))
+
+
+@operate.command(rich_help_panel=_LOOK)
+def doctor(
+    controller_account: Annotated[
+        str, flag("controller-account", "The controller's service account, as NAME or NS/NAME.")
+    ] = "gpuwarden-controller",
+    probe_account: Annotated[
+        str, flag("probe-account", "The probe's service account.")
+    ] = "gpuwarden-probe",
+    output: Output = "table",
+) -> None:
+    """Check the installation, and give each finding its cure. Exits with 1 on an error."""
+    from gpuwarden_controller.cli import doctor, session
+
+    session.run(doctor.show(controller_account, probe_account, output == "json"))
+
+
+@operate.command(rich_help_panel=_ACT)
+def taint(
+    gpu: Gpu,
+    reason: Annotated[str, flag("reason", "Why; the job's owner sees it too.", "-m")],
+    effect: Annotated[
+        str, flag("effect", "NoExecute evicts after each job's grace; NoSchedule only fences.")
+    ] = "NoExecute",
+    ttl: Annotated[str | None, flag("ttl", "End the hold after this long, such as 2h.")] = None,
+    force: Annotated[bool, flag("force", "Pass the budgets. Grace is never skipped.")] = False,
+    wait: Annotated[bool, flag("wait", "Return once it is fenced and has no pod.")] = False,
+    timeout: Annotated[str | None, flag("timeout", "Stop waiting after this long.")] = None,
+    allow_known_bad_version: Annotated[
+        bool, flag("allow-known-bad-version", "Give it if the controller has it.")
+    ] = False,
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    output: Output = "table",
+) -> None:
+    """Take a GPU out of service with a hold. Shows the affected pods, and asks first."""
+    from gpuwarden_controller.cli import changes, session
+
+    terms = {"effect": effect, "reason": reason, "ttl": ttl, "force": force}
+    manner = changes.Manner(yes, dry_run, output == "json")
+    session.run(changes.taint(gpu, terms, manner, wait, timeout, allow_known_bad_version))
+
+
+@operate.command(rich_help_panel=_ACT)
+def untaint(
+    gpu: Annotated[
+        str,
+        typer.Argument(
+            metavar="GPU|ID", help=f"{_GPU_HELP} Or a hold's id.", autocompletion=_complete
+        ),
+    ],
+    every: Annotated[bool, flag("all", "Lift other people's holds on it too.", "-A")] = False,
+    output: Output = "table",
+) -> None:
+    """Lift your holds on a GPU, or one hold by its id."""
+    from gpuwarden_controller.cli import changes, session
+
+    session.run(changes.untaint(gpu, every, output == "json"))
+
+
+@operate.command(rich_help_panel=_ACT)
+def release(
+    gpu: Gpu,
+    reason: Annotated[str, flag("reason", "Why it is good again.", "-m")] = "",
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    output: Output = "table",
+) -> None:
+    """Give your word that a GPU is good: acknowledge its faults, and clear its strikes."""
+    from gpuwarden_controller.cli import changes, session
+
+    session.run(changes.release(gpu, reason, changes.Manner(yes, dry_run, output == "json")))
+
+
+@policy_commands.command()
+def check(
+    file: Annotated[Path, typer.Argument(help="The policy; /dev/stdin reads a pipe.")],
+    output: Output = "table",
+) -> None:
+    """Check a policy file as the daemons would, and show what it means. Needs no cluster."""
+    from gpuwarden_controller.cli import policy
+
+    policy.check(file, output == "json")

@@ -1,0 +1,78 @@
+"""The `gpuwarden` command. Each body imports what it needs, so that help is quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+from gpuwarden.errors import UserError
+from gpuwarden.runtime.commands import flag, program, run_program
+from gpuwarden_controller.cli.arguments import operate, policy_commands
+
+app = program("Takes one bad GPU out of a Kubernetes cluster, instead of a node of eight.")
+_INSTALL = "Install"
+app.add_typer(operate)
+app.add_typer(policy_commands, name="policy", rich_help_panel=_INSTALL)
+
+
+@app.command(rich_help_panel=_INSTALL)
+def controller(
+    policy: Annotated[Path | None, flag("policy", "The policy file; it is reloaded.")] = None,
+    address: Annotated[str, flag("listen", "HOST:PORT for HTTP.")] = "127.0.0.1:9470",
+    namespace: Annotated[
+        str | None, flag("namespace", "Holds the Lease. Default: the pod's or the context's.")
+    ] = None,
+    tls_cert: Annotated[
+        Path | None, flag("tls-cert", "Serve HTTPS with this PEM file; it is reloaded.")
+    ] = None,
+    tls_key: Annotated[Path | None, flag("tls-key", "The certificate's key.")] = None,
+    insecure_http: Annotated[
+        bool, flag("insecure-http", "Allow plain HTTP off loopback, tokens and all.")
+    ] = False,
+    allow_known_bad_version: Annotated[
+        bool, flag("allow-known-bad-version", "Create rules even on Kubernetes 1.36.0 to 1.36.2.")
+    ] = False,
+    repair_namespace: Annotated[
+        str | None, flag("repair-namespace", "Where repair Jobs run. Without it, none does.")
+    ] = None,
+    repair_image: Annotated[
+        str, flag("repair-image", "The default reset Job's image; it needs chroot.")
+    ] = "debian:stable-slim",
+    repair_driver_root: Annotated[
+        str, flag("repair-driver-root", "The host path that holds the driver and nvidia-smi.")
+    ] = "/",
+) -> None:
+    """Run the controller: turn faults and holds into DeviceTaintRules."""
+    import asyncio
+
+    from gpuwarden.runtime.daemon import is_loopback, listen
+    from gpuwarden.runtime.logs import configure_logs
+    from gpuwarden_controller.api.server import Certificate
+    from gpuwarden_controller.reconcile.repair_jobs import RepairSite
+    from gpuwarden_controller.service import Options, serve
+
+    configure_logs()
+    if bool(tls_cert) != bool(tls_key):
+        raise UserError("--tls-cert and --tls-key go together; give both")
+    certificate = Certificate(tls_cert, tls_key) if tls_cert and tls_key else None
+    server = listen(address)
+    if not (certificate or insecure_http or is_loopback(server)):
+        raise UserError(
+            f"callers' tokens would reach {address} in the clear; "
+            "give --tls-cert and --tls-key, or --insecure-http"
+        )
+    site = (
+        RepairSite(repair_namespace, repair_image, repair_driver_root) if repair_namespace else None
+    )
+    options = Options(policy, server, certificate, namespace, allow_known_bad_version, site)
+    asyncio.run(serve(options))
+
+
+@app.command(rich_help_panel=_INSTALL)
+def crds() -> None:
+    """Print the CustomResourceDefinitions."""
+    from gpuwarden.resources.crds import render
+
+    print(render(), end="")
+
+
+def main() -> None:
+    run_program(app, "gpuwarden")

@@ -1,0 +1,94 @@
+"""A command's connection to the cluster, and its exit code."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import typer
+
+from gpuwarden.errors import UserError
+from gpuwarden.kube.client import Client, connect
+from gpuwarden.kube.errors import ApiError
+from gpuwarden.kube.requirements import require
+from gpuwarden.policy import Policy
+from gpuwarden.runtime.commands import EXIT_ERROR
+from gpuwarden.runtime.logs import configure_logs
+from gpuwarden_controller.cli.terminal import warn
+from gpuwarden_controller.cluster.caches import NEEDED, Caches
+from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.queries import access
+from gpuwarden_controller.queries.leader import find_leaders
+from gpuwarden_controller.queries.problems import Problem
+
+AGENT = "gpuwarden"
+EXIT_NO = 1
+_EXIT_BY_STATUS = {404: 3, 403: 4, 409: 5}
+
+
+@dataclass(frozen=True)
+class Session:
+    client: Client
+    caches: Caches
+    fleet: Fleet
+
+    async def caller(self, *permissions: access.Permission) -> str:
+        """The user's name, once they are known to have these permissions."""
+        review = await self.client.create(access.SELF_REVIEW, {"metadata": {}})
+        name: str = review["status"]["userInfo"]["username"]
+        for permission in permissions:
+            asked = permission.attributes
+            if not await access.allowed(self.client, access.SELF_ACCESS_REVIEW, asked, {}):
+                raise permission.denied(name)
+        return name
+
+
+@asynccontextmanager
+async def open_session() -> AsyncIterator[Session]:
+    async with connect(AGENT) as client:
+        await require(client, *NEEDED)
+        leader = next(iter(await find_leaders(client)), None)
+        fleet = Fleet((leader.policy if leader else None) or Policy())
+        caches = Caches(client, fleet)
+        await caches.load()
+        if leader is None or not leader.alive:
+            warn(
+                "no controller is running, so nothing changes until one is; see `gpuwarden doctor`"
+            )
+        elif leader.refusal:
+            warn(f"the policy is refused, and the last good one stays: {leader.refusal}")
+        elif leader.policy is None:
+            warn("the controller's policy can't be read, so the defaults are assumed")
+        yield Session(client, caches, fleet)
+
+
+def run(command: Coroutine[Any, Any, int]) -> None:
+    configure_logs()
+    try:
+        code = asyncio.run(command)
+    except Problem as problem:
+        warn(str(problem))
+        code = _EXIT_BY_STATUS.get(problem.cause.status, EXIT_ERROR)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        warn(f"{error}; bind the ClusterRole gpuwarden-viewer, or gpuwarden-operator to act")
+        code = _EXIT_BY_STATUS[403]
+    raise typer.Exit(code)
+
+
+def agreed(question: str) -> bool:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    # asyncio's own handler would only cancel a task, and leave this line waiting.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        answer = sys.stdin.readline()
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if not answer:
+        print(file=sys.stderr)
+        raise UserError("nobody answered, so nothing was done; pass --yes")
+    return answer.strip().lower() in ("y", "yes")

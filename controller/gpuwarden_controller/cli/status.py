@@ -1,0 +1,76 @@
+"""`gpuwarden status`"""
+
+from collections.abc import Sequence
+
+from gpuwarden.policy import Mode
+from gpuwarden.text import counted
+from gpuwarden_controller.cli import terminal
+from gpuwarden_controller.cli.session import EXIT_NO, open_session
+from gpuwarden_controller.cli.terminal import Terminal, relative
+from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.queries import listings
+from gpuwarden_controller.queries.answers import FleetInfo, GpuInfo, ProbeState, State
+from gpuwarden_controller.queries.states import Census
+
+_NO_LIMIT = 10**9
+
+
+async def show(every: bool, check: bool, as_json: bool) -> int:
+    async with open_session() as session:
+        census, now = Census(session.fleet), clock.now()
+    fleet = listings.fleet_info(census, now, _NO_LIMIT)
+    if every:
+        gpus = listings.gpu_page(census, now, limit=_NO_LIMIT).items
+    else:
+        # Where a whole probe is out, one line says so for all of its GPUs.
+        rows = (row for row in census.rows(now) if row.probe is ProbeState.READING)
+        unread = [(r.node, gpu) for r in rows for gpu in r.gpus if gpu.state is State.UNKNOWN]
+        gpus = (*fleet.trouble, *listings.described(census.fleet, unread, now))
+    if as_json:
+        terminal.print_json(fleet.model_dump() | ({"items": gpus} if every else {}))
+    else:
+        _print(Terminal(), fleet, gpus)
+    well = fleet.states[State.HEALTHY] + fleet.states[State.RETIRED]
+    return EXIT_NO if check and well < fleet.gpus else 0
+
+
+def _print(out: Terminal, fleet: FleetInfo, gpus: Sequence[GpuInfo]) -> None:
+    states = ", ".join(f"{count} {state}" for state, count in fleet.states.items() if count)
+    size = f"{counted(fleet.gpus, 'GPU')} on {counted(fleet.nodes, 'node')}"
+    out.line(terminal.text(size, "bold"), f": {states}" if states else "")
+    if fleet.mode == Mode.OBSERVE:
+        out.line(terminal.text("Observe mode: no GPU is fenced or evicted.", "yellow"))
+    unread = [
+        f"{n} {state}" for state, n in fleet.probes.items() if n and state != ProbeState.READING
+    ]
+    if unread:
+        out.line(terminal.text(f"Probes: {', '.join(unread)}; see `gpuwarden doctor`.", "yellow"))
+    if gpus:
+        out.line()
+        print_gpus(out, gpus)
+    out.line()
+    budgets = ((b.name, f"{b.used} of {b.limit}", str(b.waiting)) for b in fleet.budgets)
+    out.table(budgets, "budget", "used", "waiting")
+    rules = ((rule.name, rule.selector, rule.taint) for rule in fleet.outside_rules)
+    out.section("Other people's rules", rules)
+
+
+def print_gpus(out: Terminal, gpus: Sequence[GpuInfo]) -> None:
+    rows = (
+        (
+            f"{gpu.node}/{gpu.name}" if gpu.node and gpu.devices else gpu.id,
+            terminal.state(gpu.state),
+            gpu.cause or ", ".join(fault.kind for fault in gpu.faults),
+            relative(gpu.since) if gpu.state is not State.HEALTHY else "",
+            _detail(gpu),
+        )
+        for gpu in gpus
+    )
+    out.table(rows, "gpu", "state", "cause", "since", "detail")
+
+
+def _detail(gpu: GpuInfo) -> str:
+    if gpu.evict_at and gpu.evict_at > clock.now():
+        return f"the next pod goes {relative(gpu.evict_at)}"
+    others = {taint.key for taint in gpu.outside_taints} - {gpu.cause}
+    return gpu.message + (f"; also tainted {', '.join(sorted(others))}" if others else "")

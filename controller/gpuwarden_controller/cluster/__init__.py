@@ -1,0 +1,1 @@
+"""Kubernetes objects parsed into facts, with their caches and indexes."""

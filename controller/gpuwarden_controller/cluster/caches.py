@@ -1,0 +1,95 @@
+"""Feeds a Fleet from the API server."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import structlog
+
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import Client
+from gpuwarden.kube.kinds import Kind
+from gpuwarden.kube.mirror import Mirror
+from gpuwarden.names import QUARANTINE_LABEL
+from gpuwarden.resources.base import Json
+from gpuwarden.resources.eviction import GPUEviction
+from gpuwarden_controller.cluster import clock, objects
+from gpuwarden_controller.cluster.facts import Report
+from gpuwarden_controller.cluster.fleet import Fleet
+
+log = structlog.get_logger()
+T = TypeVar("T")
+
+NEEDED = (kinds.SLICE, kinds.CLAIM, kinds.RULE, kinds.REPORT, kinds.QUARANTINE, kinds.EVICTION)
+# Short watches cost little, and bound how long a stalled connection can go unnoticed.
+_WATCH_SECONDS = 15
+
+
+class Caches:
+    def __init__(self, client: Client, fleet: Fleet, repair_namespace: str | None = None) -> None:
+        self.fleet = fleet
+        # A new leader plans everything, so until then there is no use in knowing what changed.
+        self.on_change: Callable[[], None] = fleet.forget_changes
+        self.on_report: Callable[[str, Report | None, Report], None] = lambda node, old, new: None
+        self.mirrors: dict[Kind, Mirror] = {}
+
+        def follow(
+            kind: Kind, read: Callable[[Json], T], store: Callable[[str, T | None], None]
+        ) -> None:
+            def changed(key: str, item: Json | None) -> None:
+                try:
+                    value = None if item is None else read(item)
+                except (ValueError, KeyError, TypeError, OverflowError) as error:
+                    # One odd object must not stop the rest; what was known of it stays.
+                    log.error("can't read an object", kind=kind.name, name=key, error=str(error))
+                    if kind == kinds.QUARANTINE:
+                        fleet.unreadable.add(key)
+                    return
+                store(key, value)
+                self.on_change()
+
+            jobs = kind == kinds.JOB
+            self.mirrors[kind] = Mirror(
+                client,
+                kind,
+                changed,
+                namespace=repair_namespace or "" if jobs else "",
+                query={"labelSelector": QUARANTINE_LABEL} if jobs else {},
+                metadata_only=kind == kinds.NODE,
+                watch_seconds=_WATCH_SECONDS,
+            )
+
+        follow(kinds.NODE, objects.node, fleet.set_node)
+        follow(kinds.SLICE, objects.resource_slice, fleet.set_slice)
+        follow(kinds.CLAIM, objects.claim, fleet.set_claim)
+        follow(kinds.REPORT, self._read_report, self._store_report)
+        follow(kinds.QUARANTINE, objects.quarantine, fleet.set_quarantine)
+        follow(kinds.RULE, objects.rule, fleet.set_rule)
+        follow(kinds.EVICTION, lambda i: GPUEviction.model_validate(i).spec, fleet.set_eviction)
+        if repair_namespace:
+            fleet.runs_jobs = True
+            follow(kinds.JOB, objects.job, fleet.set_job)
+
+    @property
+    def synced(self) -> bool:
+        return all(mirror.synced.is_set() for mirror in self.mirrors.values())
+
+    async def until_current(self) -> None:
+        """Wait until no cache knows itself to be behind."""
+        while behind := [m for m in self.mirrors.values() if not m.current.is_set()]:
+            await behind[0].current.wait()
+
+    async def load(self, *only: Kind) -> None:
+        """List once: all that a command needs, and how a new leader catches up."""
+        for kind, mirror in self.mirrors.items():
+            if kind in only or not only:
+                await mirror.relist()
+
+    def _read_report(self, item: Json) -> Report:
+        previous = self.fleet.reports.get(item["metadata"]["name"])
+        return objects.report(item, previous, clock.now())
+
+    def _store_report(self, node: str, report: Report | None) -> None:
+        previous = self.fleet.reports.get(node)
+        self.fleet.set_report(node, report)
+        if report:
+            self.on_report(node, previous, report)

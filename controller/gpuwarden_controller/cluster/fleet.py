@@ -1,0 +1,296 @@
+"""The cluster as the controller has seen it, indexed so that a plan costs the same at any size."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import TypeVar
+
+from gpuwarden.faults import Action, FaultKind, severity_rank
+from gpuwarden.names import NVIDIA_DRIVER, canonical_uuid
+from gpuwarden.policy import NodePolicy, Policy
+from gpuwarden.resources.eviction import EvictionSpec
+from gpuwarden.resources.quarantine import Device, QuarantineStatus, Target
+from gpuwarden_controller.cluster import facts
+from gpuwarden_controller.cluster.budgets import Budgets, eviction_seat, repair_seats, seats_of
+from gpuwarden_controller.cluster.facts import Name, name_of
+from gpuwarden_controller.cluster.identity import identify_device, identify_gpu
+from gpuwarden_controller.cluster.index import Index
+from gpuwarden_controller.cluster.inventory import Inventory
+
+V = TypeVar("V")
+_NO_STATUS = QuarantineStatus()
+
+
+class Fleet:
+    """A device's key is the name of its quarantine. `set_*` take None for a deletion.
+
+    Each change adds the keys that it may affect to `dirty`, and node names to `dirty_nodes`.
+    """
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self.halted: str | None = None
+        self.runs_jobs = False
+        self.paces_rules = False
+        self.budgets = Budgets(policy.budget)
+        self.inventory = Inventory()
+        self.nodes: dict[str, facts.Node] = {}
+        self.reports: dict[str, facts.Report] = {}
+        self.quarantines: dict[str, facts.Quarantine] = {}
+        self.rules: dict[str, facts.Rule] = {}
+        self.evictions: dict[str, EvictionSpec] = {}
+        self.jobs: dict[str, facts.Job] = {}
+        self.unreadable: set[str] = set()
+        """Quarantines that this version can't parse. Their rules are left as they are."""
+        self.dirty: set[str] = set()
+        self.dirty_nodes: set[str] = set()
+        self.on_news: Callable[[str | None], None] = lambda node: None
+        """Told of each node whose GPUs may now look different; None is every node."""
+        self._claims: dict[str, tuple[facts.Use, ...]] = {}
+        self._sizes: dict[str, int] = {}
+        self._claims_by_device: Index[Name, str] = Index()
+        self._reporters: Index[str, str] = Index()
+        self._troubled: Index[str, str] = Index()
+        self._keys_by_node: Index[str, str] = Index()
+        self._keys_by_device: Index[Name, str] = Index()
+        self._rules_by_key: Index[str, str] = Index()
+        self._evictions_by_key: Index[str, str] = Index()
+        self._jobs_by_key: Index[str, str] = Index()
+
+    def set_policy(self, policy: Policy) -> None:
+        self.policy = policy
+        self.budgets.policy = policy.budget
+        self.on_news(None)
+        self.touch_all()
+
+    def set_node(self, name: str, node: facts.Node | None) -> None:
+        if _store(self.nodes, name, node) != node:
+            if node is None:
+                self.inventory.forget_node(name)
+            self._touch_node(name)
+            self.dirty_nodes.add(name)
+
+    def set_report(self, node: str, report: facts.Report | None) -> None:
+        old = _store(self.reports, node, report)
+        self._reporters.move(node, _uuids(old), _uuids(report))
+        self._troubled.move(node, _troubled_keys(old), _troubled_keys(report))
+        self._touch_node(node)
+        self._touch(uuid.lower() for uuid in {*_uuids(old), *_uuids(report)})
+
+    def set_slice(self, name: str, piece: facts.Slice | None) -> None:
+        for pool in self.inventory.set_slice(name, piece):
+            self._touch_node(pool.node)
+            self._touch(uuid.lower() for uuid in pool.uuids())
+            for device in pool.devices:
+                self._touch(self._keys_by_device[(*pool.key, device)])
+            if pool.node not in self.nodes:
+                self.inventory.forget_node(pool.node)
+
+    def set_claim(self, name: str, uses: tuple[facts.Use, ...] | None) -> None:
+        old, new = _store(self._claims, name, uses or None) or (), uses or ()
+        if old != new:
+            self._claims_by_device.move(name, (u.device for u in old), (u.device for u in new))
+            self._touch_devices({use.device for use in (*old, *new)})
+
+    def set_quarantine(self, key: str, new: facts.Quarantine | None) -> None:
+        old = _store(self.quarantines, key, new)
+        self.unreadable.discard(key)
+        before, after = (q.status if q else _NO_STATUS for q in (old, new))
+        self._keys_by_node.move(key, [before.node] if old else [], [after.node] if new else [])
+        self.on_news(before.node)
+        self.on_news(after.node)
+        self._keys_by_device.move(key, _device_names(old), _device_names(new))
+        self.budgets.hold(f"quarantine {key}", seats_of(key, after))
+        self.dirty.add(key)
+        self.dirty_nodes.update(s.node for s in (before, after) if s.node_needs)
+
+    def set_rule(self, name: str, rule: facts.Rule | None) -> None:
+        old = _store(self.rules, name, rule)
+        self._refile(self._rules_by_key, name, old, rule)
+        if old != rule and any(each and not each.quarantine for each in (old, rule)):
+            self.on_news(None)
+
+    def set_eviction(self, name: str, spec: EvictionSpec | None) -> None:
+        self._refile(self._evictions_by_key, name, _store(self.evictions, name, spec), spec)
+        seats = [eviction_seat(spec.quarantine, spec.at)] if spec else []
+        self.budgets.hold(f"eviction {name}", seats)
+
+    def set_job(self, name: str, job: facts.Job | None) -> None:
+        self._refile(self._jobs_by_key, name, _store(self.jobs, name, job), job)
+        seats = repair_seats(job.quarantine, job.node) if job and job.succeeded is None else []
+        self.budgets.hold(f"job {name}", seats)
+
+    def forget_changes(self) -> None:
+        self.dirty.clear()
+        self.dirty_nodes.clear()
+
+    def touch_all(self) -> None:
+        indexes = (self._troubled, self._rules_by_key, self._evictions_by_key, self._jobs_by_key)
+        self.dirty.update(self.quarantines, *(index.keys() for index in indexes))
+        self.dirty_nodes.update(name for name, node in self.nodes.items() if node.needs)
+        self.dirty_nodes.update(q.status.node for q in self.quarantines.values() if q.status.node)
+
+    def touch_sharers(self, pod: facts.PodRef, node: str, besides: str) -> None:
+        """A pod's warning changed; the other GPUs on its node may have their own to give."""
+        for key in self._keys_by_node[node]:
+            pods = self.quarantines[key].status.pods
+            if key != besides and any(other.uid == pod.uid for other in pods):
+                self.dirty.add(key)
+
+    def policy_for(self, node: str) -> NodePolicy:
+        return self.policy.for_node(self.nodes[node].labels if node in self.nodes else {})
+
+    def quarantined_nodes(self) -> Iterable[str]:
+        return self._keys_by_node.keys()
+
+    def quarantines_on(self, node: str) -> list[facts.Quarantine]:
+        """By their status. Under "" are those that have no node, or have not been planned."""
+        return [self.quarantines[key] for key in sorted(self._keys_by_node[node])]
+
+    def uses_of(self, device: Name) -> list[facts.Use]:
+        claims = sorted(self._claims_by_device[device])
+        return [use for claim in claims for use in self._claims[claim] if use.device == device]
+
+    def gpu_behind(self, device: Name) -> str | None:
+        """The UUID of the physical GPU that a published device is, or is part of."""
+        pool = self.inventory.pools.get(device[:2])
+        found = pool.devices.get(device[2]) if pool else None
+        if pool is None or found is None or found.uuid or not found.pci:
+            return found.uuid or None if found else None
+        report = self.reports.get(pool.node)
+        others: list[facts.Gpu | facts.Published] = [*pool.devices.values()]
+        others += report.gpus if report else ()
+        return next((d.uuid for d in others if d.uuid and d.pci == found.pci), None)
+
+    def needs_no_plan(self, key: str) -> bool:
+        """True if a plan for `key` would do nothing: at most, its GPU has notes."""
+        if key in self.unreadable:
+            return True
+        if key in self.quarantines or self._has_leftovers(key):
+            return False
+        for node in self._troubled[key]:
+            report, policy = self.reports[node], self.policy_for(node)
+            gpu = report.gpu(canonical_uuid(key))
+            faults = gpu.faults if gpu else ()
+            if any(uuid.lower() == key for uuid in report.requests) or any(
+                policy.action_for(fault.kind) is not Action.NOTE for fault in faults
+            ):
+                return False
+        return True
+
+    def urgency(self, key: str) -> tuple[int, str]:
+        """Sorts the keys with the gravest reported faults first."""
+        uuid = canonical_uuid(key)
+        gpus = (self.reports[node].gpu(uuid) for node in self._troubled[key])
+        ranks = (severity_rank(fault.kind) for gpu in gpus if gpu for fault in gpu.faults)
+        return min(ranks, default=len(FaultKind)), key
+
+    def view(self, key: str, target: Target | None = None) -> facts.View:
+        """Without pods: the caller reads those that `uses` names.
+
+        Give `target` to look at a device of another driver that has no quarantine yet.
+        """
+        quarantine = self.quarantines.get(key)
+        stored = quarantine.status if quarantine else _NO_STATUS
+        if quarantine:
+            target = quarantine.spec.target
+        elif uuid := canonical_uuid(key):
+            target = Target(gpu=uuid)
+        identity = self._identify(key, target, stored)
+        return facts.View(
+            key=key,
+            target=target,
+            policy=self.policy_for(identity.node),
+            retention=self.policy.retention,
+            identity=identity,
+            quarantine=quarantine,
+            report=self.reports.get(identity.node),
+            uses=tuple(u for device in identity.devices for u in self.uses_of(name_of(device))),
+            rules=tuple(self.rules[name] for name in sorted(self._rules_by_key[key])),
+            jobs=tuple(self.jobs[name] for name in sorted(self._jobs_by_key[key])),
+            evictions=frozenset(self._evictions_by_key[key]),
+            halted=self.halted,
+            runs_jobs=self.runs_jobs,
+        )
+
+    def expired_evictions(self, now: datetime) -> list[str]:
+        oldest = now - max(self.policy.retention, 2 * self.policy.budget.window)
+        return [name for name, spec in self.evictions.items() if spec.at < oldest]
+
+    def _identify(
+        self, key: str, target: Target | None, stored: QuarantineStatus
+    ) -> facts.Identity:
+        if target and target.gpu:
+            reporters = self._reporters[target.gpu]
+            return identify_gpu(
+                target.gpu, stored, self.inventory, self.nodes, self.reports, reporters
+            )
+        device: Device | None = target.device if target else None
+        for name in self._evictions_by_key[key]:
+            # The quarantine is gone; its record still says where pods may be left warned.
+            device = device or self.evictions[name].target.device
+        if device is None:
+            return facts.Identity()
+        return identify_device(device, stored, self.inventory, self.nodes)
+
+    def _refile(
+        self,
+        index: Index[str, str],
+        name: str,
+        *versions: facts.Rule | facts.Job | EvictionSpec | None,
+    ) -> None:
+        old, new = ([v.quarantine] if v and v.quarantine else [] for v in versions)
+        index.move(name, old, new)
+        self.dirty.update(old, new)
+
+    def _has_leftovers(self, key: str) -> bool:
+        return bool(
+            self._rules_by_key[key] or self._evictions_by_key[key] or self._jobs_by_key[key]
+        )
+
+    def _touch(self, keys: Iterable[str]) -> None:
+        self.dirty.update(key for key in keys if key in self.quarantines or self._troubled[key])
+
+    def _touch_devices(self, devices: set[Name]) -> None:
+        for device in devices:
+            self._touch(self._keys_by_device[device])
+            if uuid := self.gpu_behind(device):
+                self._touch([uuid.lower()])
+
+    def _touch_node(self, node: str) -> None:
+        self.on_news(node)
+        report = self.reports.get(node)
+        self._touch([*self._keys_by_node[node], *_troubled_keys(report)])
+        gpus = set(_uuids(report))
+        for pool in self.inventory.on_node(node):
+            if pool.key[0] == NVIDIA_DRIVER:
+                gpus.update(device.uuid for device in pool.devices.values() if device.uuid)
+        size = len(gpus) if node in self.nodes else 0
+        self.budgets.fleet_size += size - (_store(self._sizes, node, size or None) or 0)
+
+
+def _store(table: dict[str, V], key: str, value: V | None) -> V | None:
+    """Returns what was there."""
+    old = table.get(key)
+    if value is None:
+        table.pop(key, None)
+    else:
+        table[key] = value
+    return old
+
+
+def _uuids(report: facts.Report | None) -> list[str]:
+    return [gpu.uuid for gpu in report.gpus] if report else []
+
+
+def _troubled_keys(report: facts.Report | None) -> list[str]:
+    if report is None:
+        return []
+    faulty = (gpu.uuid for gpu in report.gpus if gpu.faults)
+    return [uuid.lower() for uuid in (*faulty, *report.requests)]
+
+
+def _device_names(quarantine: facts.Quarantine | None) -> list[Name]:
+    if quarantine is None:
+        return []
+    devices = (*quarantine.status.devices, quarantine.spec.target.device)
+    return [name_of(device) for device in devices if device]

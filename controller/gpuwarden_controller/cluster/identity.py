@@ -1,0 +1,113 @@
+"""Finds a physical device's node and DRA names, and tells when it has left the cluster."""
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+
+from gpuwarden.names import NVIDIA_DRIVER
+from gpuwarden.resources.quarantine import Device, QuarantineStatus
+from gpuwarden_controller.cluster.facts import Identity, Node, Published, Report
+from gpuwarden_controller.cluster.inventory import Inventory, Pool
+
+_NEVER = datetime.min.replace(tzinfo=UTC)
+
+
+def identify_device(
+    device: Device, stored: QuarantineStatus, inventory: Inventory, nodes: Mapping[str, Node]
+) -> Identity:
+    """A device that is held by name has no other identity."""
+    pool = inventory.pools.get((device.driver, device.pool))
+    node = pool.node if pool else stored.node
+    if node and node not in nodes:
+        return Identity(node, retired=f"node {node} was deleted")
+    published = pool is not None and device.device in pool.devices
+    return Identity(node, (device,), frozenset(() if published else (device,)))
+
+
+def identify_gpu(
+    uuid: str,
+    stored: QuarantineStatus,
+    inventory: Inventory,
+    nodes: Mapping[str, Node],
+    reports: Mapping[str, Report],
+    reporters: Iterable[str],
+) -> Identity:
+    node = _locate(uuid, stored, inventory, nodes, reports, reporters)
+    if node and node not in nodes:
+        return Identity(node, retired=f"node {node} was deleted")
+    report = reports.get(node)
+    gpu = report.gpu(uuid) if report else None
+    pools = [pool for pool in inventory.on_node(node) if pool.key[0] == NVIDIA_DRIVER]
+    pools += [pool for pool in inventory.holding(uuid) if not pool.node]
+    own = [d for pool in pools for d in pool.devices.values() if d.uuid == uuid]
+    stayed = node == stored.node
+    addresses = [*(d.pci for d in own), gpu.pci if gpu else "", stored.hardware.pci * stayed]
+    pci = next(filter(None, addresses), "")
+
+    if successor := _successor(uuid, pci, report, pools):
+        return Identity(node, retired=f"{successor} took its slot")
+
+    def is_mine(device: Published) -> bool:
+        return device.uuid == uuid if device.uuid else bool(pci) and device.pci == pci
+
+    current = {_device(p, d) for p in pools for d in p.devices.values() if is_mine(d)}
+    last = set(stored.devices) if stayed else set()
+    if not own and not last:
+        last = {_device(p, d) for p in pools for d in p.departed.values() if is_mine(d)}
+    unpublished, contested = set(), set()
+    for device in last - current:
+        pool = inventory.pools.get((device.driver, device.pool))
+        if pool is None or device.device not in pool.devices:
+            unpublished.add(device)
+        elif not pool.complete:
+            contested.add(device)
+    devices = tuple(sorted(current | unpublished | contested, key=str))
+    return Identity(node, devices, frozenset(unpublished), frozenset(contested))
+
+
+def _device(pool: Pool, published: Published) -> Device:
+    return Device(driver=pool.key[0], pool=pool.key[1], device=published.name)
+
+
+def _locate(
+    uuid: str,
+    stored: QuarantineStatus,
+    inventory: Inventory,
+    nodes: Mapping[str, Node],
+    reports: Mapping[str, Report],
+    reporters: Iterable[str],
+) -> str:
+    """A slice outranks a report, so that no probe can speak for another node's GPU.
+
+    A card that was moved may linger in its old node's slice and report for a while.
+    """
+    pools = [pool for pool in inventory.holding(uuid) if pool.node]
+    publishing = {p.node for p in pools if any(d.uuid == uuid for d in p.devices.values())}
+    known = {pool.node for pool in pools} | ({stored.node} if stored.node else set())
+
+    def claim(node: str) -> tuple[object, ...]:
+        report = reports.get(node)
+        gpu = report.gpu(uuid) if report else None
+        listed = gpu is not None
+        readable = gpu is not None and gpu.readable
+        both_publish = node in publishing and len(publishing) > 1
+        seen = report.seen_at if report and readable and both_publish else _NEVER
+        return node in nodes, node in publishing, node in known, listed, seen, node == stored.node
+
+    return max(sorted(known | set(reporters)), key=claim, default="")
+
+
+def _successor(uuid: str, pci: str, report: Report | None, pools: list[Pool]) -> str | None:
+    """The card that now sits in this one's slot, on the word of the probe or of a whole pool."""
+    if not pci:
+        return None
+    devices = [d for pool in pools for d in pool.devices.values()]
+    if report and report.gpu(uuid) is None:
+        for gpu in report.gpus:
+            if gpu.pci == pci:
+                return gpu.uuid
+    if all(pool.complete for pool in pools) and all(d.uuid != uuid for d in devices):
+        gpu_now = report.gpu(uuid) if report else None
+        # If the probe reads this card in the slot, it is the slice that is behind.
+        if gpu_now is None or not gpu_now.readable:
+            return next((d.uuid for d in devices if d.pci == pci and d.uuid), None)
+    return None

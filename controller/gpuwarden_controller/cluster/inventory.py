@@ -1,0 +1,81 @@
+"""The devices that ResourceSlices publish, by pool."""
+
+from dataclasses import dataclass, field
+
+from gpuwarden.names import NVIDIA_DRIVER
+from gpuwarden_controller.cluster.facts import Published, Slice
+from gpuwarden_controller.cluster.index import Index
+
+PoolKey = tuple[str, str]
+"""Driver and pool."""
+
+
+@dataclass(slots=True)
+class Pool:
+    key: PoolKey
+    node: str = ""
+    complete: bool = False
+    """All slices of the newest generation are in. Otherwise an absence means nothing."""
+    slices: dict[str, Slice] = field(default_factory=dict)
+    devices: dict[str, Published] = field(default_factory=dict)
+    departed: dict[str, Published] = field(default_factory=dict)
+    """GPUs that left the pool. A driver may withdraw a sick one before its fault is reported."""
+
+    def uuids(self) -> set[str]:
+        return {d.uuid for d in (*self.devices.values(), *self.departed.values()) if d.uuid}
+
+
+class Inventory:
+    def __init__(self) -> None:
+        self.pools: dict[PoolKey, Pool] = {}
+        self._pool_of_slice: dict[str, PoolKey] = {}
+        self._by_uuid: Index[str, PoolKey] = Index()
+        self._by_node: Index[str, PoolKey] = Index()
+
+    def holding(self, uuid: str) -> list[Pool]:
+        """The pools that publish this GPU, or did."""
+        return [self.pools[key] for key in self._by_uuid[uuid]]
+
+    def on_node(self, node: str) -> list[Pool]:
+        return [self.pools[key] for key in self._by_node[node]]
+
+    def set_slice(self, name: str, new: Slice | None) -> list[Pool]:
+        """Returns the pools that changed."""
+        old_key = self._pool_of_slice.pop(name, None)
+        changed = {old_key: self.pools[old_key]} if old_key else {}
+        if old_key:
+            del self.pools[old_key].slices[name]
+        if new:
+            key = self._pool_of_slice[name] = (new.driver, new.pool)
+            changed[key] = self.pools.setdefault(key, Pool(key))
+            changed[key].slices[name] = new
+        for pool in changed.values():
+            self._rebuild(pool)
+        return list(changed.values())
+
+    def forget_node(self, node: str) -> None:
+        for pool in self.on_node(node):
+            before = pool.uuids()
+            pool.departed = {}
+            self._refile(pool, before, pool.node)
+
+    def _rebuild(self, pool: Pool) -> None:
+        before, node_before = pool.uuids(), pool.node
+        generation = max((piece.generation for piece in pool.slices.values()), default=0)
+        newest = [piece for piece in pool.slices.values() if piece.generation == generation]
+        known = pool.departed | pool.devices
+        pool.devices = {device.name: device for piece in newest for device in piece.devices}
+        pool.complete = bool(newest) and len(newest) >= newest[0].slice_count
+        if newest:
+            pool.node = newest[0].node
+        if pool.key[0] == NVIDIA_DRIVER:
+            pool.departed = {n: device for n, device in known.items() if n not in pool.devices}
+        self._refile(pool, before, node_before)
+
+    def _refile(self, pool: Pool, uuids_before: set[str], node_before: str) -> None:
+        empty = not pool.slices and not pool.departed
+        self._by_uuid.move(pool.key, uuids_before, pool.uuids())
+        nodes = [pool.node] if pool.node and not empty else []
+        self._by_node.move(pool.key, [node_before] if node_before else [], nodes)
+        if empty:
+            del self.pools[pool.key]

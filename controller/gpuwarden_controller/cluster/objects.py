@@ -1,0 +1,239 @@
+"""Reads Kubernetes objects, in any served version, into the planner's facts."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from functools import lru_cache
+from sys import intern
+
+from gpuwarden import names
+from gpuwarden.resources.base import Json
+from gpuwarden.resources.quarantine import GPUQuarantine
+from gpuwarden.resources.report import GPUReport
+from gpuwarden_controller.cluster import facts
+from gpuwarden_controller.cluster.rule_names import parse_rule_name
+
+_PCI_ATTRIBUTES = ("pciBusID", "pcieBusID")
+_FROM_TEMPLATE = "resource.kubernetes.io/pod-claim-name"
+_EXTENDED = "resource.kubernetes.io/extended-resource-claim"
+
+
+def node(item: Json) -> facts.Node:
+    meta = item["metadata"]
+    labels = {intern(key): intern(value) for key, value in meta.get("labels", {}).items()}
+    return facts.Node(labels, meta.get("annotations", {}).get(names.NEEDS_ANNOTATION, ""))
+
+
+def report(item: Json, previous: facts.Report | None, now: datetime) -> facts.Report:
+    parsed = GPUReport.model_validate(item)
+    uid, status, requests = item["metadata"]["uid"], parsed.status, parsed.spec.gpus
+    if status is None:
+        return facts.Report(uid, None, now, timedelta(0), None, (), (), requests)
+    if previous is None:
+        seen_at = min(now, _status_written(item) or now)
+    else:
+        seen_at = previous.seen_at if previous.heartbeat == status.heartbeat else now
+    gpus = tuple(
+        facts.Gpu(
+            intern(gpu.uuid),
+            _pci(gpu.pci),
+            gpu.index,
+            intern(gpu.model),
+            gpu.serial,
+            intern(gpu.sight),
+            gpu.resets_alone,
+            gpu.detached_for,
+            gpu.faults,
+            _shared(gpu.blind_spots),
+        )
+        for gpu in status.gpus
+    )
+    interval = timedelta(seconds=status.heartbeat_seconds)
+    return facts.Report(
+        uid, status.heartbeat, seen_at, interval, status.blind, status.blind_spots, gpus, requests
+    )
+
+
+def _status_written(item: Json) -> datetime | None:
+    """For a report that was there before us: the API server's stamp, as a node's clock may lie."""
+    entries = item["metadata"].get("managedFields", [])
+    stamps = [e["time"] for e in entries if e.get("subresource") == "status" and e.get("time")]
+    return datetime.fromisoformat(max(stamps)) + timedelta(seconds=1) if stamps else None
+
+
+@lru_cache(maxsize=1024)
+def _shared(values: tuple[str, ...]) -> tuple[str, ...]:
+    """One copy of a list that thousands of GPUs have in common."""
+    return values
+
+
+_pci = lru_cache(maxsize=4096)(names.canonical_pci)
+
+
+def resource_slice(item: Json) -> facts.Slice:
+    spec, pool = item["spec"], item["spec"]["pool"]
+    nvidia = spec["driver"] == names.NVIDIA_DRIVER
+    return facts.Slice(
+        intern(spec["driver"]),
+        intern(pool["name"]),
+        intern(spec.get("nodeName", "")),
+        pool.get("generation", 0),
+        pool["resourceSliceCount"],
+        tuple(_published(device, nvidia) for device in spec.get("devices") or ()),
+    )
+
+
+def _published(device: Json, nvidia: bool) -> facts.Published:
+    name = intern(device["name"])
+    device = device.get("basic", device)
+    taints = tuple(_taint(taint) for taint in device.get("taints", ()))
+    if not nvidia:
+        return facts.Published(name, taints=taints)
+    attributes = {
+        key.rpartition("/")[2]: value["string"]
+        for key, value in device.get("attributes", {}).items()
+        if "string" in value
+    }
+    # A VFIO device's uuid is made up by the driver, so only its address ties it to a GPU.
+    own = "" if attributes.get("type") == "vfio" else attributes.get("uuid", "")
+    uuid = names.canonical_uuid(attributes.get("parentUUID") or own) or ""
+    pci = next((attributes[key] for key in _PCI_ATTRIBUTES if key in attributes), "")
+    return facts.Published(name, intern(uuid), _pci(pci), taints)
+
+
+def _taint(taint: Json) -> facts.Taint:
+    return facts.Taint(taint.get("key", ""), taint.get("value", ""), taint.get("effect", ""))
+
+
+def _tolerations(holder: Json) -> tuple[facts.Toleration, ...]:
+    return tuple(
+        facts.Toleration(
+            intern(t.get("key", "")),
+            intern(t.get("operator") or "Equal"),
+            t.get("value", ""),
+            intern(t.get("effect", "")),
+            t.get("tolerationSeconds"),
+        )
+        for t in holder.get("tolerations") or ()
+    )
+
+
+def claim(item: Json) -> tuple[facts.Use, ...]:
+    meta, status = item["metadata"], item.get("status") or {}
+    results = (status.get("allocation") or {}).get("devices", {}).get("results")
+    if not results:
+        return ()
+    asked = {}
+    for request in item["spec"].get("devices", {}).get("requests") or ():
+        # v1beta1 has the fields of `exactly` on the request itself.
+        asked[request["name"]] = _tolerations(request.get("exactly", request))
+        for option in request.get("firstAvailable") or ():
+            asked[f"{request['name']}/{option['name']}"] = _tolerations(option)
+    consumers = status.get("reservedFor") or ()
+    pods = tuple(
+        facts.PodRef(intern(meta["namespace"]), consumer["name"], consumer["uid"])
+        for consumer in consumers
+        if consumer["resource"] == "pods" and not consumer.get("apiGroup")
+    )
+    annotations = meta.get("annotations", {})
+    return tuple(
+        facts.Use(
+            (intern(result["driver"]), intern(result["pool"]), intern(result["device"])),
+            meta["name"],
+            pods,
+            asked.get(result["request"], ()),
+            _tolerations(result),
+            named=_FROM_TEMPLATE not in annotations and _EXTENDED not in annotations,
+            extended=_EXTENDED in annotations,
+            other_consumers=len(consumers) > len(pods),
+        )
+        for result in results
+    )
+
+
+def pod(item: Json | None, uid: str) -> facts.Pod | None:
+    """None if the pod with this UID is gone or has finished."""
+    if item is None or item["metadata"]["uid"] != uid:
+        return None
+    if item.get("status", {}).get("phase") in ("Succeeded", "Failed"):
+        return None
+    meta = item["metadata"]
+    annotations = meta.get("annotations", {})
+    keys = (names.EVICT_AT_ANNOTATION, names.REASON_ANNOTATION, names.WARNED_BY_ANNOTATION)
+    notice = facts.Notice(*(annotations.get(key, "") for key in keys))
+    return facts.Pod(
+        datetime.fromisoformat(meta["creationTimestamp"]),
+        "deletionTimestamp" in meta,
+        meta.get("labels", {}),
+        _tolerations(item["spec"]),
+        notice if notice.by else None,
+    )
+
+
+def disruptions_allowed(budgets: list[Json], labels: Mapping[str, str]) -> dict[str, int]:
+    """What each PodDisruptionBudget that covers a pod allows. One that lags allows nothing."""
+    allowed = {}
+    for budget in budgets:
+        meta, status = budget["metadata"], budget.get("status", {})
+        if _selects(budget["spec"].get("selector"), labels):
+            current = status.get("observedGeneration", 0) >= meta.get("generation", 0)
+            count = status.get("disruptionsAllowed", 0) if current else 0
+            allowed[f"{meta['namespace']}/{meta['name']}"] = count
+    return allowed
+
+
+def _selects(selector: Json | None, labels: Mapping[str, str]) -> bool:
+    if selector is None or not selector.get("matchLabels", {}).items() <= labels.items():
+        return False
+    for term in selector.get("matchExpressions", ()):
+        found = (
+            labels.get(term["key"]) in term["values"] if "values" in term else term["key"] in labels
+        )
+        if found != (term["operator"] in ("In", "Exists")):
+            return False
+    return True
+
+
+def rule(item: Json) -> facts.Rule:
+    meta, taint = item["metadata"], item["spec"]["taint"]
+    selector = item["spec"].get("deviceSelector") or {}
+    quarantine, role = parse_rule_name(meta["name"])
+    wanted_labels = {**names.MANAGED_BY, names.QUARANTINE_LABEL: quarantine}
+    return facts.Rule(
+        meta["name"],
+        meta["uid"],
+        (selector.get("driver", ""), selector.get("pool", ""), selector.get("device", "")),
+        _taint(taint),
+        datetime.fromisoformat(taint["timeAdded"]) if taint.get("timeAdded") else None,
+        quarantine,
+        role,
+        owner=next((owner["uid"] for owner in meta.get("ownerReferences", ())), ""),
+        intact=wanted_labels.items() <= meta.get("labels", {}).items() and len(selector) == 3,
+        version=meta["resourceVersion"],
+    )
+
+
+def job(item: Json) -> facts.Job:
+    meta = item["metadata"]
+    conditions = item.get("status", {}).get("conditions") or ()
+    ended = {c["type"]: c.get("message", "") for c in conditions if c["status"] == "True"}
+    return facts.Job(
+        meta["name"],
+        meta["uid"],
+        meta.get("labels", {}).get(names.QUARANTINE_LABEL, ""),
+        meta.get("annotations", {}).get(names.REPAIR_NODE_ANNOTATION, ""),
+        "Complete" in ended if ended.keys() & {"Complete", "Failed"} else None,
+        ended.get("Failed", ""),
+        "deletionTimestamp" in meta,
+    )
+
+
+def quarantine(item: Json) -> facts.Quarantine:
+    meta, parsed = item["metadata"], GPUQuarantine.model_validate(item)
+    return facts.Quarantine(
+        meta["name"],
+        meta["uid"],
+        meta["resourceVersion"],
+        parsed.spec,
+        parsed.status,
+        "deletionTimestamp" in meta,
+    )

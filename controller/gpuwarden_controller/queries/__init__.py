@@ -1,0 +1,1 @@
+"""What people ask. The HTTP API and the commands both call this."""

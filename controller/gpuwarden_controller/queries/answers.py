@@ -1,0 +1,214 @@
+"""What callers get: the API's bodies, and the commands' JSON."""
+
+from enum import StrEnum
+
+from pydantic import Field
+
+from gpuwarden.resources.base import Stored, Time
+from gpuwarden.resources.eviction import EvictionSpec
+from gpuwarden.resources.quarantine import Device, Effect, HistoryEntry, Repair
+from gpuwarden.resources.report import Fault
+from gpuwarden.units import Word
+from gpuwarden_controller.queries.requests import EXAMPLE_UUID
+
+
+class State(Word):
+    """Most urgent first. A quarantine's phase, or else what is known of a GPU in service."""
+
+    NEEDS_PERSON = "needs-person"
+    BLOCKED = "blocked"
+    EVICTING = "evicting"
+    PENDING = "pending"
+    OBSERVED = "observed"
+    EVICTED = "evicted"
+    REPAIRING = "repairing"
+    FENCED = "fenced"
+    RECOVERING = "recovering"
+    TAINTED = "tainted"
+    UNKNOWN = "unknown"
+    RETIRED = "retired"
+    HEALTHY = "healthy"
+
+
+class ProbeState(StrEnum):
+    READING = "reading"
+    BLIND = "blind"
+    STALE = "stale"
+    MISSING = "missing"
+
+
+class HoldInfo(Stored):
+    id: str = Field(examples=[f"{EXAMPLE_UUID.lower()}.3fa9c1d27b60"])
+    gpu: str | None = Field(examples=[EXAMPLE_UUID])
+    device: Device | None
+    """Set instead of `gpu` for a device of another driver."""
+    node: str
+    effect: Effect
+    reason: str
+    by: str
+    created_at: Time | None
+    expires_at: Time | None
+    force: bool
+
+
+class PodInfo(Stored):
+    namespace: str
+    name: str
+    claim: str
+    evict_at: Time | None = None
+    refusal: str | None = None
+    """Why the Eviction API refused to evict it."""
+
+
+class Outlook(Stored):
+    """Where a change leads, as the planner sees it now."""
+
+    dry_run: bool
+    state: State
+    message: str
+    devices: tuple[Device, ...]
+    pods: tuple[PodInfo, ...]
+    """Those that will be evicted, and when."""
+    staying: tuple[PodInfo, ...]
+    """Those that are on the GPU and will not be."""
+
+
+class Placed(Outlook, HoldInfo):
+    created: bool
+    """False if this caller already had a hold with this target and reason."""
+
+
+class Released(Outlook):
+    id: str
+    acknowledged: tuple[str, ...]
+    """The ids of the faults that no longer count."""
+    faults: tuple[Fault, ...]
+    """The same faults, in full."""
+    holds: tuple[HoldInfo, ...]
+    """These stay."""
+    caution: str | None
+    """Set if nothing shows that the GPU works."""
+
+
+class OutsideTaint(Stored):
+    """A taint that gpuwarden did not make, and never changes."""
+
+    rule: str | None
+    """The DeviceTaintRule's name, or null if the driver put the taint in its ResourceSlice."""
+    device: str
+    key: str
+    value: str
+    effect: str
+
+
+class FaultInfo(Fault):
+    action: str
+    clears_when: str
+
+
+class GpuInfo(Stored):
+    id: str = Field(examples=[EXAMPLE_UUID])
+    """The UUID or, for a device of another driver, the name of its quarantine."""
+    uuid: str | None
+    node: str
+    name: str = Field(examples=["gpu-3"])
+    model: str
+    state: State
+    cause: str
+    message: str
+    since: Time | None
+    evict_at: Time | None
+    """When the next pod goes."""
+    release_at: Time | None
+    devices: tuple[Device, ...]
+    faults: tuple[FaultInfo, ...]
+    holds: tuple[HoldInfo, ...]
+    outside_taints: tuple[OutsideTaint, ...]
+
+
+class ProbeInfo(Stored):
+    state: ProbeState
+    message: str
+    heartbeat: Time | None
+    blind_spots: tuple[str, ...]
+
+
+class GpuDetail(GpuInfo):
+    serial: str
+    pci: str
+    driver_version: str
+    xids: tuple[int, ...]
+    """Every Xid in its open faults and its history."""
+    counters: dict[str, int]
+    """The probe's stored counters. Each fault has those of its own moment as `evidence`."""
+    probe: ProbeInfo
+    returns_when: tuple[str, ...]
+    """All that must happen before it is back in service."""
+    remedy: str | None
+    strikes: int
+    repair: Repair | None
+    pods: tuple[PodInfo, ...]
+    rules: tuple[str, ...]
+    """The names of gpuwarden's DeviceTaintRules for it."""
+    evictions: tuple[EvictionSpec, ...]
+    history: tuple[HistoryEntry, ...]
+
+
+class Tile(Stored):
+    id: str
+    name: str
+    state: State
+    cause: str
+
+
+class NodeInfo(Stored):
+    name: str
+    probe: ProbeState
+    needs: str
+    """Set while the node needs a reboot or a new card."""
+    gpus: tuple[Tile, ...]
+
+
+class BudgetInfo(Stored):
+    name: str
+    used: int
+    limit: int
+    waiting: int
+
+
+class OutsideRule(Stored):
+    name: str
+    selector: str = Field(examples=["gpu.nvidia.com/node-7/*"])
+    taint: str
+
+
+class FleetInfo(Stored):
+    now: Time
+    mode: str
+    halted: str | None
+    """Why no rule may be made in this cluster."""
+    nodes: int
+    gpus: int
+    states: dict[State, int]
+    probes: dict[ProbeState, int]
+    budgets: tuple[BudgetInfo, ...]
+    outside_rules: tuple[OutsideRule, ...]
+    trouble: tuple[GpuInfo, ...]
+    """The most urgent first; `states` says how many there are in all."""
+
+
+class GpuPage(Stored):
+    items: tuple[GpuInfo, ...]
+    next: str | None
+    """The `cursor` of the next page; null on the last."""
+
+
+class HoldPage(Stored):
+    items: tuple[HoldInfo, ...]
+    next: str | None
+    """The `cursor` of the next page; null on the last."""
+
+
+class NodePage(Stored):
+    items: tuple[NodeInfo, ...]
+    total: int

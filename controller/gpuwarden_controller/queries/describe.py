@@ -1,0 +1,197 @@
+"""One GPU in words: what is wrong with it, and what brings it back."""
+
+from datetime import datetime
+
+from gpuwarden.faults import Action, fault_class
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import Client
+from gpuwarden.resources.quarantine import Device, Hold, PodStatus, QuarantineStatus, Target
+from gpuwarden.resources.report import Fault, GPUReport, ReportStatus
+from gpuwarden.units import format_time
+from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.cluster.facts import Report, View
+from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.queries import answers, targets
+from gpuwarden_controller.queries import states as census
+from gpuwarden_controller.queries.answers import ProbeState, State
+from gpuwarden_controller.queries.foreign_taints import OutsideRules, spelled, taints_on
+from gpuwarden_controller.queries.states import Entry
+
+_NO_STATUS = QuarantineStatus()
+
+
+def hold_info(key: str, target: Target, node: str, hold: Hold) -> answers.HoldInfo:
+    """The id leads to its quarantine, so a replica whose cache is behind can still lift it."""
+    fields = hold.model_dump(exclude={"id", "lifted_by"})
+    return answers.HoldInfo(
+        id=f"{key}.{hold.id}", gpu=target.gpu, device=target.device, node=node, **fields
+    )
+
+
+def holds_on(fleet: Fleet, key: str, node: str, now: datetime) -> tuple[answers.HoldInfo, ...]:
+    if (quarantine := fleet.quarantines.get(key)) is None:
+        return ()
+    spec = quarantine.spec
+    return tuple(hold_info(key, spec.target, node, h) for h in spec.holds if h.active(now))
+
+
+def pod_info(pod: PodStatus) -> answers.PodInfo:
+    return answers.PodInfo.model_validate(dict(pod))
+
+
+def probe_info(report: Report | None, now: datetime) -> answers.ProbeInfo:
+    state = census.probe_state(report, now)
+    if report is None or state is ProbeState.MISSING:
+        message = "no probe reports on this node"
+    elif state is ProbeState.STALE:
+        message = f"the probe has been silent since {format_time(report.seen_at)}"
+    else:
+        message = (
+            f"the probe is blind: {report.blind}" if report.blind else "the probe is reporting"
+        )
+    return answers.ProbeInfo(
+        state=state,
+        message=message,
+        heartbeat=report.heartbeat if report else None,
+        blind_spots=report.blind_spots if report else (),
+    )
+
+
+class NodeDescriber:
+    """Describes the GPUs of one node, sharing the look-ups."""
+
+    def __init__(self, fleet: Fleet, node: str, outside: OutsideRules, now: datetime) -> None:
+        self._fleet, self._node, self._now = fleet, node, now
+        pools = fleet.inventory.on_node(node)
+        self._devices = census.devices_by_gpu(fleet, pools)
+        self._outside, self._rules = outside, outside.near(pools)
+        self._report = fleet.reports.get(node)
+
+    def gpu(self, id_: str, entry: Entry | None = None) -> answers.GpuInfo:
+        fleet, key = self._fleet, id_.lower()
+        quarantine = fleet.quarantines.get(key)
+        status = quarantine.status if quarantine else _NO_STATUS
+        gpu = self._report.gpu(id_) if self._report else None
+        devices = self._devices.get(id_) or (quarantine and census.published(fleet, quarantine))
+        devices = devices or []
+        pools = [fleet.inventory.pools[name[:2]] for name, _ in devices[:1]]
+        rules = self._rules if self._node else self._outside.near(pools)
+        entry = entry or census.entry_of(fleet, self._node, id_, devices, rules, self._now)
+        taints = tuple(
+            answers.OutsideTaint(rule=rule, device=device, **taint._asdict())
+            for rule, device, taint in taints_on(devices, rules)
+        )
+        names = [Device(driver=n[0], pool=n[1], device=n[2]) for n, _ in devices]
+        out = status.phase is not None and entry.state is census.STATE_OF_PHASE[status.phase]
+        return answers.GpuInfo(
+            id=id_,
+            uuid=id_ if id_ != key else None,
+            node=self._node,
+            name=entry.name,
+            model=gpu.model if gpu else status.hardware.model,
+            state=entry.state,
+            cause=entry.cause,
+            message=status.message if out else self._message(entry, taints),
+            since=status.since if out else None,
+            evict_at=min((pod.evict_at for pod in status.pods if pod.evict_at), default=None),
+            release_at=status.release_at,
+            devices=tuple(names) or status.devices,
+            faults=tuple(map(self._fault, census.open_faults(quarantine, gpu))),
+            holds=holds_on(fleet, key, self._node, self._now),
+            outside_taints=taints,
+        )
+
+    def _fault(self, fault: Fault) -> answers.FaultInfo:
+        action = self._fleet.policy_for(self._node).action_for(fault.kind)
+        clears = fault_class(fault.kind).clears
+        return answers.FaultInfo(**dict(fault), action=action.value, clears_when=clears)
+
+    def _message(self, entry: Entry, taints: tuple[answers.OutsideTaint, ...]) -> str:
+        if entry.state is State.PENDING:
+            return f"{entry.cause}: the controller has not acted on it yet"
+        if entry.state is State.TAINTED:
+            taint = next(taint for taint in taints if taint.key == entry.cause)
+            return f"{spelled(taint)}, from {_source(taint)}"
+        if entry.state is State.UNKNOWN and not (self._node or entry.name):
+            return "no ResourceSlice or report lists it any more"
+        if entry.state is State.UNKNOWN:
+            probe = probe_info(self._report, self._now)
+            reading = probe.state is ProbeState.READING
+            unread = "this GPU is detached from the probe, or doesn't answer it"
+            return f"in service; {unread if reading else probe.message}"
+        return "in service"
+
+
+def _source(taint: answers.OutsideTaint) -> str:
+    return f"the DeviceTaintRule {taint.rule}" if taint.rule else "the driver"
+
+
+async def gpu_detail(client: Client, fleet: Fleet, target: Target) -> answers.GpuDetail:
+    key = targets.key_of(fleet, target)
+    reported = await _read_report(client, fleet.view(key, target).identity.node)
+    view, now = fleet.view(key, target), clock.now()
+    status = view.quarantine.status if view.quarantine else _NO_STATUS
+    info = NodeDescriber(fleet, view.identity.node, OutsideRules(fleet), now).gpu(target.gpu or key)
+    card = next((g for g in reported.gpus if g.uuid == target.gpu), None) if reported else None
+    past = [entry.fault for entry in status.history if entry.fault]
+    probe = probe_info(view.report, now)
+    spots = probe.blind_spots + (card.blind_spots if card else ())
+    return answers.GpuDetail(
+        **dict(info),
+        serial=card.serial if card else status.hardware.serial,
+        pci=card.pci if card else status.hardware.pci,
+        driver_version=reported.driver_version if reported else "",
+        xids=tuple(sorted({xid for fault in (*info.faults, *past) for xid in fault.xids})),
+        counters=card.baselines if card else {},
+        probe=probe.model_copy(update={"blind_spots": spots}),
+        returns_when=_returns_when(info, status, probe),
+        remedy=status.remedy,
+        strikes=status.strikes,
+        repair=status.repair,
+        pods=tuple(map(pod_info, status.pods)) or _running(view),
+        rules=tuple(rule.name for rule in view.rules),
+        evictions=tuple(fleet.evictions[name] for name in sorted(view.evictions)),
+        history=status.history,
+    )
+
+
+async def _read_report(client: Client, node: str) -> ReportStatus | None:
+    """The cache drops what planning has no use for, such as counters."""
+    query = {"fieldSelector": f"metadata.name={node}"}
+    found = await client.list_all(kinds.REPORT, query=query) if node else []
+    return GPUReport.model_validate(found[0]).status if found else None
+
+
+def _running(view: View) -> tuple[answers.PodInfo, ...]:
+    claims = {pod: use.claim for use in view.uses for pod in use.pods}
+    return tuple(
+        answers.PodInfo(namespace=pod.namespace, name=pod.name, claim=claim)
+        for pod, claim in sorted(claims.items())
+    )
+
+
+def _returns_when(
+    info: answers.GpuInfo, status: QuarantineStatus, probe: answers.ProbeInfo
+) -> tuple[str, ...]:
+    if info.state is State.RETIRED:
+        return ()
+    faults = [fault for fault in info.faults if fault.action != Action.NOTE]
+    steps = [f"{fault.kind} clears, when {fault.clears_when}" for fault in faults]
+    if status.needs_person:
+        steps.append(f"a person runs `gpuwarden release {info.id}`: {status.needs_person}")
+    elif status.node_needs or status.remedy in ("reboot", "replace"):
+        reboot = (status.node_needs or status.remedy) == "reboot"
+        steps.insert(0, f"{info.node} is rebooted" if reboot else "the card is replaced")
+    if status.release_at:
+        steps.append(f"it still reads clean after {format_time(status.release_at)}")
+    elif (faults or info.state in (State.RECOVERING, State.REPAIRING)) and not status.needs_person:
+        silent = "" if probe.state is ProbeState.READING else f" ({probe.message})"
+        steps.append(f"it reads clean for the policy's releaseAfter{silent}")
+    for hold in info.holds:
+        expires = f", or expires at {format_time(hold.expires_at)}" if hold.expires_at else ""
+        steps.append(f"the hold of {hold.by or 'someone'} is lifted{expires}: {hold.reason}")
+    for taint in info.outside_taints:
+        if taint.effect in ("NoSchedule", "NoExecute"):
+            gone = f"{_source(taint)} is deleted" if taint.rule else "the driver lifts its taint"
+            steps.append(f"{gone} ({spelled(taint)}); gpuwarden leaves it alone")
+    return tuple(dict.fromkeys(steps))

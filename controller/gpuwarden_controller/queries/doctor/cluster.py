@@ -1,0 +1,72 @@
+"""The Kubernetes release, the APIs that it serves, and the controller."""
+
+from collections.abc import Iterator
+
+from gpuwarden.kube.client import Client
+from gpuwarden.kube.errors import NotServed
+from gpuwarden.kube.requirements import cure_for
+from gpuwarden.policy import Mode
+from gpuwarden.units import format_time
+from gpuwarden_controller.cluster.caches import NEEDED
+from gpuwarden_controller.cluster.version import has_unreliable_evictor, known_bad
+from gpuwarden_controller.queries.doctor.findings import Finding, Level, fine, found
+from gpuwarden_controller.queries.leader import Leader
+
+
+async def release(client: Client) -> Finding:
+    version = await client.server_version()
+    if why := known_bad(version):
+        return found(Level.ERROR, "version", why, "upgrade to 1.36.3 or later")
+    if has_unreliable_evictor(version):
+        message = (
+            f"the evictor of Kubernetes {version} can act on rules that are gone, "
+            "and so evict from a healthy GPU"
+        )
+        cure = (
+            "unless you have, give kube-controller-manager "
+            "--controllers=*,-device-taint-eviction-controller; gpuwarden then evicts by itself"
+        )
+        return found(Level.WARNING, "version", message, cure)
+    return fine("version", f"Kubernetes {version}")
+
+
+async def served(client: Client) -> list[Finding]:
+    versions = []
+    missing: dict[str, list[str]] = {}
+    for kind in NEEDED:
+        try:
+            versions.append(f"{kind.name} {await client.discover(kind)}")
+        except NotServed:
+            missing.setdefault(cure_for(kind), []).append(kind.name)
+    errors = [found(Level.ERROR, "apis", "not served", *row) for row in missing.items()]
+    return errors or [fine("apis", ", ".join(versions))]
+
+
+def controller(leaders: list[Leader]) -> Iterator[Finding]:
+    alive = [leader for leader in leaders if leader.alive]
+    if not leaders:
+        message = "no controller has ever held a Lease named gpuwarden"
+        yield found(Level.ERROR, "controller", message, "install the chart, or see the pod's log")
+    elif not alive:
+        last = leaders[0]
+        message = f"no controller has led since {format_time(last.renewed)}"
+        cure = f"see `kubectl -n {last.namespace} logs deployment/gpuwarden-controller`"
+        yield found(Level.ERROR, "controller", message, cure)
+    elif len(alive) > 1:
+        message = "several controllers lead at once, each in its own namespace"
+        cure = "uninstall all but one; together they can overspend the budgets"
+        yield found(Level.ERROR, "controller", message, cure, [each.namespace for each in alive])
+    else:
+        yield fine("controller", f"{alive[0].holder} leads, in namespace {alive[0].namespace}")
+    for leader in alive[:1]:
+        if leader.refusal:
+            message = f"the policy is refused, and the last good one stays: {leader.refusal}"
+            yield found(Level.ERROR, "policy", message, "mend it; a daemon can't restart with it")
+        if leader.policy is None:
+            message = "the leader's policy can't be read, so commands assume the defaults"
+            yield found(
+                Level.WARNING, "policy", message, "use the controller's version of gpuwarden"
+            )
+        elif leader.policy.mode is Mode.OBSERVE:
+            message = "observe mode: no GPU is fenced or evicted"
+            yield found(Level.WARNING, "policy", message, "set mode: enforce when you are ready")

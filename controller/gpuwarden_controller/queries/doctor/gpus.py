@@ -1,0 +1,80 @@
+"""GPUs that can't be watched or can't be tainted."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+
+from gpuwarden.names import NVIDIA_DRIVER
+from gpuwarden.resources.report import Sight
+from gpuwarden.text import counted
+from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.queries.answers import ProbeState
+from gpuwarden_controller.queries.doctor.findings import Finding, Level, fine, found
+from gpuwarden_controller.queries.states import Census, devices_by_gpu
+
+_PROBE_LOG = "see the log of the probe's pod on that node"
+_UNHEARD = {
+    ProbeState.MISSING: (
+        "no probe has reported",
+        "check the probe DaemonSet's node selector and tolerations",
+    ),
+    ProbeState.STALE: ("the probe has gone silent", _PROBE_LOG),
+}
+
+
+def examine(fleet: Fleet, now: datetime) -> Iterator[Finding]:
+    probes = {row.node: row.probe for row in Census(fleet).rows(now) if row.node in fleet.nodes}
+    if not probes:
+        message = f"no node has a report, or a ResourceSlice of {NVIDIA_DRIVER}"
+        yield found(Level.WARNING, "devices", message, "install NVIDIA's DRA driver for GPUs")
+    else:
+        yield from list(_probes(fleet, probes)) or [
+            fine("probes", f"reading on {counted(len(probes), 'node')}")
+        ]
+        yield from list(_devices(fleet)) or [fine("devices", "every GPU has a DRA device")]
+    if wide := [r.name for r in fleet.rules.values() if not (r.quarantine or any(r.selector[1:]))]:
+        message = "other people's DeviceTaintRules name no pool and no device, so they match all"
+        yield found(Level.WARNING, "rules", message, "narrow or delete them, unless meant", wide)
+    if fleet.unreadable:
+        cure = "upgrade gpuwarden, or mend them with `kubectl edit gpuquarantine`"
+        yield found(Level.ERROR, "quarantines", "can't be read", cure, fleet.unreadable)
+
+
+def _probes(fleet: Fleet, probes: dict[str, ProbeState]) -> Iterator[Finding]:
+    for state, (message, cure) in _UNHEARD.items():
+        if nodes := [node for node, own in probes.items() if own is state]:
+            yield found(Level.ERROR, "probes", message, cure, nodes)
+    blind: defaultdict[str, list[str]] = defaultdict(list)
+    spots: defaultdict[str, list[str]] = defaultdict(list)
+    unread = []
+    for node, state in probes.items():
+        if state is ProbeState.BLIND:
+            blind[str(fleet.reports[node].blind)].append(node)
+        elif state is ProbeState.READING:
+            report = fleet.reports[node]
+            for spot in report.blind_spots:
+                spots[spot].append(node)
+            unread += [g.uuid for g in report.gpus if g.sight == Sight.BLIND and not g.faults]
+    for why, nodes in blind.items():
+        cure = "run nvidia-smi on the node; if that works, check the chart's driver.root"
+        yield found(Level.ERROR, "probes", f"the probe is blind ({why})", cure, nodes)
+    for spot, nodes in spots.items():
+        yield found(Level.WARNING, "probes", f"the probe can't read {spot}", _PROBE_LOG, nodes)
+    if unread:
+        cure = "nothing, if they are passed through by VFIO; otherwise run nvidia-smi on the node"
+        yield found(Level.WARNING, "probes", "these GPUs can't be read", cure, unread)
+
+
+def _devices(fleet: Fleet) -> Iterator[Finding]:
+    unnamed = []
+    for node in fleet.reports.keys() & fleet.nodes.keys():
+        named = devices_by_gpu(fleet, fleet.inventory.on_node(node))
+        unnamed += [f"{g.uuid} on {node}" for g in fleet.reports[node].gpus if g.uuid not in named]
+    if unnamed:
+        message = "no ResourceSlice publishes these GPUs, so no rule can name them"
+        cure = "run NVIDIA's DRA driver on their nodes; the device plugin's GPUs can't be tainted"
+        yield found(Level.ERROR, "devices", message, cure, unnamed)
+    pools = fleet.inventory.pools.values()
+    if partial := ["/".join(pool.key) for pool in pools if pool.slices and not pool.complete]:
+        cure = "if it lasts, restart the DRA driver on that node"
+        yield found(Level.WARNING, "devices", "slices are missing from these pools", cure, partial)

@@ -1,0 +1,46 @@
+"""Finds the controller by its Lease, which also carries its policy."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from gpuwarden import names
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import Client
+from gpuwarden.policy import Policy
+from gpuwarden.resources.base import Json
+from gpuwarden_controller.cluster import clock
+
+# Four times the Lease, as this machine's clock is compared with the controller's.
+_SILENCE = timedelta(minutes=1)
+
+
+class Leader(NamedTuple):
+    namespace: str
+    holder: str
+    renewed: datetime
+    policy: Policy | None
+    """None if the Lease has none that this version can read."""
+    refusal: str
+    """Why the policy file is refused, if it is. `policy` is then the last good one."""
+
+    @property
+    def alive(self) -> bool:
+        return bool(self.holder) and clock.now() - self.renewed < _SILENCE
+
+
+async def find_leaders(client: Client) -> list[Leader]:
+    """The most recently renewed first. There should be one."""
+    query = {"fieldSelector": f"metadata.name={names.LEASE}"}
+    leaders = map(_leader, await client.list_all(kinds.LEASE, query=query))
+    return sorted(leaders, key=lambda leader: leader.renewed, reverse=True)
+
+
+def _leader(lease: Json) -> Leader:
+    meta, spec = lease["metadata"], lease.get("spec", {})
+    try:
+        policy = Policy.model_validate_json(meta["annotations"][names.POLICY_ANNOTATION])
+    except (KeyError, ValueError):
+        policy = None
+    renewed = datetime.fromisoformat(spec.get("renewTime") or meta["creationTimestamp"])
+    refusal = meta.get("annotations", {}).get(names.POLICY_ERROR_ANNOTATION, "")
+    return Leader(meta["namespace"], spec.get("holderIdentity", ""), renewed, policy, refusal)

@@ -1,0 +1,172 @@
+"""The fleet as a whole, and lists of its GPUs, holds and nodes."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from itertools import islice
+
+from gpuwarden.resources.quarantine import Effect
+from gpuwarden_controller.cluster.budgets import Budget
+from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.queries import answers
+from gpuwarden_controller.queries.answers import ProbeState, State
+from gpuwarden_controller.queries.describe import NodeDescriber, hold_info
+from gpuwarden_controller.queries.foreign_taints import OutsideRules
+from gpuwarden_controller.queries.states import URGENCY, Census, Entry, Row, position
+
+_MOST_RULES = 100
+# An unread GPU is a fact about its node's probe; listing each would bury the broken ones.
+_TROUBLE = URGENCY[State.UNKNOWN]
+_WELL = URGENCY[State.HEALTHY]
+
+
+def count_states(rows: Sequence[Row]) -> dict[State, int]:
+    counts = Counter([entry.state for row in rows if row.urgency < _WELL for entry in row.gpus])
+    counts[State.HEALTHY] += sum(len(row.gpus) for row in rows if row.urgency == _WELL)
+    return {state: counts[state] for state in State}
+
+
+def count_probes(rows: Sequence[Row]) -> dict[ProbeState, int]:
+    counts = Counter(row.probe for row in rows if row.node)
+    return {state: counts[state] for state in ProbeState}
+
+
+def budgets(fleet: Fleet, now: datetime) -> tuple[answers.BudgetInfo, ...]:
+    totals = fleet.budgets
+    return tuple(
+        answers.BudgetInfo(
+            name=budget.value,
+            used=totals.used(budget, now),
+            limit=totals.limit(budget),
+            waiting=len(totals.waiting(budget)),
+        )
+        for budget in Budget
+    )
+
+
+def described(
+    fleet: Fleet, entries: Iterable[tuple[str, Entry]], now: datetime
+) -> tuple[answers.GpuInfo, ...]:
+    outside = OutsideRules(fleet)
+    describers: dict[str, NodeDescriber] = {}
+    found = []
+    for node, entry in entries:
+        if node not in describers:
+            describers[node] = NodeDescriber(fleet, node, outside, now)
+        found.append(describers[node].gpu(entry.id, entry))
+    return tuple(found)
+
+
+def fleet_info(census: Census, now: datetime, most: int) -> answers.FleetInfo:
+    fleet, rows = census.fleet, list(census.rows(now))
+    troubled = (
+        (row.node, entry)
+        for row in rows
+        if row.urgency < _TROUBLE
+        for entry in row.gpus
+        if URGENCY[entry.state] < _TROUBLE
+    )
+    worst = heapq.nsmallest(most, troubled, key=lambda pair: URGENCY[pair[1].state])
+    states, probes = count_states(rows), count_probes(rows)
+    return answers.FleetInfo(
+        now=now,
+        mode=fleet.policy.mode.value,
+        halted=fleet.halted,
+        nodes=sum(probes.values()),
+        gpus=sum(states.values()),
+        states=states,
+        probes=probes,
+        budgets=budgets(fleet, now),
+        outside_rules=tuple(OutsideRules(fleet).described()[:_MOST_RULES]),
+        trouble=described(fleet, worst, now),
+    )
+
+
+def gpu_page(
+    census: Census,
+    now: datetime,
+    *,
+    node: str | None = None,
+    states: Sequence[State] = (),
+    fault: str | None = None,
+    cursor: str = "",
+    limit: int,
+) -> answers.GpuPage:
+    """By node and name. A cursor is a place in that order, so changes between pages skip nobody."""
+    first_node, _, after = cursor.partition(":")
+
+    def matching() -> Iterator[tuple[str, Entry]]:
+        for row in census.rows(now, only=node, start=first_node):
+            for entry in row.gpus:
+                if (
+                    (not states or entry.state in states)
+                    and (not fault or fault == entry.cause or fault in entry.faults)
+                    and (row.node != first_node or position(entry) > after)
+                ):
+                    yield row.node, entry
+
+    found = list(islice(matching(), limit + 1))
+    more, found = len(found) > limit, found[:limit]
+    next_ = f"{found[-1][0]}:{position(found[-1][1])}" if more else None
+    return answers.GpuPage(items=described(census.fleet, found, now), next=next_)
+
+
+def hold_page(
+    fleet: Fleet,
+    now: datetime,
+    *,
+    gpu: str | None = None,
+    node: str | None = None,
+    effect: Effect | None = None,
+    by: str | None = None,
+    cursor: str = "",
+    limit: int,
+) -> answers.HoldPage:
+    found = []
+    for key, quarantine in fleet.quarantines.items():
+        if not quarantine.spec.holds or gpu not in (None, key):
+            continue
+        where = quarantine.status.node or fleet.view(key).identity.node
+        for hold in quarantine.spec.holds:
+            wanted = node in (None, where) and effect in (None, hold.effect)
+            if wanted and by in (None, hold.by) and hold.active(now):
+                found.append((f"{key}.{hold.id}", key, quarantine.spec.target, where, hold))
+    page = heapq.nsmallest(limit + 1, (row for row in found if row[0] > cursor), key=lambda r: r[0])
+    items = tuple(hold_info(*row[1:]) for row in page[:limit])
+    return answers.HoldPage(items=items, next=items[-1].id if len(page) > limit else None)
+
+
+def node_page(
+    census: Census,
+    now: datetime,
+    *,
+    search: str = "",
+    states: Sequence[State] = (),
+    offset: int = 0,
+    limit: int,
+) -> answers.NodePage:
+    """The most urgent first. `search` is part of a node's name, a UUID or a cause."""
+    rows = [
+        row
+        for row in census.rows(now)
+        if (not states or any(entry.state in states for entry in row.gpus))
+        and (
+            search in row.node
+            or any(search in entry.id.lower() or search in entry.cause for entry in row.gpus)
+        )
+    ]
+    rows.sort(key=lambda row: row.urgency)
+    nodes = census.fleet.nodes
+    items = tuple(
+        answers.NodeInfo(
+            name=row.node,
+            probe=row.probe,
+            needs=nodes[row.node].needs if row.node in nodes else "",
+            gpus=tuple(
+                answers.Tile(id=e.id, name=e.name, state=e.state, cause=e.cause) for e in row.gpus
+            ),
+        )
+        for row in rows[offset : offset + limit]
+    )
+    return answers.NodePage(items=items, total=len(rows))

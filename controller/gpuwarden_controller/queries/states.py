@@ -1,0 +1,184 @@
+"""The state of every GPU, node by node. A node is worked out again only when it has changed."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from gpuwarden.faults import Action, severity_rank
+from gpuwarden.names import NVIDIA_DRIVER
+from gpuwarden.resources.quarantine import Phase
+from gpuwarden.resources.report import Fault
+from gpuwarden_controller.cluster import facts
+from gpuwarden_controller.cluster.facts import Name, Published, Quarantine, Rule
+from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.cluster.inventory import Pool
+from gpuwarden_controller.planning.demands import HOLD_CAUSE
+from gpuwarden_controller.queries.answers import ProbeState, State
+from gpuwarden_controller.queries.foreign_taints import OutsideRules, taints_on
+
+URGENCY = {state: rank for rank, state in enumerate(State)}
+STATE_OF_PHASE = {
+    phase: State.HEALTHY if phase is Phase.RELEASED else State[phase.name] for phase in Phase
+}
+_RESTING = (None, Phase.RELEASED, Phase.RETIRED)
+_NEVER = datetime.max.replace(tzinfo=UTC)
+Devices = list[tuple[Name, Published]]
+
+
+class Entry(NamedTuple):
+    id: str
+    """The UUID or, for a device of another driver, the name of its quarantine."""
+    name: str
+    state: State
+    cause: str = ""
+    faults: tuple[str, ...] = ()
+
+
+class Row(NamedTuple):
+    node: str
+    probe: ProbeState
+    urgency: int
+    gpus: tuple[Entry, ...]
+    """In the order of their names."""
+
+
+def probe_state(report: facts.Report | None, now: datetime) -> ProbeState:
+    if report is None or report.heartbeat is None:
+        return ProbeState.MISSING
+    if report.stale_at <= now:
+        return ProbeState.STALE
+    return ProbeState.BLIND if report.blind else ProbeState.READING
+
+
+def is_held(quarantine: Quarantine, now: datetime) -> bool:
+    holds = quarantine.spec.holds
+    return bool(holds) and any(hold.active(now) for hold in holds)
+
+
+def open_faults(quarantine: Quarantine | None, gpu: facts.Gpu | None) -> list[Fault]:
+    """Those in the status, and those only the report has: notes, and news. Gravest first."""
+    status = quarantine.status if quarantine else None
+    known: tuple[Fault, ...] = (*(gpu.faults if gpu else ()), *(status.faults if status else ()))
+    by_id = {f.id: f for f in known if not (status and f.id in status.acknowledged)}
+    return sorted(by_id.values(), key=lambda fault: severity_rank(fault.kind))
+
+
+def devices_by_gpu(fleet: Fleet, pools: list[Pool]) -> dict[str, Devices]:
+    """The published devices of each physical GPU, the whole GPU's first."""
+    found: defaultdict[str, Devices] = defaultdict(list)
+    for pool in pools:
+        if pool.key[0] == NVIDIA_DRIVER:
+            for name in sorted(pool.devices, key=len):
+                full, device = (*pool.key, name), pool.devices[name]
+                if uuid := device.uuid or fleet.gpu_behind(full):
+                    found[uuid].append((full, device))
+    return found
+
+
+def published(fleet: Fleet, quarantine: Quarantine) -> Devices:
+    """The device that a quarantine targets by name, if a slice lists it."""
+    device = quarantine.spec.target.device
+    pool = fleet.inventory.pools.get((device.driver, device.pool)) if device else None
+    found = pool.devices.get(device.device) if pool and device else None
+    return [(facts.name_of(device), found)] if device and found else []
+
+
+def entry_of(
+    fleet: Fleet, node: str, id_: str, devices: Devices, rules: list[Rule], now: datetime
+) -> Entry:
+    quarantine, report = fleet.quarantines.get(id_.lower()), fleet.reports.get(node)
+    gpu = report.gpu(id_) if report else None
+    name = devices[0][0][2] if devices else _last_name(quarantine, gpu)
+    faults = open_faults(quarantine, gpu) if quarantine or (gpu and gpu.faults) else []
+    kinds = tuple(dict.fromkeys(fault.kind for fault in faults)) if faults else ()
+    if quarantine and quarantine.status.phase not in (None, Phase.RELEASED):
+        status = quarantine.status
+        return Entry(id_, name, STATE_OF_PHASE[status.phase or Phase.RELEASED], status.cause, kinds)
+    causes = [k for k in kinds if fleet.policy_for(node).action_for(k) is not Action.NOTE]
+    if causes or (quarantine and is_held(quarantine, now)):
+        return Entry(id_, name, State.PENDING, causes[0] if causes else HOLD_CAUSE, kinds)
+    for _, _, taint in taints_on(devices, rules):
+        if taint.effect in ("NoSchedule", "NoExecute"):
+            return Entry(id_, name, State.TAINTED, taint.key, kinds)
+    read = gpu and gpu.readable and probe_state(report, now) is ProbeState.READING
+    return Entry(id_, name, State.HEALTHY if read else State.UNKNOWN, "", kinds)
+
+
+def _last_name(quarantine: Quarantine | None, gpu: facts.Gpu | None) -> str:
+    if quarantine:
+        for device in (quarantine.spec.target.device, *quarantine.status.devices):
+            if device:
+                return device.device
+    return gpu.pci if gpu else ""
+
+
+class Census:
+    """A fleet can have only one."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self.fleet = fleet
+        self._known: dict[str, tuple[datetime, Row | None]] = {}
+        """Each row, and the time at which it changes even with no news."""
+        fleet.on_news = self._forget
+
+    def rows(self, now: datetime, only: str | None = None, start: str = "") -> Iterator[Row]:
+        """Nodes that have GPUs or a report, by name. Await nothing until you are done with it.
+
+        Devices that belong to no node come under the name "".
+        """
+        fleet, outside = self.fleet, None
+        unplaced: defaultdict[str, list[Quarantine]] = defaultdict(list)
+        for quarantine in fleet.quarantines_on(""):
+            node = "" if quarantine.status.phase else fleet.view(quarantine.name).identity.node
+            unplaced[node].append(quarantine)
+        nodes = {*fleet.nodes, *fleet.quarantined_nodes(), *unplaced}
+        for node in sorted(nodes if only is None else nodes & {only}):
+            if node < start:
+                continue
+            known = None if node in unplaced else self._known.get(node)
+            if known is None or known[0] <= now:
+                outside = outside or OutsideRules(fleet)
+                own = [*(fleet.quarantines_on(node) if node else ()), *unplaced.get(node, ())]
+                known = self._changes_at(node, own, now), self._row(node, own, outside, now)
+                if node not in unplaced:
+                    self._known[node] = known
+            if known[1]:
+                yield known[1]
+
+    def _forget(self, node: str | None) -> None:
+        if node is None:
+            self._known.clear()
+        else:
+            self._known.pop(node, None)
+
+    def _changes_at(self, node: str, quarantines: list[Quarantine], now: datetime) -> datetime:
+        report = self.fleet.reports.get(node)
+        expiries = (hold.expires_at for q in quarantines for hold in q.spec.holds)
+        moments = (*expiries, report.stale_at if report else None)
+        return min((at for at in moments if at and at > now), default=_NEVER)
+
+    def _row(
+        self, node: str, quarantines: list[Quarantine], outside: OutsideRules, now: datetime
+    ) -> Row | None:
+        fleet, report = self.fleet, self.fleet.reports.get(node)
+        out = [q for q in quarantines if q.status.phase not in _RESTING or is_held(q, now)]
+        pools = fleet.inventory.on_node(node)
+        gpus = devices_by_gpu(fleet, pools)
+        for gpu in report.gpus if report else ():
+            gpus.setdefault(gpu.uuid, [])
+        for q in out:
+            gpus.setdefault(q.spec.target.gpu or q.name, published(fleet, q))
+        if not (out or (node in fleet.nodes and (gpus or report))):
+            return None
+        probe, rules = probe_state(report, now), outside.near(pools)
+        entries = [entry_of(fleet, node, id_, found, rules, now) for id_, found in gpus.items()]
+        entries.sort(key=position)
+        idle = State.HEALTHY if probe is ProbeState.READING else State.UNKNOWN
+        urgency = min((URGENCY[entry.state] for entry in entries), default=URGENCY[idle])
+        return Row(node, probe, urgency, tuple(entries))
+
+
+def position(entry: Entry) -> str:
+    """Sorts gpu-2 before gpu-10."""
+    return f"{len(entry.name):02}{entry.name}.{entry.id}"

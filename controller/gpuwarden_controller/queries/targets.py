@@ -1,0 +1,103 @@
+"""Finds the physical device that a caller means, or says what is near."""
+
+import difflib
+from collections.abc import Iterable
+
+from gpuwarden.names import NVIDIA_DRIVER, canonical_uuid
+from gpuwarden.resources.quarantine import Device, Target
+from gpuwarden.units import shown
+from gpuwarden_controller.cluster.facts import Name
+from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.queries.problems import Cause, Problem
+from gpuwarden_controller.queries.requests import HoldRequest
+
+_MOST_COMPARED = 200
+
+
+def key_of(fleet: Fleet, target: Target) -> str:
+    """The name of its quarantine. One that was made by hand for a device may have any."""
+    if target.device and target.quarantine_name not in fleet.quarantines:
+        for key, quarantine in fleet.quarantines.items():
+            if quarantine.spec.target.device == target.device:
+                return key
+    return target.quarantine_name
+
+
+def of_request(fleet: Fleet, request: HoldRequest) -> Target:
+    if request.gpu:
+        return by_id(fleet, request.gpu)
+    return by_name(fleet, request.driver or "", request.pool or "", request.device or "")
+
+
+def by_id(fleet: Fleet, text: str) -> Target:
+    """From a UUID, or from the name of a quarantine."""
+    key, uuid = text.strip().lower(), canonical_uuid(text)
+    if quarantine := fleet.quarantines.get(key):
+        return quarantine.spec.target
+    if uuid:
+        identity = fleet.view(key).identity
+        if identity.node or identity.devices:
+            return Target(gpu=uuid)
+    known = {gpu.uuid for report in fleet.reports.values() for gpu in report.gpus}
+    known.update(d.uuid for pool in fleet.inventory.pools.values() for d in pool.devices.values())
+    detail = f"no ResourceSlice or report has a GPU {uuid or shown(text)}"
+    raise Problem(Cause.NOT_FOUND, detail, near(f"GPU-{key.removeprefix('gpu-')}", known - {""}))
+
+
+def by_name(fleet: Fleet, driver: str, pool: str, device: str) -> Target:
+    """A name that belongs to a GPU gives that GPU, as the name may move to another card."""
+    wanted = (driver, pool.lower(), device.lower())
+    for name in (wanted, (driver.lower(), *wanted[1:])):
+        found = fleet.inventory.pools.get(name[:2])
+        if found and name[2] in found.devices:
+            if uuid := fleet.gpu_behind(name):
+                return Target(gpu=uuid)
+            return Target(device=Device(driver=name[0], pool=name[1], device=name[2]))
+    # A driver may withdraw a sick device, and its quarantine still knows the name.
+    for quarantine in fleet.quarantines.values():
+        if any(str(last) == "/".join(wanted) for last in quarantine.status.devices):
+            return quarantine.spec.target
+    detail = f"no ResourceSlice publishes the device {shown('/'.join(wanted))}"
+    raise Problem(Cause.NOT_FOUND, detail, _near_names(fleet, wanted))
+
+
+def by_text(fleet: Fleet, text: str) -> Target:
+    """From what a person types: UUID, NODE/DEVICE or DRIVER/POOL/DEVICE."""
+    first, *rest = text.strip().split("/")
+    if not rest:
+        return by_id(fleet, text)
+    if len(rest) > 1:
+        return by_name(fleet, first, "/".join(rest[:-1]), rest[-1])
+    node, device = first.lower(), rest[0].lower()
+    if device.isdecimal():
+        detail = "nvidia-smi's index and a device's name can differ; give the GPU's UUID"
+        raise Problem(Cause.INVALID, f"{detail}, or a name from `gpuwarden explain {node}`")
+    pools = [pool.key for pool in fleet.inventory.on_node(node) if device in pool.devices]
+    if len(pools) > 1:
+        names = tuple("/".join((*pool, device)) for pool in sorted(pools))
+        raise Problem(Cause.INVALID, f"{node} has several devices named {device}", names)
+    return by_name(fleet, *(pools[0] if pools else (NVIDIA_DRIVER, node)), device)
+
+
+def near(word: str, choices: Iterable[str]) -> tuple[str, ...]:
+    """Among thousands, only those that share a start or an end are compared in full."""
+    word, candidates = word[:300], sorted(choices)
+    for length in (6, 10, 16):
+        if len(candidates) > _MOST_COMPARED:
+            head, tail = word[: length + 2], word[-length:]
+            candidates = [c for c in candidates if c.startswith(head) or c.endswith(tail)]
+    starts = [c for c in candidates if len(word) > 7 and c.startswith(word)]
+    return tuple(starts[:3] or difflib.get_close_matches(word, candidates[:_MOST_COMPARED], 3, 0.7))
+
+
+def _near_names(fleet: Fleet, wanted: Name) -> tuple[str, ...]:
+    pools = fleet.inventory.pools
+    names = {pool for _, pool in pools}
+    close = {wanted[1]} if wanted[1] in names else set(near(wanted[1], names))
+    devices = (
+        f"{driver}/{name}/{device}"
+        for (driver, name), pool in pools.items()
+        if name in close
+        for device in pool.devices
+    )
+    return near("/".join(wanted), devices)

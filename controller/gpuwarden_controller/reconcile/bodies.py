@@ -1,0 +1,72 @@
+"""The JSON of the rules and patches that gpuwarden writes."""
+
+from datetime import datetime
+
+from gpuwarden import names
+from gpuwarden.kube import kinds
+from gpuwarden.resources.base import Json
+from gpuwarden.text import printable
+from gpuwarden.units import format_time
+from gpuwarden_controller.cluster.facts import Quarantine
+from gpuwarden_controller.planning.nodes import CONDITIONS, Needs
+from gpuwarden_controller.planning.writes import NotifyPod, PutRule
+
+
+def owned_by(quarantine: Quarantine, name: str) -> Json:
+    """Metadata for an object that goes when its quarantine is deleted."""
+    owner = {
+        "apiVersion": names.API_VERSION,
+        "kind": kinds.QUARANTINE.name,
+        "name": quarantine.name,
+        "uid": quarantine.uid,
+    }
+    labels = {**names.MANAGED_BY, names.QUARANTINE_LABEL: quarantine.name}
+    return {"name": name, "labels": labels, "ownerReferences": [owner]}
+
+
+def rule(write: PutRule, quarantine: Quarantine) -> Json:
+    """The same in every version that serves rules."""
+    metadata = owned_by(quarantine, write.name)
+    if write.replaces:
+        metadata["resourceVersion"] = write.replaces.version
+    taint = write.taint._asdict()
+    if write.time_added:
+        taint["timeAdded"] = format_time(write.time_added)
+    return {
+        "metadata": metadata,
+        "spec": {"deviceSelector": write.device.to_json(), "taint": taint},
+    }
+
+
+def pod_notice(write: NotifyPod) -> Json:
+    notice = write.notice
+    annotations = {
+        names.EVICT_AT_ANNOTATION: notice and notice.evict_at,
+        names.REASON_ANNOTATION: notice and notice.reason,
+        names.WARNED_BY_ANNOTATION: notice and notice.by,
+    }
+    # With the UID, a new pod of the same name refuses the patch.
+    return {"metadata": {"uid": write.pod.uid, "annotations": annotations}}
+
+
+def node_conditions(needs: Needs, was: str, now: datetime) -> Json:
+    """A strategic merge patch for the conditions that differ from the annotation `was`."""
+    conditions = []
+    for remedy, name in CONDITIONS.items():
+        message, was_true = needs.messages.get(remedy), f"{remedy}: " in was
+        if message is None and not was_true:
+            continue
+        condition = {
+            "type": name,
+            "status": "True" if message else "False",
+            "reason": "GPUFault" if message else "GPURecovered",
+            "message": printable(message or "no GPU needs this now"),
+            "lastHeartbeatTime": format_time(now),
+        }
+        if bool(message) != was_true:
+            condition["lastTransitionTime"] = format_time(now)
+        conditions.append(condition)
+    return {
+        "metadata": {"annotations": {names.NEEDS_ANNOTATION: needs.annotation or None}},
+        "status": {"conditions": conditions},
+    }

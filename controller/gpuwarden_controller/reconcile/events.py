@@ -1,0 +1,96 @@
+"""Kubernetes Events, sent in the background so that they never delay a rule."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import structlog
+
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import Client
+from gpuwarden.kube.errors import ApiError, retry_delay
+from gpuwarden.kube.kinds import Kind
+from gpuwarden.resources.base import Json
+from gpuwarden.text import clip, printable
+from gpuwarden.units import format_time
+from gpuwarden_controller.cluster import clock
+
+log = structlog.get_logger()
+
+_MAX_WAITING = 10_000
+_QUIET_SECONDS = 300.0
+_ATTEMPTS = 6
+_GIVE_WAY_SECONDS = 0.25
+
+
+def subject(kind: Kind, name: str, uid: str, namespace: str = "") -> Json:
+    version = f"{kind.group}/{kind.versions[0]}".lstrip("/")
+    reference = {"apiVersion": version, "kind": kind.name, "name": name, "uid": uid}
+    return reference | ({"namespace": namespace} if namespace else {})
+
+
+def node_subject(name: str) -> Json:
+    # `kubectl describe node` finds Events whose UID is the node's name, as the kubelet's are.
+    return subject(kinds.NODE, name, name)
+
+
+class Events:
+    def __init__(self, client: Client, guard: Callable[[], None], lull: asyncio.Event) -> None:
+        """Each Event gives way for a moment, unless `lull` is set."""
+        self._lull = lull
+        self._client = client
+        self._guard = guard
+        self._waiting: asyncio.Queue[Json] = asyncio.Queue(_MAX_WAITING)
+        self._quiet_until: dict[str, float] = {}
+
+    def emit(self, about: Json, reason: str, message: str, warning: bool = True) -> None:
+        log.info(reason, kind=about["kind"], name=about["name"], message=message)
+        stamp = format_time(clock.now())
+        unique = f"{time.time_ns():x}{secrets.token_hex(2)}"
+        event = {
+            "metadata": {
+                "name": f"{about['name'][:200].rstrip('.-')}.{unique}",
+                "namespace": about.get("namespace", "default"),
+            },
+            "involvedObject": about,
+            "reason": reason,
+            "message": clip(printable(message), 1000),
+            "type": "Warning" if warning else "Normal",
+            "source": {"component": "gpuwarden"},
+            "firstTimestamp": stamp,
+            "lastTimestamp": stamp,
+            "count": 1,
+        }
+        with suppress(asyncio.QueueFull):
+            self._waiting.put_nowait(event)
+
+    def emit_rarely(self, topic: str, about: Json, reason: str, message: str) -> None:
+        """At most one Event on a topic in five minutes."""
+        now = time.monotonic()
+        while self._quiet_until:
+            oldest = next(iter(self._quiet_until))
+            if self._quiet_until[oldest] > now:
+                break
+            del self._quiet_until[oldest]
+        if topic not in self._quiet_until:
+            self._quiet_until[topic] = now + _QUIET_SECONDS
+            self.emit(about, reason, message)
+
+    async def run(self) -> None:
+        while True:
+            event = await self._waiting.get()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_GIVE_WAY_SECONDS):
+                    await self._lull.wait()
+            for attempt in range(_ATTEMPTS):
+                try:
+                    self._guard()
+                    await self._client.create(kinds.EVENT, event)
+                    break
+                except ApiError as error:
+                    if not error.transient:
+                        log.warning("an Event was refused", error=str(error))
+                        break
+                    await asyncio.sleep(retry_delay(attempt, error))

@@ -1,0 +1,62 @@
+"""The leader's slow work: Events about probes and notes, and pruning what has no owner."""
+
+import asyncio
+from collections.abc import Callable
+
+import structlog
+
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import Client
+from gpuwarden.kube.errors import ApiError
+from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.cluster.caches import Caches
+from gpuwarden_controller.cluster.facts import Report
+from gpuwarden_controller.planning.nodes import new_notes
+from gpuwarden_controller.reconcile.events import Events, node_subject
+
+log = structlog.get_logger()
+_SWEEP_SECONDS = 5.0
+
+
+class Housekeeping:
+    def __init__(
+        self, client: Client, caches: Caches, events: Events, guard: Callable[[], None]
+    ) -> None:
+        self._client = client
+        self._caches = caches
+        self._fleet = caches.fleet
+        self._events = events
+        self._guard = guard
+        self._silent: set[str] = set()
+
+    def announce_notes(self, node: str, old: Report | None, new: Report) -> None:
+        for gpu, fault in new_notes(old, new, self._fleet.policy_for(node)):
+            message = f"{gpu.uuid}: {fault.kind}: {fault.message}"
+            topic = f"{gpu.uuid} {fault.kind}"
+            self._events.emit_rarely(topic, node_subject(node), "GPUNote", message)
+        if new.blind and not (old and old.blind):
+            message = f"the probe can read no GPU, so taints stay as they are: {new.blind}"
+            self._events.emit_rarely(f"{node} blind", node_subject(node), "GPUProbeBlind", message)
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            await self._caches.until_current()
+            try:
+                await self._sweep()
+            except ApiError as error:
+                log.warning("pruning will be retried", error=str(error))
+
+    async def _sweep(self) -> None:
+        now, fleet = clock.now(), self._fleet
+        silent = {node for node, r in fleet.reports.items() if r.heartbeat and r.stale_at <= now}
+        for node in (silent - self._silent) & fleet.nodes.keys():
+            message = "the probe has missed three heartbeats, so taints stay as they are"
+            self._events.emit_rarely(f"{node} stale", node_subject(node), "GPUReportStale", message)
+        self._silent = silent
+        # A report outlives its node until it is stale, as a node may be registered again.
+        doomed = [(kinds.REPORT, node) for node in silent - fleet.nodes.keys()]
+        doomed += [(kinds.EVICTION, name) for name in fleet.expired_evictions(now)]
+        for kind, name in doomed:
+            self._guard()
+            await self._client.delete(kind, name)

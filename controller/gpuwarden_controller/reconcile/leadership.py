@@ -1,0 +1,163 @@
+"""One writer at a time, by a Lease.
+
+Expiry is measured on this process's monotonic clock from when it saw the Lease change, so clocks
+need not agree. The leader stops five seconds before any standby may begin.
+"""
+
+import asyncio
+import secrets
+import socket
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+import structlog
+
+from gpuwarden import names
+from gpuwarden.errors import UserError
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import Client
+from gpuwarden.kube.errors import ApiError, retry_delay
+from gpuwarden.policy.file import PolicyFile
+from gpuwarden.resources.base import Json
+from gpuwarden.text import clip
+from gpuwarden_controller.cluster import clock
+
+log = structlog.get_logger()
+
+LEASE_SECONDS = 15
+_WRITE_SECONDS = 10.0
+_RENEW_SECONDS = 2.0
+_POLL_SECONDS = 0.5
+_CALL_SECONDS = 3.0
+_MAX_POLICY_BYTES = 200_000
+
+
+class Leadership:
+    def __init__(self, client: Client, namespace: str, policy: PolicyFile) -> None:
+        """The Lease carries the policy, for the commands to read."""
+        self.identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+        self._client = client
+        self._namespace = namespace
+        self._policy = policy
+        self._lease: Json | None = None
+        self._spec_seen: Json | None = None
+        self._holder_seen: str | None = None
+        self._changed_at = 0.0
+        self._write_until = 0.0
+
+    @property
+    def leading(self) -> bool:
+        return time.monotonic() < self._write_until
+
+    def guard(self) -> None:
+        """Call before each write: a process that was frozen wakes up believing that it leads."""
+        if not self.leading:
+            raise ApiError(0, "this controller no longer holds the Lease")
+
+    async def check_access(self) -> None:
+        """Fail at the start, in words, if the Lease could never be made."""
+        path = await self._client.path(kinds.LEASE, namespace=self._namespace)
+        try:
+            await self._client.request("POST", path, self._claim(None), {"dryRun": "All"})
+        except ApiError as error:
+            if error.status != 409:
+                raise UserError(
+                    f"can't hold a Lease in namespace {self._namespace} ({error}); "
+                    "create it and grant access, or choose another --namespace"
+                ) from None
+
+    async def run(self, lead: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Run `lead` whenever this process holds the Lease, and hand it on when cancelled."""
+        try:
+            while True:
+                while True:
+                    wait = await self._try()
+                    if self.leading:
+                        break
+                    await asyncio.sleep(wait)
+                log.info("leading", identity=self.identity)
+                async with asyncio.TaskGroup() as group:
+                    work = group.create_task(lead())
+                    await self._keep()
+                    work.cancel()
+                log.warning("lost the Lease; standing by", identity=self.identity)
+        finally:
+            await self._resign()
+
+    async def _keep(self) -> None:
+        pause = _RENEW_SECONDS
+        while self.leading:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._write_until - time.monotonic()):
+                    await asyncio.sleep(pause)
+                    pause = await self._try() or _RENEW_SECONDS
+
+    async def _try(self) -> float:
+        """Take or renew the Lease. Returns 0 on success, or else the seconds to wait."""
+        try:
+            async with asyncio.timeout(_CALL_SECONDS):
+                if not self.leading or self._lease is None:
+                    await self._look()
+                if not self._is_free():
+                    self._write_until = 0.0
+                    return _POLL_SECONDS
+                asked_at, lease, self._lease = time.monotonic(), self._lease, None
+                write = self._client.replace if lease else self._client.create
+                self._lease = await write(kinds.LEASE, self._claim(lease))
+                self._holder_seen, self._write_until = self.identity, asked_at + _WRITE_SECONDS
+                return 0.0
+        except (ApiError, TimeoutError) as error:
+            log.warning("can't reach the Lease", error=str(error) or "no answer in time")
+            return retry_delay(3, error)
+
+    async def _look(self) -> None:
+        lease = await self._client.get(kinds.LEASE, names.LEASE, self._namespace)
+        spec = lease["spec"] if lease else None
+        if spec != self._spec_seen:
+            self._spec_seen, self._changed_at = spec, time.monotonic()
+            if lease:
+                self._holder_seen = lease["spec"].get("holderIdentity")
+        self._lease = lease
+
+    def _is_free(self) -> bool:
+        # A deleted Lease keeps its last holder, who may not have noticed yet.
+        if self._holder_seen in (None, "", self.identity):
+            return True
+        seconds = (self._spec_seen or {}).get("leaseDurationSeconds", LEASE_SECONDS)
+        return bool(time.monotonic() > self._changed_at + seconds)
+
+    def _claim(self, lease: Json | None) -> Json:
+        old = lease["spec"] if lease else {}
+        stamp = clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        renewing = old.get("holderIdentity") == self.identity
+        meta: Json = (
+            lease["metadata"] if lease else {"name": names.LEASE, "namespace": self._namespace}
+        )
+        policy = self._policy.policy.to_json()
+        annotations = meta.get("annotations", {}) | {
+            names.POLICY_ANNOTATION: policy if len(policy.encode()) < _MAX_POLICY_BYTES else "",
+            names.POLICY_ERROR_ANNOTATION: clip(self._policy.error or "", 1000),
+        }
+        return {
+            "metadata": meta | {"annotations": annotations},
+            "spec": {
+                "holderIdentity": self.identity,
+                "leaseDurationSeconds": LEASE_SECONDS,
+                "acquireTime": old.get("acquireTime") if renewing else stamp,
+                "renewTime": stamp,
+                "leaseTransitions": old.get("leaseTransitions", -1) + (not renewing),
+            },
+        }
+
+    async def _resign(self) -> None:
+        was_leading, self._write_until = self.leading, 0.0
+        if not was_leading:
+            return
+        with suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(_CALL_SECONDS):
+                lease = await self._client.get(kinds.LEASE, names.LEASE, self._namespace)
+                if lease and lease["spec"].get("holderIdentity") == self.identity:
+                    lease["spec"]["holderIdentity"] = ""
+                    await self._client.replace(kinds.LEASE, lease)

@@ -1,0 +1,197 @@
+"""Carries out a plan's writes, in order, and shows each to the caches at once."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import assert_never
+
+from gpuwarden import names
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import Client
+from gpuwarden.kube.errors import ApiError
+from gpuwarden.kube.kinds import Kind
+from gpuwarden.resources.base import Json
+from gpuwarden_controller.cluster import clock, objects
+from gpuwarden_controller.cluster.caches import Caches
+from gpuwarden_controller.cluster.facts import PodRef, Quarantine, Refusal, View
+from gpuwarden_controller.planning import writes as w
+from gpuwarden_controller.reconcile import bodies, repair_jobs
+from gpuwarden_controller.reconcile.events import Events, subject
+from gpuwarden_controller.reconcile.repair_jobs import RepairSite
+from gpuwarden_controller.reconcile.rule_pacing import RulePacing
+
+
+class Writer:
+    def __init__(
+        self,
+        client: Client,
+        caches: Caches,
+        events: Events,
+        guard: Callable[[], None],
+        site: RepairSite | None,
+        on_write: Callable[[View, w.Write], None],
+    ) -> None:
+        self._on_write = on_write
+        self._client = client
+        self._caches = caches
+        self._events = events
+        self._guard = guard
+        self._site = site
+        self._pacing = RulePacing()
+
+    async def carry_out(self, view: View, plan: w.Plan, refusals: dict[str, Refusal]) -> None:
+        """Evictions that are refused are added to `refusals`, by pod UID."""
+        quarantine = view.quarantine
+        pod_failure: ApiError | None = None
+        for write in plan.writes:
+            self._guard()
+            match write:
+                case w.NotifyPod() | w.EvictPod():
+                    try:
+                        await self._write_pod(view, write, refusals)
+                    except ApiError as error:
+                        pod_failure = pod_failure if error.status == 404 else error
+                        continue
+                case w.CreateQuarantine(spec):
+                    body = {"metadata": {"name": view.key}, "spec": spec.to_json()}
+                    quarantine = objects.quarantine(await self._create(kinds.QUARANTINE, body))
+                case w.DeleteRule(rule):
+                    async with self._turn(rule.selector[1]):
+                        await self._delete(kinds.RULE, rule.name, rule.uid)
+                case w.DeleteJob():
+                    await self._delete_job(write)
+                case w.AskProbe(node, uuid, request):
+                    wanted = request.model_dump(mode="json") if request else None
+                    patch = {"spec": {"gpus": {uuid: wanted}}}
+                    self._saw(kinds.REPORT, await self._client.patch(kinds.REPORT, node, patch))
+                case _:
+                    assert quarantine is not None
+                    quarantine = await self._write_for(quarantine, view, write)
+            self._on_write(view, write)
+        if pod_failure:
+            raise pod_failure
+
+    def _turn(self, pool: str) -> AbstractAsyncContextManager[None]:
+        return self._pacing.turn(pool) if self._caches.fleet.paces_rules else nullcontext()
+
+    async def _delete(self, kind: Kind, name: str, uid: str, version: str | None = None) -> None:
+        preconditions = {"uid": uid} | ({"resourceVersion": version} if version else {})
+        await self._client.delete(kind, name, options={"preconditions": preconditions})
+        self._caches.mirrors[kind].deleted(name, uid)
+
+    async def _write_for(
+        self,
+        quarantine: Quarantine,
+        view: View,
+        write: w.SaveStatus
+        | w.SaveHolds
+        | w.DeleteQuarantine
+        | w.PutRule
+        | w.RecordEviction
+        | w.CreateJob
+        | w.Announce,
+    ) -> Quarantine:
+        """The writes that need the quarantine. Returns it as it then stands."""
+        name, client = quarantine.name, self._client
+        meta: Json = {"name": name, "resourceVersion": quarantine.version}
+        match write:
+            case w.SaveStatus(status):
+                body = {
+                    "metadata": meta,
+                    "spec": quarantine.spec.to_json(),
+                    "status": status.to_json(),
+                }
+                saved = self._saw(
+                    kinds.QUARANTINE, await client.replace(kinds.QUARANTINE, body, "status")
+                )
+                return quarantine._replace(
+                    version=saved["metadata"]["resourceVersion"], status=status
+                )
+            case w.SaveHolds(spec):
+                patch = {"metadata": meta, "spec": {"holds": spec.to_json()["holds"]}}
+                self._saw(kinds.QUARANTINE, await client.patch(kinds.QUARANTINE, name, patch))
+            case w.DeleteQuarantine():
+                await self._delete(kinds.QUARANTINE, name, quarantine.uid, quarantine.version)
+            case w.PutRule():
+                put = client.replace if write.replaces else client.create
+                async with self._turn(write.device.pool):
+                    self._saw(kinds.RULE, await put(kinds.RULE, bodies.rule(write, quarantine)))
+            case w.RecordEviction():
+                meta = {"name": write.name, "labels": names.MANAGED_BY}
+                await self._create(kinds.EVICTION, {"metadata": meta, "spec": write.spec.to_json()})
+            case w.CreateJob():
+                await self._create_job(view, quarantine, write)
+            case w.Announce(reason, message, warning, pod):
+                about = _pod(pod) if pod else subject(kinds.QUARANTINE, name, quarantine.uid)
+                self._events.emit(about, reason, message, warning)
+            case _:
+                assert_never(write)
+        return quarantine
+
+    async def _write_pod(
+        self, view: View, write: w.NotifyPod | w.EvictPod, refusals: dict[str, Refusal]
+    ) -> None:
+        pod, fleet = write.pod, self._caches.fleet
+        if isinstance(write, w.NotifyPod):
+            await self._client.patch(kinds.POD, pod.name, bodies.pod_notice(write), pod.namespace)
+            fleet.touch_sharers(pod, view.identity.node, besides=view.key)
+            if notice := write.notice:
+                message = f"to be evicted from {view.target} at {notice.evict_at}; {notice.reason}"
+                self._events.emit(_pod(pod), "GPUEvictionScheduled", message)
+            else:
+                message = f"the eviction from {view.target} is withdrawn"
+                self._events.emit(_pod(pod), "GPUEvictionWithdrawn", message, warning=False)
+            return
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        }
+        path = await self._client.path(kinds.POD, pod.name, pod.namespace, "eviction")
+        fleet.dirty.add(view.key)
+        try:
+            await self._client.request("POST", path, eviction)
+        except ApiError as error:
+            if error.status in (0, 404, 409):
+                raise
+            refusals[pod.uid] = Refusal(clock.now(), str(error))
+        else:
+            message = f"evicted: it was still on {view.target} after its deadline"
+            self._events.emit(_pod(pod), "GPUEvicted", message)
+
+    async def _create_job(self, view: View, quarantine: Quarantine, write: w.CreateJob) -> None:
+        assert self._site is not None
+        try:
+            if write.kind is w.JobKind.VERIFY:
+                version = await self._client.version_of(kinds.CLAIM_TEMPLATE)
+                template = repair_jobs.claim_template(view, quarantine, self._site, version)
+                try:
+                    await self._client.create(kinds.CLAIM_TEMPLATE, template)
+                except ApiError as error:
+                    if error.status != 409:
+                        raise
+            await self._create(kinds.JOB, repair_jobs.job(write, view, quarantine, self._site))
+        except ApiError as error:
+            if not error.transient and error.status != 409:
+                about = subject(kinds.QUARANTINE, quarantine.name, quarantine.uid)
+                self._events.emit_rarely(write.name, about, "RepairJobRefused", str(error))
+            raise
+
+    async def _delete_job(self, write: w.DeleteJob) -> None:
+        assert self._site is not None
+        # In the foreground, the Job stays until its pod is gone, and so keeps its repair slot.
+        options = {"propagationPolicy": "Foreground", "preconditions": {"uid": write.job.uid}}
+        left = await self._client.delete(kinds.JOB, write.job.name, self._site.namespace, options)
+        if left and left.get("kind") == kinds.JOB.name:
+            self._saw(kinds.JOB, left)
+
+    async def _create(self, kind: Kind, body: Json) -> Json:
+        return self._saw(kind, await self._client.create(kind, body))
+
+    def _saw(self, kind: Kind, item: Json) -> Json:
+        self._caches.mirrors[kind].wrote(item)
+        return item
+
+
+def _pod(pod: PodRef) -> Json:
+    return subject(kinds.POD, pod.name, pod.uid, pod.namespace)

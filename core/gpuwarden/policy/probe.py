@@ -1,0 +1,64 @@
+"""The parts of the policy that only the probe acts on."""
+
+from datetime import timedelta
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from gpuwarden.faults import Action, FaultKind
+from gpuwarden.policy.settings import Settings, key_error
+from gpuwarden.text import nearest
+from gpuwarden.units import Duration, PositiveDuration, shown
+
+
+class ProbePolicy(Settings):
+    interval: PositiveDuration = timedelta(seconds=1)
+    slow_interval: PositiveDuration = timedelta(seconds=30)
+    sustain: Duration = timedelta(seconds=60)
+    timeout: PositiveDuration = timedelta(seconds=10)
+    heartbeat: PositiveDuration = timedelta(minutes=5)
+    note_for: PositiveDuration = timedelta(minutes=5)
+    corrected_errors_per_minute: int = Field(default=100, ge=0)
+    pcie_replays_per_minute: int = Field(default=100, ge=0)
+
+
+IGNORE = "ignore"
+_BY_ACTION: dict[str, str] = {
+    Action.NOTE: FaultKind.APPLICATION_ERROR,
+    Action.FENCE: FaultKind.RESET_PENDING,
+    Action.EVICT: FaultKind.RESET_REQUIRED,
+}
+# The other faults end with a reading that an Xid doesn't have.
+_XID_FAULTS = (
+    *_BY_ACTION.values(),
+    FaultKind.ECC_CONTAINED,
+    FaultKind.ECC_UNCORRECTABLE,
+    FaultKind.REBOOT_REQUIRED,
+    FaultKind.MEMORY_FAILED,
+    FaultKind.GPU_LOST,
+)
+
+
+def _xid_table(table: Any) -> Any:
+    if not isinstance(table, dict):
+        return table
+    parsed: dict[str, str] = {}
+    for key, value in table.items():
+        code = str(key).strip()
+        if not (code.isascii() and code.isdigit() and len(code) < 10):
+            raise key_error(key, f"{shown(key)} is not an Xid; give its number, such as 109")
+        if (code := str(int(code))) in parsed:
+            raise key_error(key, f"Xid {code} is repeated; keep one")
+        word = str(value).strip().lower()
+        choices = [IGNORE, *_BY_ACTION, *_XID_FAULTS]
+        if word not in choices:
+            hint = nearest(word, choices)
+            raise key_error(
+                key, f"an Xid can't mean {shown(value)}; the nearest valid name is '{hint}'"
+            )
+        parsed[code] = str(_BY_ACTION.get(word, word))
+    return parsed
+
+
+# From an Xid's number, as text, to a fault's name or IGNORE.
+XidOverrides = Annotated[dict[str, str], BeforeValidator(_xid_table)]

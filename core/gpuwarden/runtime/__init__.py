@@ -1,0 +1,1 @@
+"""What the programs need to run: flags, logs and background tasks."""

@@ -1,0 +1,1 @@
+"""Where observations of a GPU or of the node come from."""

@@ -1,0 +1,69 @@
+"""Decides when to list the driver's GPUs again, and collects the answers."""
+
+import math
+
+from gpuwarden.resources.base import Json
+from gpuwarden_health.checks import Identity
+from gpuwarden_health.sources.nvml.child import identity_of
+
+_EVERY_SECONDS = 600.0
+# The others don't wait longer than this for a GPU that is slow to say who it is.
+_STRAGGLER_SECONDS = 1.0
+# Uninitialized, InvalidArgument, NotSupported, NotFound and Unknown.
+_REFUSALS = (1, 2, 3, 6, 999)
+
+
+def needs_all_open(message: Json) -> bool:
+    """Whether a survey that opened GPUs singly may have failed for that reason alone."""
+    if "failed" in message:
+        return message["failed"] in _REFUSALS
+    codes = [sample["errors"].get("device") for sample in message["samples"].values()]
+    return len(codes) == message["count"] and all(code in _REFUSALS for code in codes)
+
+
+class Survey:
+    def __init__(self) -> None:
+        self.count: int | None = None
+        """How many GPUs the driver lists."""
+        self.found: dict[str, Identity | None] = {}
+        """By index. None is a GPU that answered with an error."""
+        self.last: list[str] = []
+        """Indexes that held up a survey, and so wait a round in the next."""
+        self.singly = True
+        """Whether this driver can open one GPU without the others."""
+        self.settles_at = math.inf
+        """When the first survey has said enough to go on with."""
+        self._ended = False
+        self._ended_at = -math.inf
+        self._due_at = -math.inf
+
+    @property
+    def unidentified(self) -> int:
+        return (self.count or 0) - sum(card is not None for card in self.found.values())
+
+    def is_due(self, now: float) -> bool:
+        return now >= self._due_at
+
+    def hasten(self, gap: float) -> None:
+        self._due_at = min(self._due_at, self._ended_at + gap)
+
+    def take(self, now: float, message: Json) -> list[Identity]:
+        if self._ended:
+            self.found, self._ended = {}, False
+        if self.singly and needs_all_open(message):
+            self.singly = False
+            return []
+        self.count = message["count"]
+        self.found |= {key: identity_of(sample) for key, sample in message["samples"].items()}
+        self.settles_at = min(self.settles_at, now + _STRAGGLER_SECONDS)
+        if len(self.found) >= message["count"]:
+            self.end(now)
+        return [card for card in self.found.values() if card]
+
+    def end(self, now: float, culprit: str | None = None) -> None:
+        if culprit is not None and culprit not in self.last:
+            self.last = [*self.last, culprit]
+        self.settles_at = min(self.settles_at, now)
+        self._ended, self._ended_at, self._due_at = True, now, now + _EVERY_SECONDS
+        # Opening all GPUs together didn't help, so that wasn't the trouble.
+        self.singly |= not any(self.found.values())

@@ -1,0 +1,163 @@
+"""The child's main loop. Its job is its argument, and it answers in lines of JSON.
+
+A `watch` job stays attached to its GPUs and waits for their Xids. A `visit` job lets go of them
+between polls. A `survey` job polls whichever GPUs the driver lists.
+"""
+
+import json
+import os
+import signal
+import sys
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+import pynvml as nvml
+
+from gpuwarden_health.sources.nvml import library
+from gpuwarden_health.sources.nvml.device import Device, Sample
+from gpuwarden_health.sources.nvml.events import Events, Xids
+
+# After this long on one GPU, another thread carries on with the rest.
+_PATIENCE = 0.1
+_SHORTEST_REST = 0.05
+_MAX_GPUS = 64
+
+
+class Worker:
+    def __init__(self, job: dict[str, Any], output: int) -> None:
+        self._job = job
+        self._output = output
+        self._sending = threading.Lock()
+        self._wake = threading.Event()
+        self._devices = [Device(*target) for target in job["gpus"]]
+        self._events: Events | None = None
+        self._stalled: list[Device] = []
+        self._finished: deque[tuple[Device, Sample]] = deque()
+        self._facts: dict[str, Any] = {}
+        self._first_round = True
+
+    def run(self) -> None:
+        threading.Thread(target=self._listen, daemon=True).start()
+        self._send(started=True)
+        try:
+            nvml.nvmlLib = library.load(self._job["driver_root"])
+        except OSError as error:
+            return self._send(failed=nvml.NVML_ERROR_LIBRARY_NOT_FOUND, detail=str(error))
+        while True:
+            started = time.monotonic()
+            self._wake.clear()
+            try:
+                if not self._facts:
+                    self._attach()
+            except nvml.NVMLError as error:
+                return self._send(failed=error.value)
+            self._round()
+            time.sleep(min(_SHORTEST_REST, self._job["interval"]))
+            self._wake.wait(started + self._job["interval"] - time.monotonic())
+
+    def _attach(self) -> None:
+        nvml.nvmlInitWithFlags(nvml.NVML_INIT_FLAG_NO_ATTACH if self._job["singly"] else 0)
+        self._facts = {"count": min(nvml.nvmlDeviceGetCount(), _MAX_GPUS)}
+        with suppress(nvml.NVMLError, UnicodeDecodeError):
+            self._facts["driver"] = nvml.nvmlSystemGetDriverVersion()
+        if self._job["kind"] == "survey":
+            self._devices = [Device(str(n), index=n) for n in range(self._facts["count"])]
+        with suppress(nvml.NVMLError):
+            self._events = Events(self._send_xids, self._stir)
+
+    def _detach(self) -> None:
+        if self._events:
+            self._events.close()
+        for device in self._devices:
+            device.close()
+        self._events, self._facts = None, {}
+        nvml.nvmlShutdown()
+
+    def _round(self) -> None:
+        samples, worse = self._poll()
+        if worse:
+            # If all GPUs are going together, those polled earlier must not vouch for the driver.
+            samples = {key: samples[key] for key in worse} | self._poll()[0]
+        self._send(samples=samples, stalled=[d.key for d in list(self._stalled)], **self._facts)
+        if self._first_round and self._events and self._job["kind"] == "watch":
+            threading.Thread(target=self._events.follow, daemon=True).start()
+        self._first_round = False
+        if self._job["kind"] == "visit" and not self._stalled:
+            with suppress(nvml.NVMLError):
+                self._detach()
+
+    def _poll(self) -> tuple[dict[str, Sample], list[str]]:
+        """The samples that are in, and the GPUs that have just begun to fail."""
+        # A GPU that hung or crashed the last survey waits until the others have been reported.
+        later = self._job["last"] if self._first_round else ()
+        queue = deque(d for d in self._devices if not (d.busy or d.key in later))
+        while queue:
+            thread = threading.Thread(target=self._work_through, args=(queue,), daemon=True)
+            thread.start()
+            thread.join(_PATIENCE)
+        samples, worse = {}, []
+        while self._finished:
+            device, sample = self._finished.popleft()
+            samples[device.key] = sample
+            failing = (
+                not sample["values"] or nvml.NVML_ERROR_GPU_IS_LOST in sample["errors"].values()
+            )
+            if failing and not device.failing:
+                worse.append(device.key)
+            device.failing = failing
+        return samples, worse
+
+    def _work_through(self, queue: deque[Device]) -> None:
+        with suppress(IndexError):
+            while device := queue.popleft():
+                device.busy = True
+                self._stalled.append(device)
+                if self._first_round:  # Should the library crash, the parent knows on which GPU.
+                    self._send(polling=device.key)
+                self._finished.append((device, device.poll(self._events, self._job["slow"])))
+                self._stalled.remove(device)
+                device.busy = False
+
+    def _stir(self, key: str | None) -> None:
+        self._refresh(key)
+        self._wake.set()
+
+    def _refresh(self, key: str | None) -> None:
+        for device in self._devices:
+            if device.key == key:
+                device.full_polls = 2  # The flags may follow the Xid by a moment.
+
+    def _send_xids(self, xids: Xids) -> None:
+        self._send(xids=xids)
+        for key, _, _ in xids:
+            self._refresh(key)
+
+    def _listen(self) -> None:
+        """Each line names a GPU to poll now. The end of input means that the parent has gone."""
+        for line in open(0, closefd=False):  # noqa: SIM115
+            self._stir(line.strip())
+        os._exit(0)
+
+    def _send(self, **message: Any) -> None:
+        data = json.dumps(message, separators=(",", ":")).encode() + b"\n"
+        with self._sending:
+            try:
+                while data:
+                    data = data[os.write(self._output, data) :]
+            except OSError:
+                os._exit(0)
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    output = os.dup(1)
+    os.dup2(2, 1)  # Whatever the library prints must not pass for a message.
+    Worker(json.loads(sys.argv[1]), output).run()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

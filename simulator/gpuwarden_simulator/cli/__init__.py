@@ -1,0 +1,1 @@
+"""The `gpuwarden-sim` command."""

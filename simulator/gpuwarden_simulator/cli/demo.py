@@ -1,0 +1,187 @@
+"""`gpuwarden-sim demo`. Each "ok" line is something read back from the cluster."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from pathlib import Path
+
+import yaml
+
+from gpuwarden.kube import kinds
+from gpuwarden.names import EVICT_AT_ANNOTATION
+from gpuwarden.resources.base import Json
+from gpuwarden_simulator.sandbox.binaries import find_binaries
+from gpuwarden_simulator.sandbox.cluster import Sandbox, open_sandbox
+from gpuwarden_simulator.sandbox.names import GpuName
+from gpuwarden_simulator.sandbox.narration import Narrator
+from gpuwarden_simulator.sandbox.nodes import Node
+from gpuwarden_simulator.sandbox.training import Training
+from gpuwarden_simulator.sandbox.waiting import NotSeen, T, until, until_no
+
+_BROKEN = 3
+_GRACE = 5
+
+
+async def show(kubernetes: str, kube_bin: Path | None) -> bool:
+    binaries = await find_binaries(kubernetes, kube_bin)
+    say = Narrator()
+    say.heading("A real Kubernetes control plane, the real gpuwarden, and simulated GPUs")
+    say.did("start etcd, the API server, the scheduler and the controller-manager")
+    async with open_sandbox(binaries) as sandbox:
+        try:
+            await Demo(sandbox, say).play()
+        except NotSeen as error:
+            say.failed(str(error))
+            say.quote(sandbox.log_tails(10))
+            return False
+    say.heading("Done. `gpuwarden-sim up` keeps a cluster running for you to break.")
+    return True
+
+
+def _require(seen: object, what: str) -> None:
+    if not seen:
+        raise NotSeen(f"expected {what}")
+
+
+class Demo:
+    def __init__(self, sandbox: Sandbox, say: Narrator) -> None:
+        self._sandbox = sandbox
+        self._pods = sandbox.workloads
+        self._say = say
+
+    async def play(self) -> None:
+        version = await self._sandbox.client.server_version()
+        self._say.saw(f"Kubernetes {version.partition('-')[0]} is up")
+        full = await self._sandbox.add_node("node-42", 8)
+        spare = await self._sandbox.add_node("node-43", 2)
+        with self._say.waiting("starting gpuwarden"):
+            await self._sandbox.start_gpuwarden()
+        report = await self._sandbox.report(full)
+        gpus = report.status.gpus if report and report.status else ()
+        _require(len(gpus) == 8 and not any(gpu.faults for gpu in gpus), "eight healthy GPUs")
+        self._say.saw(f"the probe on {full.name} reports 8 healthy GPUs ({gpus[0].model})")
+
+        self._say.heading("One bad GPU costs one GPU")
+        await self._break_one(full)
+        await self._bring_it_back(full)
+        self._say.heading(f"A training job asks for {_GRACE} seconds to checkpoint")
+        await self._warn_a_job(spare)
+
+    async def _break_one(self, node: Node) -> None:
+        names = [f"job-{minor}" for minor in range(8)]
+        with self._say.waiting("scheduling eight pods"):
+            await asyncio.gather(
+                *(self._pods.run_pod(name, node, f"gpu-{at}") for at, name in enumerate(names))
+            )
+        self._say.saw(f"a pod runs on each GPU of {node.name}")
+        await self._draw(node, names)
+
+        device, victim = f"gpu-{_BROKEN}", names[_BROKEN]
+        self._say.did(f"give {device} an uncorrectable ECC error")
+        node.machine.inject(_BROKEN, "ecc-uncorrectable")
+        rules = await self._see(lambda: self._sandbox.rules("NoExecute"), "a NoExecute rule")
+        selector = {"driver": "gpu.nvidia.com", "pool": node.name, "device": device}
+        _require(
+            [r["spec"]["deviceSelector"] for r in rules] == [selector], f"one rule, on {device}"
+        )
+        self._say.saw("gpuwarden tainted that one device. The API server holds this rule:")
+        await self._quote_rule(rules[0]["metadata"]["name"])
+
+        await self._see(lambda: self._gone(victim), f"Kubernetes to evict {victim}")
+        evictions = await self._see(
+            lambda: self._sandbox.events("DeviceTaintManagerEviction", victim), "its Event"
+        )
+        _require(all([await self._pods.running(n) for n in names if n != victim]), "seven to run")
+        self._say.saw(
+            f"Kubernetes evicted {victim} ({evictions[0]['reason']}); the other seven keep running"
+        )
+        await self._draw(node, names)
+
+    async def _bring_it_back(self, node: Node) -> None:
+        device = f"gpu-{_BROKEN}"
+        others = [f"job-{minor}" for minor in range(8) if minor != _BROKEN]
+        await self._pods.run_pod("job-8", node, wait=False)
+        await self._see(lambda: self._unschedulable("job-8"), "the scheduler to refuse job-8")
+        self._say.saw(f"a new pod, job-8, waits: the scheduler won't give it {device}")
+
+        self._say.did(f"reset {device}")
+        with self._say.waiting("waiting for a clean report"):
+            await node.reset(_BROKEN)
+            await until_no(self._sandbox.rules, "gpuwarden's rules")
+        self._say.saw("the probe reads it clean, and the rules are gone")
+        await self._see(lambda: self._pods.running("job-8"), "job-8 to run")
+        _require(
+            await self._pods.devices_of("job-8") == [f"{node.name}/{device}"], f"it on {device}"
+        )
+        _require(all([await self._pods.running(name) for name in others]), "seven to run")
+        self._say.saw(f"job-8 runs on {device}, and the other seven never stopped")
+        await self._draw(node, [*others, "job-8"])
+
+    async def _warn_a_job(self, node: Node) -> None:
+        training = Training(self._sandbox)
+        await training.start(_GRACE)
+        first = await self._see(training.working_pod, "the training Job to start")
+        (place,) = await self._pods.devices_of(first)
+        self._say.saw(f"{first}, a real process, trains on {place}")
+        await until(lambda: len(training.steps(first)) >= 5, "five steps")
+
+        gpu = GpuName.parse(place)
+        self._say.did(f"give {gpu.device} an uncorrectable ECC error")
+        node.machine.inject(gpu.minor, "ecc-uncorrectable")
+        deadline = await self._see(lambda: self._warning(first), "a warning on the pod")
+        self._say.saw(f"the pod is warned: {EVICT_AT_ANNOTATION}={deadline}")
+        saved = (await until(lambda: training.steps(first, "saved"), "a checkpoint"))[-1]
+        _require(not self._sandbox.deleted_at(first), "a checkpoint before the eviction")
+        self._say.saw(f"it read the warning, and saved step {saved}")
+
+        await self._see(lambda: self._gone(first), "its grace to end")
+        evicted = await until(lambda: self._sandbox.deleted_at(first), "the eviction")
+        late = (evicted - datetime.fromisoformat(deadline)).total_seconds()
+        _require(late >= 0, "no eviction before the deadline")
+        self._say.saw(f"it was evicted {late:.1f}s after that deadline")
+
+        second = await self._see(lambda: training.working_pod(first), "the Job's next pod")
+        (new_place,) = await self._pods.devices_of(second)
+        resumed = training.steps(second)[0]
+        _require(new_place != place, "another GPU")
+        _require(resumed == training.steps(first)[-1] + 1, "no step to be lost")
+        self._say.saw(f"{second} resumed on {new_place} with step {resumed}: no step was lost")
+
+    async def _see(self, check: Callable[[], Awaitable[T | None]], what: str) -> T:
+        with self._say.waiting(f"waiting for {what}"):
+            return await until(check, what)
+
+    async def _pod(self, name: str) -> Json | None:
+        return await self._sandbox.client.get(kinds.POD, name, self._pods.namespace)
+
+    async def _gone(self, name: str) -> bool:
+        return await self._pod(name) is None
+
+    async def _unschedulable(self, name: str) -> bool:
+        conditions = (await self._pod(name) or {}).get("status", {}).get("conditions", ())
+        return any("cannot allocate" in c.get("message", "") for c in conditions)
+
+    async def _warning(self, name: str) -> str | None:
+        annotations = (await self._pod(name) or {}).get("metadata", {}).get("annotations", {})
+        return str(annotations.get(EVICT_AT_ANNOTATION, "")) or None
+
+    async def _quote_rule(self, name: str) -> None:
+        rule = await until(lambda: self._sandbox.client.get(kinds.RULE, name), "the rule")
+        kept = {key: rule[key] for key in ("apiVersion", "kind")}
+        kept |= {"metadata": {"name": name}, "spec": rule["spec"]}
+        self._say.quote(yaml.safe_dump(kept, sort_keys=False), "cyan")
+
+    async def _draw(self, node: Node, names: list[str]) -> None:
+        users = {
+            place: name
+            for name in names
+            if await self._pods.running(name)
+            for place in await self._pods.devices_of(name)
+        }
+        tainted = {rule["spec"]["deviceSelector"]["device"] for rule in await self._sandbox.rules()}
+        self._say.columns(
+            (device, "TAINTED", "bold red")
+            if device in tainted
+            else (device, users.get(f"{node.name}/{device}", "idle"), "green")
+            for device in node.devices
+        )

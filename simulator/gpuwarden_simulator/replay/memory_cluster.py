@@ -1,0 +1,246 @@
+"""The real planner on a virtual clock, with its writes kept in memory.
+
+This serves the trace replay and the planner's property tests. It is no API server: it holds the
+planner's own facts, and plays only Kubernetes' evictor and garbage collector.
+"""
+
+import heapq
+import itertools
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple, assert_never
+
+from gpuwarden.policy import Policy
+from gpuwarden.resources.quarantine import QuarantineSpec, QuarantineStatus
+from gpuwarden_controller.cluster import facts
+from gpuwarden_controller.cluster.budgets import Budgets
+from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.planning import writes as w
+from gpuwarden_controller.planning.plan import plan
+
+Planner = Callable[[facts.View, Budgets, datetime], w.Plan]
+_MOST_PLANS = 200
+
+
+class Evicted(NamedTuple):
+    pod: facts.PodRef
+    use: facts.Use
+    at: datetime
+    by: str
+    """The quarantine whose rule or Eviction did it."""
+
+
+class MemoryCluster:
+    """Store facts with `put`, then `settle` or `advance`.
+
+    The kinds are those of Fleet's `set_*` methods: node, slice, claim, report, quarantine, rule,
+    eviction and job.
+    """
+
+    def __init__(self, policy: Policy, now: datetime, planner: Planner = plan) -> None:
+        self.now = now
+        self.fleet = Fleet(policy)
+        self.stored: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        self.pods: dict[str, facts.Pod] = {}
+        """By UID."""
+        self.evicted: list[Evicted] = []
+        self.on_write: Callable[[facts.View, w.Write], None] = lambda view, write: None
+        self.lagging: dict[str, deque[tuple[str, Any]]] = {}
+        """Changes to a kind that is listed here wait for `deliver`."""
+        self._planner = planner
+        self._wakes: dict[str, datetime] = {}
+        self._timers: list[tuple[datetime, str]] = []
+        self._claims_on: defaultdict[facts.Name, set[str]] = defaultdict(set)
+        self._uids = (f"uid-{number}" for number in itertools.count())
+
+    def put(self, kind: str, name: str, value: Any) -> None:
+        """None deletes."""
+        old = self.stored[kind].pop(name, None)
+        if value is not None:
+            self.stored[kind][name] = value
+        if kind == "claim":
+            for use in old or ():
+                self._claims_on[use.device].discard(name)
+            for use in value or ():
+                self._claims_on[use.device].add(name)
+        if kind in self.lagging:
+            self.lagging[kind].append((name, value))
+        else:
+            self._show(kind, name, value)
+
+    def lag(self, kind: str) -> None:
+        self.lagging.setdefault(kind, deque())
+
+    def deliver(self, kind: str, count: int | None = None) -> None:
+        """Let the controller see that many waiting changes, or all of them and end the lag."""
+        waiting = self.lagging.get(kind, deque())
+        for _ in range(len(waiting) if count is None else min(count, len(waiting))):
+            self._show(kind, *waiting.popleft())
+        if count is None:
+            self.lagging.pop(kind, None)
+
+    def restart_controller(self) -> None:
+        """Forget everything but what is stored."""
+        old, self.fleet = self.fleet, Fleet(self.fleet.policy)
+        self.fleet.halted, self.fleet.runs_jobs = old.halted, old.runs_jobs
+        self.lagging, self._wakes = {}, {}
+        for kind, table in self.stored.items():
+            for name, value in table.items():
+                self._show(kind, name, value)
+        self.fleet.touch_all()
+
+    def start_pod(self, name: str, device: facts.Name, **claim: Any) -> facts.PodRef:
+        """With a claim of its own. `claim` gives fields of `Use`, such as its tolerations."""
+        pod = facts.PodRef("default", name, next(self._uids))
+        self.pods[pod.uid] = facts.Pod(self.now, disruptions_allowed={})
+        self.put("claim", pod.uid, (facts.Use(device, name, (pod,), **claim),))
+        return pod
+
+    def end_pod(self, pod: facts.PodRef) -> None:
+        if self.pods.pop(pod.uid, None):
+            self.put("claim", pod.uid, None)
+
+    def uses_of(self, device: facts.Name) -> list[facts.Use]:
+        claims = (self.stored["claim"][name] for name in sorted(self._claims_on[device]))
+        return [use for uses in claims for use in uses if use.device == device]
+
+    def set_spec(self, spec: QuarantineSpec) -> None:
+        key = spec.target.quarantine_name
+        fresh = facts.Quarantine(key, next(self._uids), "", spec, QuarantineStatus())
+        self.put("quarantine", key, self.stored["quarantine"].get(key, fresh)._replace(spec=spec))
+
+    def delete_quarantine(self, key: str) -> None:
+        gone = self.stored["quarantine"][key]
+        self.put("quarantine", key, None)
+        for rule in [rule for rule in self.stored["rule"].values() if rule.owner == gone.uid]:
+            self.put("rule", rule.name, None)
+
+    def plan_for(self, key: str) -> tuple[facts.View, w.Plan]:
+        view = replace(self.fleet.view(key), pods=self.pods)
+        return view, self._planner(view, self.fleet.budgets, self.now)
+
+    def steps(self) -> Iterator[None]:
+        """Plan what changed, pausing before each write. Stop early to play a crash."""
+        plans: defaultdict[str, int] = defaultdict(int)
+        while True:
+            self._run_evictor()
+            self.fleet.dirty.update(self.fleet.budgets.admissible(self.now))
+            keys, self.fleet.dirty = sorted(self.fleet.dirty, key=self.fleet.urgency), set()
+            self.fleet.dirty_nodes.clear()
+            if not keys:
+                return
+            for key in keys:
+                if self.fleet.needs_no_plan(key):
+                    continue
+                plans[key] += 1
+                if plans[key] > _MOST_PLANS:
+                    raise RuntimeError(f"the plans for {key} never settle")
+                view, result = self.plan_for(key)
+                self._wake(key, result.wake_at)
+                for write in result.writes:
+                    if not isinstance(write, w.Announce):
+                        yield
+                    self._apply(view, write)
+                    self.on_write(view, write)
+
+    def settle(self) -> None:
+        deque(self.steps(), maxlen=0)
+
+    def advance(self, until: datetime) -> None:
+        """Move the clock, stopping at every moment at which anything is due."""
+        self.settle()
+        while self.now < until:
+            self.now = min(until, self.next_due() or until)
+            while self._timers and self._timers[0][0] <= self.now:
+                at, key = heapq.heappop(self._timers)
+                if self._wakes.get(key) == at:
+                    del self._wakes[key]
+                    self.fleet.dirty.add(key)
+            self.settle()
+
+    def next_due(self) -> datetime | None:
+        moments = [at for at, _ in self._timers[:1]]
+        moments += [at for at, _, _ in self._scheduled_evictions()]
+        moments += filter(None, [self.fleet.budgets.next_refill(self.now)])
+        return min(moments, default=None)
+
+    def _show(self, kind: str, name: str, value: Any) -> None:
+        getattr(self.fleet, f"set_{kind}")(name, value)
+
+    def _wake(self, key: str, at: datetime | None) -> None:
+        if at is None:
+            self._wakes.pop(key, None)
+        elif self._wakes.get(key) != at:
+            self._wakes[key] = at
+            heapq.heappush(self._timers, (at, key))
+
+    def _scheduled_evictions(self) -> Iterator[tuple[datetime, facts.Use, facts.Rule]]:
+        """Written apart from the planner's own reading of tolerations, so that it can check it."""
+        for rule in self.stored["rule"].values():
+            if rule.taint.effect != "NoExecute" or not self._claims_on.get(rule.selector):
+                continue
+            for use in self.uses_of(rule.selector):
+                seconds = [
+                    t.seconds
+                    for t in use.copied
+                    if t.effect == "NoExecute"
+                    and t.key in ("", rule.taint.key)
+                    and (t.operator == "Exists" or t.value == rule.taint.value)
+                ]
+                if use.pods and None not in seconds and not use.extended:
+                    wait = min((s for s in seconds if s is not None), default=0)
+                    yield rule.time_added + timedelta(seconds=wait), use, rule
+
+    def _run_evictor(self) -> None:
+        for at, use, rule in list(self._scheduled_evictions()):
+            for pod in use.pods if at <= self.now else ():
+                self._evict(pod, use, rule.quarantine)
+
+    def _evict(self, pod: facts.PodRef, use: facts.Use, by: str) -> None:
+        if pod.uid in self.pods:
+            self.evicted.append(Evicted(pod, use, self.now, by))
+            self.end_pod(pod)
+
+    def _apply(self, view: facts.View, write: w.Write) -> None:
+        key = view.key
+        quarantine = self.stored["quarantine"].get(key)
+        match write:
+            case w.CreateQuarantine(spec) | w.SaveHolds(spec):
+                self.set_spec(spec)
+            case w.SaveStatus(status):
+                self.put("quarantine", key, self.stored["quarantine"][key]._replace(status=status))
+            case w.DeleteQuarantine():
+                self.delete_quarantine(key)
+            case w.PutRule(name, role, device, taint, time_added):
+                assert quarantine and (write.replaces or name not in self.stored["rule"])
+                selector, at, uid = facts.name_of(device), time_added or self.now, next(self._uids)
+                rule = facts.Rule(name, uid, selector, taint, at, key, role, quarantine.uid, True)
+                self.put("rule", name, rule)
+            case w.DeleteRule(rule):
+                self.put("rule", rule.name, None)
+            case w.RecordEviction(name, record):
+                self.put("eviction", name, record)
+            case w.AskProbe(node, uuid, request):
+                if report := self.stored["report"].get(node):
+                    requests = {**report.requests, uuid: request}
+                    kept = {gpu: wanted for gpu, wanted in requests.items() if wanted}
+                    self.put("report", node, report._replace(requests=kept))
+                    self.deliver("report")
+            case w.CreateJob(name):
+                assert name not in self.stored["job"]
+                self.put("job", name, facts.Job(name, next(self._uids), key, view.identity.node))
+            case w.DeleteJob(job):
+                self.put("job", job.name, job._replace(deleting=True))
+            case w.NotifyPod(pod, notice):
+                if pod.uid in self.pods:
+                    self.pods[pod.uid] = self.pods[pod.uid]._replace(notice=notice)
+                    self.fleet.touch_sharers(pod, view.identity.node, besides=key)
+            case w.EvictPod(pod):
+                self._evict(pod, next(use for use in view.uses if pod in use.pods), key)
+                self.fleet.dirty.add(key)
+            case w.Announce():
+                pass
+            case _:
+                assert_never(write)

@@ -1,0 +1,243 @@
+import asyncio
+import json
+import subprocess
+import sys
+from datetime import UTC, datetime
+
+import pytest
+from typer.testing import CliRunner
+
+from gpuwarden import names
+from gpuwarden.errors import UserError
+from gpuwarden.kube import kinds
+from gpuwarden.resources.report import Fault
+from gpuwarden_controller.cli.completion import complete
+from gpuwarden_controller.cli.main import app
+from gpuwarden_simulator.sandbox.cluster import NAMESPACE
+from gpuwarden_simulator.sandbox.workloads import toleration
+
+
+@pytest.fixture
+def gpuwarden(sandbox, monkeypatch):
+    """Runs a command in this process, which saves a second of imports each time."""
+    monkeypatch.setattr("gpuwarden_controller.cli.session.configure_logs", lambda: None)
+
+    async def run(*arguments, kubeconfig=sandbox.kubeconfig, code=0):
+        variables = {"KUBECONFIG": str(kubeconfig)}
+        done = await asyncio.to_thread(CliRunner().invoke, app, arguments, env=variables)
+        if isinstance(done.exception, UserError) and code == 2:
+            return str(done.exception)
+        assert done.exit_code == code, (done.output, done.exception)
+        return json.loads(done.stdout) if "json" in arguments else done.output
+
+    return run
+
+
+async def test_taint_shows_the_pods_and_asks_then_waits_and_explain_remembers(
+    sandbox, node, gpuwarden
+):
+    await asyncio.gather(
+        sandbox.start_controller(),
+        sandbox.run_pod("train-x7k2p", node, "gpu-1", tolerations=[toleration(1)]),
+    )
+    uuid, reason = node.uuid(1), "[bold]NaNs\x1b[2J"
+    taint = ("gpuwarden_controller", "taint", "node-1/gpu-1", "--reason", reason, "--wait")
+
+    declined, unanswered = await asyncio.gather(
+        sandbox.run(*taint, stdin="n\n"), sandbox.run(*taint)
+    )
+    assert (declined.returncode, unanswered.returncode) == (1, 2)
+    assert "default/train-x7k2p  goes at" in declined.stdout and "--yes" in unanswered.stderr
+    assert await sandbox.quarantine(uuid) is None
+    assert "running" in await gpuwarden("explain", "train-x7k2p")
+
+    agreed = await sandbox.run(*taint, stdin="y\n")
+    assert (agreed.returncode, "Drained" in agreed.stdout) == (0, True), agreed.stderr
+    assert sandbox.deleted_at("train-x7k2p")
+
+    for arguments in (
+        ["status"],
+        ["explain", uuid],
+        ["explain", "node-1"],
+        ["explain", "job/train"],
+    ):
+        shown = await gpuwarden(*arguments)
+        assert "[bold]NaNs\\x1b[2J" in shown and "\x1b" not in shown
+    await gpuwarden("status", "--check", code=1)
+    assert "Lifted hold" in await gpuwarden("untaint", uuid.lower())
+    await sandbox.until_no(sandbox.rules, "the rules")
+    await sandbox.until(lambda: sandbox.events("Released"), "the release")
+    (stay,) = (await gpuwarden("explain", "default/train-x7k2p", "-o", "json"))["stays"]
+    assert (stay["outcome"], stay["gpu"], stay["cause"]) == ("evicted", uuid, "manual-hold")
+    await gpuwarden("status", "--check")
+    await sandbox.client.delete(kinds.QUARANTINE, uuid.lower())
+    assert "NaNs" in await gpuwarden("explain", "pod/train-x7k2p", "-n", "default")
+
+
+async def test_a_wait_that_runs_out_keeps_the_hold_and_a_withdrawn_eviction_is_told_as_such(
+    sandbox, node, gpuwarden
+):
+    await asyncio.gather(
+        sandbox.start_controller(),
+        sandbox.run_pod("train", node, "gpu-0", tolerations=[toleration(600)]),
+    )
+
+    said = await gpuwarden("taint", "node-1/gpu-0", "-m", "fan", "-y", "--timeout=0.2", code=1)
+
+    assert "the hold stays" in said
+    await sandbox.until(lambda: sandbox.client.list_all(kinds.EVICTION), "the countdown")
+    (stay,) = (await gpuwarden("explain", "train", "-o", "json"))["stays"]
+    assert stay["outcome"] == "scheduled"
+    await gpuwarden("untaint", "node-1/gpu-0")
+    await sandbox.until(lambda: sandbox.events("Released"), "the release")
+    stays = (await gpuwarden("explain", "train", "-o", "json"))["stays"]
+    assert [stay["outcome"] for stay in stays] == ["withdrawn", "running"]
+
+
+async def test_explain_has_the_evidence_for_a_return_and_release_ends_the_fault(
+    sandbox, node, gpuwarden
+):
+    await sandbox.start_controller()
+    card = next(gpu for gpu in node.machine.gpus() if gpu.minor == 2)
+    evidence = {"rowRemapFailed": 1}
+    fault = Fault(
+        id="a", kind="memory-failed", since=datetime.now(UTC), xids=[64], evidence=evidence
+    )
+    await node.report({2: [fault]}, driver_version="580.1")
+    await sandbox.until(lambda: sandbox.events("Escalated"), "the quarantine")
+
+    gpu = await gpuwarden("explain", card.uuid, "-o", "json")
+
+    assert (gpu["serial"], gpu["xids"], gpu["driverVersion"]) == (card.serial, [64], "580.1")
+    assert (gpu["pci"], gpu["faults"][0]["evidence"]) == (card.pci, evidence)
+    assert "the card is replaced" in await gpuwarden("explain", "node-1/gpu-2")
+    assert "Needs replace" in await gpuwarden("explain", "node/node-1")
+    assert "`release` is for faults" in await gpuwarden("untaint", card.uuid, code=3)
+    assert "acknowledges  memory-failed" in await gpuwarden("release", card.uuid, "--dry-run")
+    assert (await sandbox.quarantine(card.uuid)).spec.release is None
+    released = await gpuwarden("release", card.uuid, "-y", "-m", "reseated", "-o", "json")
+    assert (released["acknowledged"], released["state"]) == (["a"], "healthy")
+    await sandbox.until_no(sandbox.rules, "the rules")
+
+
+async def test_commands_follow_the_leaders_policy_and_rbac_and_exit_with_the_cause(
+    sandbox, node, gpuwarden
+):
+    assert "no controller is running" in await gpuwarden("status")
+    sandbox.set_policy({"budget": {"quarantined": 1}})
+    controller = await sandbox.start_controller()
+    await sandbox.until(lambda: controller.metric("gpuwarden_leader"), "a leader")
+    viewer, operator = [
+        sandbox.kubeconfig_for(await sandbox.token(role, roles=[f"gpuwarden-{role}"]))
+        for role in ("viewer", "operator")
+    ]
+    nobody = sandbox.kubeconfig_for(await sandbox.token("nobody"))
+    hold = ("-m", "test", "-y")
+
+    assert len((await gpuwarden("status", "-A", "-o", "json", kubeconfig=viewer))["items"]) == 4
+    assert "hold permission" in await gpuwarden(
+        "taint", "node-1/gpu-0", *hold, kubeconfig=viewer, code=4
+    )
+    assert "gpuwarden-viewer" in await gpuwarden("status", kubeconfig=nobody, code=4)
+    placed = await gpuwarden("taint", "node-1/gpu-0", *hold, "-o", "json", kubeconfig=operator)
+    assert placed["by"] == "system:serviceaccount:default:operator"
+    assert "budget.quarantined" in await gpuwarden("taint", "node-1/gpu-1", *hold, code=5)
+    assert "node-1/gpu-1" in await gpuwarden("taint", "nod-1/gpu-1", *hold, code=3)
+    assert "did you mean node-1" in await gpuwarden("explain", "node1", code=3)
+    assert "index" in await gpuwarden("taint", "node-1/1", *hold, code=2)
+    assert "--ttl" in await gpuwarden("taint", "node-1/gpu-1", *hold, "--ttl=soon", code=2)
+    assert "--all lifts those of" in await gpuwarden("untaint", "node-1/gpu-0", code=3)
+    assert len((await gpuwarden("untaint", placed["id"], "-o", "json"))["lifted"]) == 1
+
+
+async def test_doctor_passes_a_sound_install_and_gives_each_finding_a_cure(
+    sandbox, node, gpuwarden, monkeypatch
+):
+    async def errors(*flags, **options):
+        findings = (await gpuwarden("doctor", "-o", "json", *flags, code=1, **options))["findings"]
+        assert all(finding["cure"] for finding in findings if finding["level"] != "ok")
+        return "\n".join(f["message"] for f in findings if f["level"] == "error")
+
+    assert "no controller" in await errors()
+    controller = await sandbox.start_controller()
+    await sandbox.until(lambda: controller.metric("gpuwarden_leader"), "a leader")
+    sound = await gpuwarden("doctor")
+    old_evictor = sandbox.plane.binaries.minor < 35
+    assert "DeviceTaintRule v1" in sound and sound.count("cure") == old_evictor
+    assert ("-device-taint-eviction-controller" in sound) == old_evictor
+
+    await sandbox.add_node("bare", 1)
+    await (await sandbox.add_node("blind", 1)).report(blind="NVML is missing")
+    await node.withdraw("gpu-3")
+    sandbox.set_policy("mode: obsrve")
+
+    async def refusal_is_shared():
+        lease = await sandbox.client.get(kinds.LEASE, names.LEASE, NAMESPACE)
+        return lease["metadata"]["annotations"][names.POLICY_ERROR_ANNOTATION]
+
+    await sandbox.until(refusal_is_shared, "the leader to refuse the policy")
+    assert "the policy is refused" in await gpuwarden("status")
+    monkeypatch.setattr(
+        "gpuwarden_controller.queries.doctor.cluster.known_bad", lambda _: "it is known bad"
+    )
+    found = await errors("--probe-account=stranger")
+    for words in (
+        "it is known bad",
+        "'obsrve' is not known",
+        "no probe has reported: bare",
+        "blind (NVML is missing): blind",
+        f"{node.uuid(3)} on node-1",
+        f"{NAMESPACE}/stranger may not: create gpureports",
+    ):
+        assert words in found
+    assert "you may not" in await errors(
+        kubeconfig=sandbox.kubeconfig_for(await sandbox.token("x"))
+    )
+
+
+async def test_completion_offers_nodes_and_then_their_devices(sandbox, node, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(sandbox.kubeconfig))
+    assert await asyncio.to_thread(complete, "no") == ["node-1"]
+    assert await asyncio.to_thread(complete, "node-1/") == [f"node-1/gpu-{n}" for n in range(4)]
+    monkeypatch.setenv("KUBECONFIG", str(sandbox.directory / "none"))
+    assert await asyncio.to_thread(complete, "no") == []
+
+
+def test_policy_check_shows_what_a_file_means_or_the_line_that_is_wrong(tmp_path):
+    file = tmp_path / "policy.yaml"
+
+    def check(text, *flags):
+        file.write_text(text)
+        return CliRunner().invoke(app, ["policy", "check", str(file), *flags])
+
+    good = "overrides:\n- nodeLabels: {pool: serving}\n  mode: observe\n"
+    assert "On nodes with pool=serving\n  mode  observe" in check(good).stdout
+    assert json.loads(check(good, "-o", "json").stdout)["budget"]["quarantined"] == "10%"
+    assert f"{file}:2: unknown key 'budgets'" in str(check("mode: observe\nbudgets: 1").exception)
+
+
+def test_help_loads_neither_the_web_server_nor_the_kubernetes_client():
+    code = "import sys, gpuwarden_controller.cli.main; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    assert not {"fastapi", "aiohttp", "pydantic"} & set(loaded.stdout.split())
+
+
+async def test_releasing_a_gpu_that_does_not_answer_is_warned_of_and_status_keeps_it_in_view(
+    sandbox, gpuwarden
+):
+    node = await sandbox.add_node(count=2)
+    await asyncio.gather(sandbox.start_controller(), sandbox.start_probe(node))
+    node.machine.inject(1, "gpu-lost")
+
+    async def unread(faulty):
+        gpus = (await sandbox.report(node)).status.gpus
+        return any(gpu.sight == "blind" and bool(gpu.faults) == faulty for gpu in gpus)
+
+    await sandbox.until(lambda: unread(faulty=True), "the lost GPU")
+    await sandbox.until(lambda: sandbox.rules("NoExecute"), "its rule")
+    assert "Careful: its probe can't read it" in await gpuwarden("release", "node-1/gpu-1", "-y")
+    await sandbox.until(lambda: unread(faulty=False), "the probe to take the release")
+    await sandbox.until_no(sandbox.rules, "the rules")
+    assert "node-1/gpu-1  unknown" in await gpuwarden("status")

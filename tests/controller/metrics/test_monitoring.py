@@ -1,0 +1,177 @@
+import json
+import re
+import subprocess
+from datetime import UTC, datetime
+from pathlib import Path
+
+import httpx
+import pytest
+import yaml
+
+from gpuwarden_simulator.sandbox.processes import free_port
+from gpuwarden_simulator.sandbox.waiting import answers
+
+ROOT = Path(__file__).parents[3]
+ALERTS = ROOT / "manifests/chart/files/alerts.yaml"
+RULES = [rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule in group["rules"]]
+PANELS = json.loads((ALERTS.parent / "dashboard.json").read_text())["panels"]
+
+# An alert, a series, its value when all is well and when the alert should fire, and by what minute.
+CASES = [
+    ("NodeNeedsReboot", 'nodes_needing{remedy="reboot"}', "0", "1", 2),
+    ("NodeNeedsReplacement", 'nodes_needing{remedy="replace"}', "0", "1", 2),
+    ("GPUNeedsPerson", 'gpus{state="needs-person"}', "0", "1", 2),
+    ("GPUStaysOut", 'faulty_gpus{state="evicted", fault="reset-required"}', "0", "1", 121),
+    ("EvictionOverdue", "overdue_pods", "0", "1", 11),
+    ("RepairFailed", 'repair_attempts_total{result="failed"}', "3", "3+1", 2),
+    ("BudgetBlocking", 'budget_waiting{budget="evictions"}', "0", "4", 6),
+    ("BudgetNearlyFull", 'budget_used{budget="fence-only"}', "7", "8", 16),
+    ("OnlyObserving", 'gpus{state="observed"}', "0", "1", 6),
+    ("ProbeSilent", 'probes{state="stale"}', "0", "1", 16),
+    ("ProbeSilent", 'probes{state="missing"}', "0", "1", 16),
+    ("ProbeBlind", 'probes{state="blind"}', "0", "1", 11),
+    ("ProbeStuck", "probe_abandoned_workers", "0", "1", 11),
+    ("ProbeCannotWrite", "probe_state_error", "0", "1", 11),
+    ("ProbeCannotWrite", 'probe_report_writes_total{result="error"}', "3", "3+5", 12),
+    ("NoLeader", "leader", "1", "0", 3),
+    ("KnownBadVersion", "known_bad_version", "0", "1", 1),
+    ("PolicyRefused", "policy_error", "0", "1", 3),
+    ("PolicyRefused", "probe_policy_error", "0", "1", 3),
+    ("CertificateRefused", "tls_error", "0", "1", 6),
+    ("CacheBehind", 'cache_current{kind="Node"}', "1", "0", 6),
+    ("APIErrors", 'api_errors_total{code="403"}', "9", "9+10", 15),
+    ("QuarantineUnreadable", "unreadable_quarantines", "0", "1", 6),
+    ("WebhookRefusing", 'webhook_alerts_total{result="refused"}', "0", "0+1", 2),
+]
+HARMLESS = {
+    'budget_limit{budget="fence-only"}': "10",
+    'api_errors_total{code="409"}': "0+100",
+    'faulty_gpus{state="fenced", fault="application-error"}': "1",
+}
+
+
+def test_each_alert_has_a_case_and_points_to_its_runbook_entry():
+    entries = re.findall(r"^### (\w+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
+    assert entries == [rule["alert"] for rule in RULES]
+    assert set(entries) == {f"GPUWarden{case[0]}" for case in CASES}
+    for rule in RULES:
+        assert rule["annotations"]["runbook"] == f"docs/runbook.md#{rule['alert'].lower()}"
+
+
+@pytest.mark.monitoring
+def test_each_alert_fires_for_its_own_trouble_alone_and_none_when_all_is_well(tmp_path):
+    well = HARMLESS | {series: value for _, series, value, _, _ in CASES}
+
+    def scenario(name, values, minute, firing):
+        inputs = [{"series": f"gpuwarden_{s}", "values": f"{v}x130"} for s, v in values.items()]
+        check = {
+            "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
+            "eval_time": f"{minute}m",
+            "exp_samples": [
+                {"labels": f'{{alertname="GPUWarden{a}"}}', "value": 1} for a in firing
+            ],
+        }
+        return {"name": name, "interval": "1m", "input_series": inputs, "promql_expr_test": [check]}
+
+    tests = [scenario("all is well", well, 125, [])]
+    tests += [scenario(s, well | {s: bad}, minute, [alert]) for alert, s, _, bad, minute in CASES]
+    file = tmp_path / "tests.json"
+    file.write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": tests}))
+
+    for arguments in (["check", "rules", ALERTS], ["test", "rules", file]):
+        done = subprocess.run(["promtool", *arguments], capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.fixture
+async def start(sandbox):
+    """Runs Prometheus or Alertmanager on loopback, and gives a client of it."""
+    running = []
+
+    async def run(program, config, *flags):
+        file, address = sandbox.directory / f"{program}.json", f"127.0.0.1:{free_port()}"
+        file.write_text(json.dumps(config))
+        command = [program, f"--config.file={file}", f"--web.listen-address={address}", *flags]
+        process = await sandbox.plane.processes.start(command, file.with_suffix(".log"))
+        client = httpx.AsyncClient(base_url=f"http://{address}", trust_env=False, timeout=30)
+        running.append((process, client))
+
+        async def ready():
+            assert process.running, process.tail(5)
+            return await answers(f"http://{address}/-/ready", sandbox.plane.certificate)
+
+        await sandbox.until(ready, program)
+        return client
+
+    yield run
+    for process, client in running:
+        await client.aclose()
+        await process.kill()
+
+
+@pytest.mark.monitoring
+async def test_every_dashboard_query_has_data_in_a_prometheus_that_scrapes_the_sandbox(
+    sandbox, connect, start
+):
+    node = await sandbox.add_node(count=2)
+    daemons = [await sandbox.start_controller(), await sandbox.start_probe(node)]
+    await sandbox.run_pod("train", node, "gpu-0")
+    targets = [daemon.url.removeprefix("http://") for daemon in daemons]
+    config = {
+        "global": {"scrape_interval": "500ms"},
+        "rule_files": [str(ALERTS)],
+        "scrape_configs": [{"job_name": "gpuwarden", "static_configs": [{"targets": targets}]}],
+    }
+    prometheus = await start("prometheus", config, f"--storage.tsdb.path={sandbox.directory}/tsdb")
+
+    async def data(expression):
+        query = {"query": expression.replace("$__rate_interval", "1m")}
+        answer = (await prometheus.get("/api/v1/query", params=query)).json()
+        assert answer["status"] == "success", answer
+        return [series for series in answer["data"]["result"] if series["value"][1] != "NaN"]
+
+    await sandbox.until(lambda: data("sum(up) == 2"), "both daemons to be scraped")
+    node.machine.inject(0, "xid", 95)
+    await connect(daemons[0]).read("/v1/fleet")
+
+    for query in (target["expr"] for panel in PANELS for target in panel.get("targets", ())):
+        await sandbox.until(lambda query=query: data(query), query)
+    for name in {name for rule in RULES for name in re.findall(r"gpuwarden_\w+", rule["expr"])}:
+        assert await data(name), name
+    documented = (ROOT / "docs/monitoring.md").read_text()
+    for name in re.findall(r"# TYPE (gpuwarden_\w+)", (await daemons[0].get("/metrics"))[1]):
+        assert f"`{name}`" in documented
+
+
+@pytest.mark.monitoring
+async def test_a_real_alertmanager_holds_a_gpu_while_its_alert_fires(sandbox, node, start):
+    controller = await sandbox.start_controller(tls=True)
+    grant = {
+        "apiGroups": ["gpuwarden.dev"],
+        "resources": ["gpuquarantines/hold"],
+        "verbs": ["create"],
+    }
+    http = {
+        "authorization": {"credentials": await sandbox.token("alertmanager", [grant])},
+        "tls_config": {"ca_file": str(sandbox.plane.certificate)},
+    }
+    webhook = {"url": f"{controller.url}/v1/alertmanager", "http_config": http}
+    config = {
+        "route": {"receiver": "gpuwarden", "group_wait": "0s", "group_interval": "1s"},
+        "receivers": [{"name": "gpuwarden", "webhook_configs": [webhook]}],
+    }
+    flags = ["--cluster.listen-address=", f"--storage.path={sandbox.directory}/alertmanager"]
+    alertmanager = await start("prometheus-alertmanager", config, *flags)
+    labels = {"alertname": "GPUSlow", "gpuwarden_effect": "NoExecute"}
+    good = {"labels": labels | {"UUID": node.uuid(1)}, "annotations": {"summary": "half speed"}}
+    bad = {"labels": labels | {"UUID": "GPU-unknown"}}
+
+    (await alertmanager.post("/api/v2/alerts", json=[bad, good])).raise_for_status()
+    await sandbox.until(lambda: sandbox.rules("NoExecute", "gpu-1"), "the rule")
+
+    (hold,) = (await sandbox.quarantine(node.uuid(1))).spec.holds
+    assert hold.reason == "alert GPUSlow: half speed"
+    assert hold.by == "system:serviceaccount:default:alertmanager"
+    resolved = good | {"endsAt": datetime.now(UTC).isoformat()}
+    (await alertmanager.post("/api/v2/alerts", json=[resolved])).raise_for_status()
+    await sandbox.until_no(sandbox.rules, "the rules")

@@ -1,0 +1,198 @@
+import pytest
+
+from gpuwarden_controller.planning import writes as w
+from gpuwarden_controller.planning.nodes import node_needs
+from tests.controller.planning.world import EVICTED, FENCED, World, tolerating, uuid
+
+VERIFY = {"verify": {"spec": {"containers": [{"name": "diag", "image": "dcgm"}]}}}
+
+
+class Workshop(World):
+    def __init__(self, repair=None, nodes=1, **policy):
+        super().__init__({"repair": {"enabled": True} | (repair or {})} | policy, nodes=nodes)
+        self.fleet.runs_jobs = True
+
+    def request(self, gpu):
+        return self.stored["report"][self.node_of(gpu)].requests.get(uuid(gpu))
+
+    def obey(self, gpu):
+        """The probe lets go of the GPU or comes back to it, as it is asked."""
+        self.wait(1)
+        token = self.request(gpu) and self.request(gpu).detach
+        self.probe_says(gpu, detached_for=token, sight="detached" if token else "reading")
+
+    def running(self):
+        return [job for job in self.stored["job"].values() if job.succeeded is None]
+
+    def finish(self, succeeded=True):
+        (job,) = self.running()
+        self.put("job", job.name, job._replace(succeeded=succeeded))
+        self.settle()
+
+    def reset(self, gpu, succeeded=True, cures=True):
+        self.obey(gpu)
+        self.finish(succeeded)
+        if cures:
+            self.faults[gpu] = []
+        self.obey(gpu)
+
+    def jobs(self):
+        return [write.kind for write in self.writes if isinstance(write, w.CreateJob)]
+
+    def needs(self):
+        return list(node_needs(self.fleet.quarantines_on("node-0")).messages)
+
+
+def test_a_gpu_is_reset_only_once_drained_and_detached_then_verified_then_released():
+    shop = Workshop(VERIFY)
+    shop.run(3, tolerating(60))
+    shop.fail(3)
+    shop.wait(59)
+    assert shop.request(3) is None
+    shop.wait(30)
+    assert shop.request(3).detach and shop.jobs() == []
+    shop.reset(3)
+    shop.wait(500)
+    assert (shop.jobs(), shop.effects(3)) == (["reset", "verify"], FENCED)
+    shop.finish()
+    shop.wait(330)
+    assert (shop.effects(3), shop.request(3), shop.status(3).repair) == ([], None, None)
+
+
+def test_no_execute_is_gone_before_the_diagnostic_starts():
+    shop = Workshop(VERIFY)
+    shop.fail(3)
+    shop.on_write = lambda view, write: (
+        isinstance(write, w.CreateJob) and shop.writes.append((write.kind, shop.effects(3)))
+    )
+    shop.reset(3)
+    assert shop.writes[-2:] == [("reset", EVICTED), ("verify", FENCED)]
+
+
+@pytest.mark.parametrize("succeeded", [True, False], ids=["exits 0", "exits 1"])
+def test_a_reset_that_cures_nothing_is_tried_twice_and_then_the_node_is_handed_on(succeeded):
+    shop = Workshop()
+    shop.fail(3)
+    for _ in range(2):
+        assert shop.needs() == []
+        shop.reset(3, succeeded, cures=False)
+        shop.wait(40, beat=5)
+    shop.wait(3600)
+    assert (shop.jobs(), shop.effects(3), shop.needs()) == (["reset"] * 2, EVICTED, ["reboot"])
+    shop.heal(3)
+    assert shop.needs() == []
+    shop.wait(330)
+    assert shop.effects(3) == []
+
+
+def test_a_gpu_that_reads_clean_but_fails_its_diagnostic_waits_for_a_person():
+    shop = Workshop(VERIFY)
+    shop.fail(3)
+    for _ in range(2):
+        shop.wait(1)
+        shop.reset(3)
+        shop.finish(succeeded=False)
+    shop.wait(7200)
+    assert (shop.status(3).phase, shop.effects(3)) == ("NeedsPerson", FENCED)
+    assert shop.needs() == ["replace"]
+    shop.release(3)
+    assert (shop.effects(3), shop.needs()) == ([], [])
+
+
+def test_a_fault_that_returns_counts_against_the_attempts():
+    shop = Workshop()
+    shop.fail(3)
+    for _ in range(2):
+        shop.wait(1)
+        shop.reset(3)
+        shop.fail(3)
+    shop.wait(3600)
+    assert (shop.jobs(), shop.needs()) == (["reset"] * 2, ["reboot"])
+
+
+def test_a_job_that_hangs_is_deleted_and_no_other_starts_while_it_remains():
+    shop = Workshop()
+    shop.fail(3)
+    shop.obey(3)
+    shop.fail(4)
+    shop.wait(601)
+    assert [job.deleting for job in shop.running()] == [True]
+    shop.obey(3)
+    shop.wait(601)
+    assert (shop.jobs(), shop.request(4), shop.needs()) == (["reset"], None, ["reboot"])
+
+
+def test_a_job_that_someone_deleted_is_a_failed_attempt_and_is_not_made_again():
+    shop = Workshop({"attempts": 1})
+    shop.fail(3)
+    shop.obey(3)
+    shop.put("job", shop.running()[0].name, None)
+    shop.wait(100)
+    assert shop.jobs() == ["reset"]
+    assert "was deleted" in shop.status(3).message
+
+
+@pytest.mark.parametrize("why", ["held", "nvlink", "observe", "off", "reboot", "hot", "occupied"])
+def test_no_reset_is_asked_for(why):
+    shop = Workshop({"enabled": why != "off"}, mode="observe" if why == "observe" else "enforce")
+    if why == "held":
+        shop.hold(3, "NoSchedule")
+    if why == "occupied":
+        shop.run(3, tolerating(None))
+    shop.overrides[3] = {"resets_alone": why != "nvlink"}
+    shop.fail(
+        3, {"reboot": "reboot-required", "hot": "thermal-critical"}.get(why, "reset-required")
+    )
+    shop.wait(3600)
+    assert (shop.request(3), shop.jobs()) == (None, [])
+    assert shop.needs() == (["reboot"] if why in ("nvlink", "reboot") else [])
+
+
+def test_a_hold_calls_off_a_reset_that_has_not_begun_and_costs_no_attempt():
+    shop = Workshop({"attempts": 1})
+    shop.fail(3)
+    shop.hold(3)
+    assert shop.request(3) is None
+    shop.edit_spec(3, holds=())
+    shop.wait(1)
+    shop.obey(3)
+    assert shop.jobs() == ["reset"]
+
+
+def test_one_repair_runs_on_a_node_and_the_fleet_has_a_limit():
+    shop = Workshop(nodes=3)
+    for gpu in (0, 1, 10, 20):
+        shop.fail(gpu)
+    assert [gpu for gpu in (0, 1, 10, 20) if shop.request(gpu)] == [0, 10]
+    shop.reset(0)
+    shop.wait(5)
+    assert len([gpu for gpu in (1, 10, 20) if shop.request(gpu)]) == 2
+
+
+def test_a_crash_before_any_write_starts_no_second_job():
+    shop = Workshop(VERIFY)
+
+    def settle_with_crashes():
+        while True:
+            steps = shop.steps()
+            done = next(steps, "done") == "done" or next(steps, "done") == "done"
+            shop.restart_controller()
+            if done:
+                return
+
+    shop.settle = settle_with_crashes
+    shop.fail(3)
+    shop.reset(3)
+    shop.finish()
+    shop.wait(330)
+    assert (shop.jobs(), shop.effects(3)) == (["reset", "verify"], [])
+
+
+@pytest.mark.parametrize(("kind", "needs"), [("gpu-lost", "reboot"), ("memory-failed", "replace")])
+def test_with_repair_off_the_node_is_still_handed_on_but_not_before_the_grace_ends(kind, needs):
+    shop = Workshop({"enabled": False})
+    shop.run(3, tolerating(60))
+    shop.fail(3, kind)
+    assert (shop.status(3).remedy, shop.needs()) == (needs, [])
+    shop.wait(62)
+    assert shop.needs() == [needs]

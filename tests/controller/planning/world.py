@@ -1,0 +1,161 @@
+"""A small cluster in memory, with probes that say what a test tells them to."""
+
+import itertools
+from datetime import UTC, datetime, timedelta
+
+from gpuwarden.names import NVIDIA_DRIVER
+from gpuwarden.policy import Policy
+from gpuwarden.resources.quarantine import Hold, QuarantineSpec, Release, Target
+from gpuwarden.resources.report import Fault
+from gpuwarden_controller.cluster import facts
+from gpuwarden_controller.planning.plan import plan
+from gpuwarden_simulator.replay.memory_cluster import MemoryCluster
+
+START = datetime(2030, 1, 1, 0, 0, 0, 400_000, tzinfo=UTC)
+KEY = "gpuwarden.dev/unhealthy"
+BEAT = 30
+
+
+def tolerating(seconds, key=KEY, effect="NoExecute"):
+    return facts.Toleration(key, "Exists", "", effect, seconds)
+
+
+def uuid(gpu):
+    """GPUs are numbered across nodes: 0 to 9 are on node-0, 10 to 19 on node-1."""
+    return f"GPU-{gpu:04}"
+
+
+def key(gpu):
+    return uuid(gpu).lower()
+
+
+class World(MemoryCluster):
+    def __init__(self, policy=None, nodes=1, gpus=8, planner=plan):
+        super().__init__(Policy.model_validate(policy or {}), START, planner)
+        self.cards = {f"node-{n}": [10 * n + g for g in range(gpus)] for n in range(nodes)}
+        self.minors = {node: list(range(gpus)) for node in self.cards}
+        self.faults = {}
+        self.overrides = {}
+        self.silent = set()
+        self.writes = []
+        self.on_write = lambda view, write: self.writes.append(write)
+        self._ids = itertools.count()
+        for node in self.cards:
+            self.put("node", node, facts.Node({}))
+            self.publish(node)
+            self.report(node)
+
+    def set_policy(self, policy):
+        self.fleet.set_policy(Policy.model_validate(policy))
+        self.settle()
+
+    def node_of(self, gpu):
+        return next(node for node, cards in self.cards.items() if gpu in cards)
+
+    def device(self, gpu):
+        node = self.node_of(gpu)
+        return NVIDIA_DRIVER, node, f"gpu-{self.minors[node][self.cards[node].index(gpu)]}"
+
+    def publish(self, node, devices=None, slice_count=1):
+        if devices is None:
+            devices = [
+                facts.Published(self.device(gpu)[2], uuid(gpu), f"pci-{slot}")
+                for slot, gpu in enumerate(self.cards[node])
+            ]
+        piece = facts.Slice(NVIDIA_DRIVER, node, node, next(self._ids), slice_count, tuple(devices))
+        self.put("slice", node, piece)
+
+    def report(self, node):
+        if node in self.silent:
+            return
+        old = self.stored["report"].get(node)
+        gpus = tuple(
+            facts.Gpu(
+                uuid(gpu),
+                f"pci-{slot}",
+                slot,
+                "H100",
+                f"serial-{gpu}",
+                "reading",
+                True,
+                None,
+                (),
+                (),
+            )._replace(faults=tuple(self.faults.get(gpu, ())), **self.overrides.get(gpu, {}))
+            for slot, gpu in enumerate(self.cards[node])
+        )
+        requests, interval = old.requests if old else {}, timedelta(minutes=5)
+        report = facts.Report(node, self.now, self.now, interval, None, (), gpus, requests)
+        self.put("report", node, report)
+
+    def raise_fault(self, gpu, kind="ecc-uncorrectable"):
+        fault = Fault(id=f"fault-{next(self._ids)}", kind=kind, since=self.now)
+        self.faults[gpu] = [*self.faults.get(gpu, ()), fault]
+        self.report(self.node_of(gpu))
+
+    def fail(self, gpu, kind="ecc-uncorrectable"):
+        self.raise_fault(gpu, kind)
+        self.settle()
+
+    def heal(self, gpu, kind=None):
+        self.faults[gpu] = [f for f in self.faults.get(gpu, ()) if kind not in (None, f.kind)]
+        self.probe_says(gpu)
+
+    def probe_says(self, gpu, **fields):
+        self.overrides[gpu] = self.overrides.get(gpu, {}) | fields
+        self.report(self.node_of(gpu))
+        self.settle()
+
+    def wait(self, seconds, beat=BEAT):
+        """With a heartbeat from every probe after each `beat`, and at the end."""
+        end = self.now + timedelta(seconds=seconds)
+        while self.now < end:
+            self.advance(min(end, self.now + timedelta(seconds=beat)))
+            for node in self.cards:
+                self.report(node)
+            self.settle()
+
+    def run(self, gpu, *tolerations, native=False, name=None, **claim):
+        copied = tolerations if native else ()
+        name = name or f"pod-{next(self._ids)}"
+        return self.start_pod(name, self.device(gpu), asked=tolerations, copied=copied, **claim)
+
+    def edit_spec(self, gpu, **fields):
+        old = self.stored["quarantine"].get(key(gpu))
+        spec = old.spec if old else QuarantineSpec(target=Target(gpu=uuid(gpu)))
+        self.set_spec(spec.model_copy(update=fields))
+
+    def hold(self, gpu, effect="NoExecute", **fields):
+        hold = Hold(id=f"hold-{next(self._ids)}", effect=effect, reason="a test", **fields)
+        self.edit_spec(gpu, holds=(hold,))
+        self.settle()
+        return hold
+
+    def release(self, gpu):
+        self.edit_spec(gpu, release=Release(at=self.now, by="an operator"))
+        self.settle()
+
+    def status(self, gpu):
+        found = self.stored["quarantine"].get(key(gpu))
+        return found.status if found else None
+
+    def history(self, gpu):
+        return [entry.reason for entry in self.status(gpu).history]
+
+    def rules(self, gpu):
+        return [rule for rule in self.stored["rule"].values() if rule.quarantine == key(gpu)]
+
+    def effects(self, gpu):
+        return sorted(rule.taint.effect for rule in self.rules(gpu))
+
+    def tainted(self):
+        return {rule.selector[2] for rule in self.stored["rule"].values()}
+
+    def evicted_after(self, pod):
+        """Seconds from the start."""
+        found = [e.at - START for e in self.evicted if e.pod == pod]
+        return found[0].total_seconds() if found else None
+
+
+FENCED = ["NoSchedule"]
+EVICTED = ["NoExecute", "NoSchedule"]

@@ -1,0 +1,249 @@
+"""Breaks GPUs while everything else breaks too. `make chaos` runs it for longer.
+
+Rules are observed in etcd, which is never killed, so that none comes and goes unseen.
+"""
+
+import asyncio
+import base64
+import itertools
+import json
+import os
+import random
+import ssl
+import time
+from collections import Counter
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import aiohttp
+import pytest
+
+from gpuwarden.kube import kinds
+from gpuwarden.kube.errors import ApiError
+from gpuwarden_controller.cluster.rule_names import parse_rule_name
+from gpuwarden_simulator.sandbox.cluster import open_sandbox
+from tests.controller.reconcile.looking import holder, leader_among
+from tests.controller.reconcile.proxy import proxy_to
+
+FAILURES = int(os.environ.get("GPUWARDEN_CHAOS_FAILURES", "0"))
+SEED = int(os.environ.get("GPUWARDEN_CHAOS_SEED", "1"))
+WEIGHTS = {
+    "kill leader": 3,
+    "kill API server": 2,
+    "kill probe": 15,
+    "410": 15,
+    "429": 15,
+    "500": 15,
+    "stall": 5,
+    "cut": 15,
+    "lose": 15,
+}
+CAP, EVICTIONS, WINDOW, RELEASE_AFTER, PATIENCE = 2, 2, 8, 2, 300
+POLICY = {
+    "releaseAfter": RELEASE_AFTER,
+    "budget": {"quarantined": CAP, "evictions": EVICTIONS, "window": WINDOW},
+    "strikes": {"window": "1ms"},
+}
+# Each leaves an Xid in the kernel log, so it must end in an eviction even if the probe was away,
+# and a counter or flag, so the probe can see the reset.
+FAULTS = ["ecc-uncorrectable", "reset-required"]
+
+
+class Change(NamedTuple):
+    at: float
+    made: bool
+    name: str
+    quarantine: str
+    role: str
+
+
+class Outage(NamedTuple):
+    quarantine: str
+    broke: float
+    mended: float
+
+
+class Chaos:
+    def __init__(self, sandbox, proxy):
+        self.sandbox, self.proxy = sandbox, proxy
+        self.random = random.Random(SEED)
+        self.controllers, self.probes = [], []
+        self.changes, self.outages, self.takeovers = [], [], []
+        self.rules = {}
+        self.injected = Counter()
+        self.over = asyncio.Event()
+
+    async def until(self, check, what):
+        return await self.sandbox.until(check, what, PATIENCE)
+
+    async def observe_rules(self):
+        prefix = b"/registry/devicetaintrules/"
+        keys = {"key": prefix, "range_end": prefix[:-1] + b"0"}
+        body = {name: base64.b64encode(key).decode() for name, key in keys.items()}
+        body = {"create_request": body | {"start_revision": 1}}
+        plane = self.sandbox.plane
+        tls = ssl.create_default_context(cafile=plane.certificate)
+        tls.load_cert_chain(plane.certificate, plane.key)
+        async with (
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session,
+            session.post(f"{plane.etcd_url}/v3/watch", json=body, ssl=tls) as response,
+        ):
+            async for line in response.content:
+                for event in json.loads(line)["result"].get("events", ()):
+                    name = base64.b64decode(event["kv"]["key"]).removeprefix(prefix).decode()
+                    made = event.get("type") != "DELETE"
+                    change = Change(time.monotonic(), made, name, *parse_rule_name(name))
+                    self.changes.append(change)
+                    self.rules.pop(name, None)
+                    self.rules |= {name: change} if made else {}
+
+    def roles(self, quarantine):
+        return {rule.role for rule in self.rules.values() if rule.quarantine == quarantine}
+
+    async def run_pod(self, name, node, minor):
+        async def started():
+            with suppress(ApiError):
+                await self.sandbox.run_pod(name, node, f"gpu-{minor}", wait=False)
+            return await self.sandbox.client.get(kinds.POD, name, "default")
+
+        await self.until(started, f"{name} to be made")
+        await self.until(lambda: self.sandbox.workloads.running(name), f"{name} to run")
+
+    async def torment(self, node, minor):
+        """Break a GPU under a pod, see it evicted, mend it, see it released; and again."""
+        quarantine = node.uuid(minor).lower()
+        for round_ in itertools.count():
+            pod = f"{node.name}-{minor}-{round_}"
+            await self.run_pod(pod, node, minor)
+            if self.over.is_set():
+                return
+            broke = time.monotonic()
+            node.machine.inject(minor, self.random.choice(FAULTS))
+
+            async def evicted(pod=pod):
+                ruled = self.roles(quarantine) == {"fence", "evict"}
+                return ruled and not await self.sandbox.workloads.running(pod)
+
+            await self.until(evicted, f"the fault under {pod} to be acted on")
+            await asyncio.sleep(self.random.uniform(0, 3))
+            mended = time.monotonic()
+            await node.reset(minor)
+            self.outages.append(Outage(quarantine, broke, mended))
+            await self.until(lambda: not self.roles(quarantine), f"{quarantine} to be released")
+
+    async def inject(self, failure):
+        sandbox, proxy = self.sandbox, self.proxy
+        if failure == "kill leader":
+            leader = await self.until(lambda: leader_among(sandbox, self.controllers), "a leader")
+            await self.replace_leader(leader, leader.kill, "kill")
+        elif failure == "kill API server":
+            await sandbox.plane.kill_api_server()
+            await sandbox.plane.start_api_server()
+        elif failure == "kill probe":
+            probe = self.random.choice(self.probes)
+            await probe.discard()
+            await asyncio.sleep(self.random.uniform(0, 1))
+            await probe.start()
+        else:
+            hits = []
+
+            def trouble(request):
+                if failure != "410" or "watch" in request.query:
+                    hits.append(request.path)
+                    return failure
+                return None
+
+            proxy.trouble = trouble
+            if failure in ("410", "cut"):
+                proxy.cut_watches()
+            if failure == "stall":
+                proxy.stall_watches()
+            await self.until(lambda: len(hits) >= 3, f"{failure} to hit three calls")
+            proxy.trouble = lambda request: None
+        self.injected[failure] += 1
+
+    async def replace_leader(self, leader, end, how):
+        async def replaced():
+            return await holder(self.sandbox) not in (first, "")
+
+        first, began = await self.until(lambda: holder(self.sandbox), "a leader"), time.monotonic()
+        await end()
+        await self.until(replaced, "the standby to take over")
+        self.takeovers.append((how, round(time.monotonic() - began, 1)))
+        await leader.start()
+
+    async def wreak(self):
+        failures = list(WEIGHTS)
+        extra = max(0, FAILURES - len(failures))
+        failures += self.random.choices(list(WEIGHTS), list(WEIGHTS.values()), k=extra)
+        self.random.shuffle(failures)
+        await self.until(lambda: self.rules, "the first fault")
+        for failure in failures:
+            await self.inject(failure)
+            await asyncio.sleep(self.random.uniform(0, 2))
+        self.over.set()
+
+    def check_rules(self):
+        """Every rule belongs to a real fault, stays until well after its cure, and fits the cap."""
+        live = {}
+        for change in self.changes:
+            own = [o for o in self.outages if o.quarantine == change.quarantine]
+            begun = [outage for outage in own if outage.broke <= change.at]
+            assert begun, f"{change.name} tainted a healthy GPU"
+            live.pop(change.name, None)
+            if change.made:
+                live[change.name] = change.quarantine
+                assert len(set(live.values())) <= CAP, "the cap was passed"
+            else:
+                wait = RELEASE_AFTER if change.role == "fence" else 0
+                assert change.at >= begun[-1].mended + wait, f"{change.name} was lifted early"
+        assert live == {}, "orphan rules"
+        fences = [change for change in self.changes if change.made and change.role == "fence"]
+        assert len(fences) == len(self.outages), "a fault was missed, or a mended GPU fenced again"
+
+
+@pytest.mark.timeout(3600 if FAILURES else 600)
+async def test_no_failure_makes_it_evict_the_healthy_or_forget_the_broken(binaries):
+    # As docs/kubernetes.md advises: after an API server restart, the evictor of 1.33 and 1.34 can
+    # evict by rules that are gone.
+    evictor = binaries.minor >= 35 or "GPUWARDEN_CHAOS_EVICTOR" in os.environ
+    async with open_sandbox(binaries, evictor=evictor) as sandbox, proxy_to(sandbox.plane) as proxy:
+        chaos = Chaos(sandbox, proxy)
+        sandbox.set_policy(POLICY)
+        nodes = [await sandbox.add_node(f"node-{n}", count=3) for n in range(2)]
+        chaos.controllers = [await sandbox.start_controller(server=proxy.url) for _ in range(2)]
+        chaos.probes = [await sandbox.start_probe(node, server=proxy.url) for node in nodes]
+        for node in nodes:
+            await chaos.run_pod(f"healthy-{node.name}", node, 0)
+        observer = asyncio.create_task(chaos.observe_rules())
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(chaos.wreak())
+                for node, minor in itertools.product(nodes, (1, 2)):
+                    group.create_task(chaos.torment(node, minor))
+            leader = await chaos.until(lambda: leader_among(sandbox, chaos.controllers), "a leader")
+            await chaos.replace_leader(leader, leader.stop, "clean stop")
+        except BaseException:
+            print(sandbox.log_tails(30))
+            raise
+        finally:
+            observer.cancel()
+
+        chaos.check_rules()
+        assert await sandbox.rules() == []
+        pods = await sandbox.client.list_all(kinds.POD, "default")
+        running = [pod for pod in pods if await sandbox.workloads.running(pod["metadata"]["name"])]
+        assert len(running) == 6, "each GPU has its pod, and the two healthy ones their first"
+        records = await sandbox.client.list_all(kinds.EVICTION)
+        assert len(records) == len(chaos.outages)
+        spends = sorted(datetime.fromisoformat(record["spec"]["at"]) for record in records)
+        for earlier, later in zip(spends, spends[EVICTIONS:], strict=False):
+            assert later - earlier >= timedelta(seconds=WINDOW), "too many evictions"
+        for daemon in (*chaos.controllers, *chaos.probes):
+            assert (await daemon.get("/healthz"))[0] == 200
+            assert "Traceback" not in daemon.log()
+        print(
+            f"\n{chaos.injected.total()} failures {dict(chaos.injected)}\n"
+            f"{len(chaos.outages)} GPU faults; takeovers in seconds: {chaos.takeovers}"
+        )

@@ -1,0 +1,90 @@
+"""What failover does. How long it takes is measured by `make chaos`."""
+
+import itertools
+import time
+
+from tests.controller.reconcile.looking import BOTH, holder, until_status, until_taints
+
+
+def writes(proxy, since):
+    calls = [call for call in proxy.calls if call.at >= since and call.method != "GET"]
+    return [call for call in calls if "/leases" not in call.path]
+
+
+async def test_a_standby_writes_nothing_until_a_clean_stop_hands_it_the_lease(sandbox, proxy):
+    node = await sandbox.add_node(count=2)
+    leader = await sandbox.start_controller()
+    await sandbox.until(lambda: holder(sandbox), "a leader")
+    await sandbox.start_controller(server=proxy.url)
+    await node.report({0: ["gpu-lost"]})
+    await until_taints(sandbox, {"gpu-0": BOTH})
+    await until_status(sandbox, node.uuid(0), lambda status: status.node_needs)
+    assert writes(proxy, since=0) == []
+    before = await sandbox.rules()
+
+    first = await holder(sandbox)
+    await leader.stop()
+    assert await holder(sandbox) != first
+    await node.report({0: ["gpu-lost"], 1: ["gpu-lost"]})
+    await until_taints(sandbox, {"gpu-0": BOTH, "gpu-1": BOTH})
+    assert await sandbox.rules(device="gpu-0") == before
+
+
+async def test_a_leader_that_cannot_renew_stops_writing_before_the_standby_starts(sandbox, proxy):
+    node = await sandbox.add_node(count=1)
+    cut_off = await sandbox.start_controller(server=proxy.url)
+    first = await sandbox.until(lambda: holder(sandbox), "a leader")
+    await sandbox.start_controller()
+    proxy.trouble = lambda request: "stall" if "/leases" in request.path else None
+    began, flips = time.monotonic(), itertools.cycle([{0: ["power-brake"]}, {}])
+    last_seen_leading = began
+
+    async def replaced():
+        nonlocal last_seen_leading
+        await node.report(next(flips))
+        looked_at = time.monotonic()
+        if await holder(sandbox) != first:
+            return True
+        last_seen_leading = looked_at
+        return False
+
+    await sandbox.until(replaced, "the standby to take over")
+    await node.report({0: ["gpu-lost"]})
+    await until_taints(sandbox, {"gpu-0": BOTH})
+    assert began < writes(proxy, began)[-1].at < last_seen_leading
+    assert (await cut_off.get("/healthz"))[0] == 200
+
+
+async def test_retry_after_is_honoured_and_a_write_with_a_lost_answer_is_not_doubled(
+    sandbox, proxy
+):
+    node = await sandbox.add_node(count=2)
+    sandbox.set_policy({"budget": {"quarantined": 1}})
+    await sandbox.start_controller(server=proxy.url)
+    troubles = {"/status": ["lose"], "/devicetaintrules": ["429", "lose", "500"]}
+
+    def trouble(request):
+        for ending, left in troubles.items():
+            if request.method != "GET" and request.path.endswith(ending) and left:
+                return left.pop(0)
+        return None
+
+    proxy.trouble = trouble
+    await node.report({0: ["gpu-lost"], 1: ["reset-required"]})
+    await until_taints(sandbox, {"gpu-0": BOTH})
+    await until_status(sandbox, node.uuid(1), "Blocked")
+    posts = [c.at for c in proxy.calls if c.method == "POST" and "devicetaintrules" in c.path]
+    assert posts[1] - posts[0] >= 1
+
+
+async def test_a_rotated_token_is_picked_up(sandbox, proxy):
+    node = await sandbox.add_node(count=1)
+    old = await sandbox.token("old", roles=["cluster-admin"])
+    controller = await sandbox.start_controller(server=proxy.url, token=old)
+    new = await sandbox.token("new", roles=["cluster-admin"])
+    sandbox.plane.write_kubeconfig(controller.directory / "kubeconfig", new, proxy.url)
+    proxy.trouble = lambda request: "401" if old in request.headers["Authorization"] else None
+    await node.report({0: ["gpu-lost"]})
+    await until_taints(sandbox, {"gpu-0": BOTH})
+    assert new in proxy.calls[-1].authorization
+    assert old not in controller.log() and new not in controller.log()

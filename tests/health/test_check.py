@@ -1,0 +1,131 @@
+"""`gpuwarden-probe check`, recordings, and finding the library."""
+
+import ctypes
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from gpuwarden.errors import UserError
+from gpuwarden_health.sources.nvml import library
+from gpuwarden_simulator.gpus import Machine
+from tests.health.rigs import probe_command
+
+
+@pytest.fixture
+def machine(tmp_path):
+    return Machine.create(tmp_path / "machine", "node", count=4)
+
+
+def check(machine, *arguments):
+    result = probe_command("check", "--json", *arguments, machine=machine)
+    return result.returncode, json.loads(result.stdout)
+
+
+def test_a_healthy_machine_shows_whole_uuids_and_exits_with_0(machine):
+    machine.inject(0, "xid", 13)
+    machine.inject(0, "power-cap")
+    result = probe_command("check", machine=machine, COLUMNS="60")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert all(gpu.uuid in result.stdout for gpu in machine.gpus())
+    assert "Xids in the log: 13" in result.stdout and "\x1b" not in result.stdout
+
+
+def test_a_recording_of_a_faulty_machine_plays_back_the_same(machine, tmp_path):
+    machine.inject(1, "gpu-lost")
+    machine.inject(2, "thermal-throttle")
+    machine.inject(3, "reset-required")
+    machine.set_signals(0, errors={"memory_temperature": 999}, shutdown_limit=2**32 - 5)
+    code, original = check(machine, "--record", file := tmp_path / "bug.json")
+    faults = {gpu["uuid"]: {fault["kind"] for fault in gpu["faults"]} for gpu in original["gpus"]}
+    assert (code, original["health"]) == (1, "faulty")
+    assert [faults[gpu.uuid] for gpu in machine.gpus()] == [
+        {"gpu-lost"},
+        {"thermal-throttle", "thermal-limited"},
+        {"reset-required"},
+        set(),
+    ]
+    assert "python" not in file.read_text()
+
+    code, replayed = check(Machine.from_recording(tmp_path / "replay", "node", file))
+    assert (code, replayed["gpus"]) == (1, original["gpus"])
+
+
+def test_a_hung_gpu_is_blind_and_the_others_are_read(machine, tmp_path):
+    machine.inject(1, "gpu-unresponsive")
+    (policy := tmp_path / "policy.yaml").write_text("probe: {timeout: 1500ms}")
+    code, result = check(machine, "--policy", policy)
+    assert code == 3
+    assert [gpu["health"] for gpu in result["gpus"]] == ["blind", "healthy", "healthy", "healthy"]
+
+
+@pytest.mark.parametrize(
+    ("how", "cure"), [("driver-removed", "--driver-root"), ("driver-unloaded", "load it")]
+)
+def test_no_driver_is_one_line_and_exits_with_3(machine, how, cure):
+    machine.inject(0, how)
+    result = probe_command("check", machine=machine)
+    (line,) = result.stderr.splitlines()
+    assert (result.returncode, result.stdout) == (3, "")
+    assert cure in line
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"format": "gpuwarden-recording/1", "gpus": [3]}'])
+def test_a_file_that_is_no_recording_is_refused(tmp_path, text):
+    (file := tmp_path / "bug.json").write_text(text)
+    with pytest.raises(UserError, match="check --record"):
+        Machine.from_recording(tmp_path / "replay", "node", file)
+
+
+def test_a_bad_injection_names_the_nearest_choice_and_changes_nothing(machine, tmp_path):
+    with pytest.raises(UserError, match="'ecc-storm'"):
+        machine.inject(0, "ecc_strom")
+    with pytest.raises(UserError, match="gpu-0, gpu-1, gpu-2, gpu-3"):
+        machine.inject(9, "cool")
+    with pytest.raises(UserError, match="has no links up signal"):
+        Machine.create(tmp_path / "t4", "node", "T4").inject(0, "link-degraded")
+
+
+@pytest.mark.parametrize(
+    "folder",
+    [
+        "usr/lib64",
+        f"usr/lib/{os.uname().machine}-linux-gnu",
+        "lib64",
+        "run/nvidia/driver/usr/lib64",
+        "home/kubernetes/bin/nvidia/lib64",
+    ],
+)
+def test_the_library_is_found_under_a_driver_root(tmp_path, monkeypatch, folder):
+    (directory := tmp_path / folder).mkdir(parents=True)
+    (directory / "libnvidia-ml.so.580").touch()
+    (directory / library.NAME).symlink_to("libnvidia-ml.so.580")
+    monkeypatch.setattr(ctypes, "CDLL", os.path.normpath)
+    assert library.load(str(tmp_path)) == str(directory / "libnvidia-ml.so.580")
+
+
+def test_an_absolute_link_stays_inside_the_driver_root(tmp_path, monkeypatch):
+    (tmp_path / "usr/lib64").mkdir(parents=True)
+    (tmp_path / "real.so").touch()
+    (tmp_path / "usr/lib64" / library.NAME).symlink_to("/real.so")
+    monkeypatch.setattr(ctypes, "CDLL", os.path.normpath)
+    assert library.load(str(tmp_path)) == str(tmp_path / "real.so")
+
+
+@pytest.mark.parametrize(
+    ("code", "unwanted"),
+    [
+        ("import gpuwarden_health.sources.nvml.worker", ("pydantic", "asyncio", "gpuwarden.")),
+        (
+            "import gpuwarden_health.cli.main as cli; cli.import_kubernetes();"
+            "import gpuwarden_health.daemon",
+            ("kubernetes_asyncio.client.models.", "fastapi", "pynvml"),
+        ),
+    ],
+)
+def test_the_probes_processes_leave_costly_imports_out(code, unwanted):
+    command = [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert [name for name in loaded if name.startswith(unwanted)] == []

@@ -1,0 +1,258 @@
+"""Real child processes, and the real pynvml, over simulated GPUs."""
+
+import asyncio
+import subprocess
+
+import psutil
+import pytest
+
+from gpuwarden.faults import FaultKind
+from gpuwarden_health.checks import Silence
+from gpuwarden_health.sources.nvml import supervisor as crew
+from gpuwarden_simulator.gpus import PROFILES, GpuBusy
+from gpuwarden_simulator.sandbox.waiting import stays, until
+
+
+async def test_every_fault_can_be_injected_and_is_raised_on_its_own_gpu_alone(live):
+    kinds = [kind for kind in FaultKind if kind not in ("ecc-unreset", "gpu-unresponsive")]
+    rig = await live(count=len(kinds) + 1).start()
+    for minor, kind in enumerate(kinds):
+        rig.machine.inject(minor, kind)
+    for minor, kind in enumerate(kinds):
+        await until(lambda m=minor, k=kind: k in rig.faults(m), kind, 30)
+    await rig.polls(3, len(kinds))
+    # A hot GPU passes the milder limits too.
+    extra = {kind for minor, kind in rig.ever if kind != kinds[minor]}
+    assert extra <= {"thermal-limited", "thermal-throttle"}
+
+    rig.machine.reboot()
+    await rig.until_tainted({kinds.index("memory-failed"): {"memory-failed"}})
+
+
+@pytest.mark.parametrize("profile", sorted(PROFILES.keys() - {"h100"}))
+async def test_a_healthy_gpu_of_any_model_reads_clean_and_names_its_blind_spots(live, profile):
+    rig = await live(profile, count=2, sustain=0).start()
+    gpu = rig.gpu(0)
+    assert (rig.ever, gpu.faults, gpu.reading.temperature) == (set(), {}, 45)
+    assert "fabric" in gpu.blind_spots
+    assert ("recovery-action" in gpu.blind_spots) == (profile in ("t4", "v100", "minimal"))
+    assert ("xid-events" in gpu.blind_spots) == (profile == "minimal")
+
+
+async def test_a_gpu_that_awaits_a_reset_is_let_go_and_the_others_miss_no_xid(live):
+    rig = await live(log=False).start()
+    assert rig.node.blind_spots == {"kernel-log"}
+    for minor in range(3):  # Each changes the watcher while the next Xid is on its way.
+        rig.machine.inject(minor, "reset-required")
+        await until(lambda m=minor: rig.faults(m), "the fault")
+    assert [rig.gpu(minor).faults["reset-required"].xids for minor in range(3)] == [(119,)] * 3
+    await until(lambda: not any(rig.gpu(m).reading.watched for m in range(3)), "the handover")
+    await rig.reset(1)
+    await rig.until_tainted({0: {"reset-required"}, 2: {"reset-required"}})
+    with pytest.raises(GpuBusy):
+        await rig.reset(3)
+
+
+async def test_a_silent_rise_evicts_if_it_was_watched_and_fences_if_not(live):
+    rig = await live().start()
+    rig.machine.set_signals(0, ecc_uncorrectable=1)
+    await rig.until_tainted({0: {"ecc-uncorrectable"}})
+    await rig.polls(3, 0, 1)
+    rig.machine.inject(1, "ecc-unreset")
+    await rig.until_tainted({0: {"ecc-uncorrectable"}, 1: {"ecc-unreset"}})
+
+
+async def test_a_gpu_whose_other_queries_fail_is_still_heard_asking_for_a_reset(live):
+    rig = await live().start()
+    failing = set(PROFILES["h100"].values) - {"recovery_action", "event_types"}
+    rig.machine.set_signals(2, errors=dict.fromkeys(failing, 999), recovery_action=1)
+    rig.machine.inject(2, "xid", 120)
+    rig.machine.set_signals(1, unrepairable=1)
+    await rig.until_tainted({1: {"memory-failed"}, 2: {"reset-required"}})
+    await rig.polls(10, 0, 2)
+    assert rig.ever == {(1, "memory-failed"), (2, "reset-required")}
+    assert "temperature" in rig.gpu(2).blind_spots
+
+
+@pytest.mark.parametrize(("how", "value"), [("gpu-lost", None), ("error", 15)])
+async def test_a_lost_gpu_causes_no_busy_loop_and_the_others_are_still_watched(live, how, value):
+    rig = await live(log=False, interval="500ms", sustain="1h").start()
+    rig.machine.inject(0, how, value)
+    await rig.until_tainted({0: {"gpu-lost"}})
+    await until(lambda: rig.gpu(1).reading.watched, "the events to come back")
+    await rig.polls(1, 1)
+    steps, starts = rig.steps, rig.monitor.crew.starts
+    await rig.polls(2, 1)
+    assert rig.steps - steps < 50 and rig.monitor.crew.starts - starts < 3
+    rig.machine.inject(1, "xid", 119)
+    await rig.until_tainted({0: {"gpu-lost"}, 1: {"reset-required"}})
+
+
+async def test_a_hung_gpu_delays_no_other(live):
+    rig = await live(timeout="1h").start()
+    rig.machine.inject(1, "gpu-unresponsive")
+    await rig.polls(3, 0, 2, 3)
+    rig.machine.inject(2, "thermal-critical")
+    await until(lambda: "thermal-critical" in rig.faults(2), "the neighbour's fault")
+
+
+@pytest.mark.parametrize(
+    ("how", "one_lock", "kind"),
+    [
+        ("gpu-unresponsive", False, "gpu-unresponsive"),
+        ("gpu-unresponsive", True, "gpu-unresponsive"),
+        ("crash", False, "gpu-lost"),
+    ],
+)
+async def test_a_gpu_that_hangs_or_kills_its_child_is_set_apart(live, how, one_lock, kind):
+    rig = live(timeout="700ms", sustain="1s")
+    rig.machine.set_driver(one_lock=one_lock)
+    await rig.start()
+    rig.machine.inject(2, how)
+    await rig.until_tainted({2: {kind}})
+    await rig.polls(2, 0, 1, 3)
+    rig.machine.inject(2, "recover")
+    await rig.until_tainted({})
+
+
+async def test_children_that_cant_be_killed_are_capped(live, monkeypatch):
+    rig = await live(timeout="200ms").start()
+    with monkeypatch.context() as patch:
+        patch.setattr(subprocess.Popen, "kill", lambda process: None)
+        patch.setattr(crew, "_DYING_SECONDS", 0)
+        rig.machine.inject(2, "gpu-unresponsive")
+        await until(lambda: rig.monitor.crew.abandoned >= crew.STALLED_CAP, "the cap")
+        await stays(lambda: rig.monitor.crew.abandoned <= crew.CAP + 1, "the cap", 1)
+        await rig.polls(2, 0, 1, 3)
+        assert "gpu-unresponsive" in rig.faults(2)
+
+
+async def test_a_driver_that_goes_blinds_the_probe_and_a_new_one_is_picked_up(live):
+    rig = await live(sustain=0).start()
+    rig.machine.inject(1, "memory-failed")
+    await rig.until_tainted({1: {"memory-failed"}})
+    rig.machine.inject(0, "driver-removed")
+    await until(lambda: "no NVML library" in (rig.node.blind or ""), "blindness")
+    rig.machine.inject(0, "driver-upgraded", 610)
+    await rig.polls(2, 0, 1, 2, 3)
+    assert (rig.node.driver_version, rig.ever) == ("610.44.01", {(1, "memory-failed")})
+
+
+async def test_a_missing_gpu_is_lost_unless_it_was_passed_through(live):
+    rig = await live().start()
+    rig.machine.inject(1, "vfio")
+    rig.machine.inject(2, "missing")
+    await rig.until_tainted({2: {"gpu-lost"}})
+    assert rig.gpu(1).silence is Silence.PASSED_THROUGH
+    rig.machine.inject(1, "recover")
+    await rig.polls(1, 1)
+    assert rig.ever == {(2, "gpu-lost")}
+
+
+async def test_a_swapped_card_retires_the_old_record_and_starts_clean(live):
+    rig = await live().start()
+    old = rig.uuid(1)
+    rig.machine.inject(1, "memory-failed")
+    await rig.until_tainted({1: {"memory-failed"}})
+    rig.machine.replace(1)
+    await rig.polls(2, 1)
+    assert old not in rig.node.gpus and not rig.tainted()
+    rig.machine.inject(1, "xid", 119)
+    await rig.until_tainted({1: {"reset-required"}})
+
+
+async def test_the_log_tells_what_happened_while_the_probe_was_away(live):
+    rig = await live(sustain="1h").start()
+    rig.stop()
+    for minor, how in enumerate(("ecc-contained", "ecc-uncorrectable", "gpu-lost")):
+        rig.machine.inject(minor, how)
+    await rig.start()
+    await asyncio.sleep(1.1)
+    await rig.polls(2, 0)
+    assert rig.ever == {(1, "ecc-uncorrectable"), (2, "gpu-lost")}
+
+    rig.machine.reboot(minors=[3, 2, 1, 0])
+    await rig.until_tainted({})
+    await until(lambda: rig.gpu(3).identity.minor == 3, "the new minors")
+
+
+async def test_a_first_start_copes_with_a_lost_gpu_a_hung_one_and_a_nameless_one(live):
+    rig = live(count=5)
+    rig.machine.inject(1, "gpu-unresponsive")
+    rig.machine.inject(2, "gpu-lost")
+    rig.machine.inject(3, "error")
+    await rig.start(wait=False)
+    await rig.until_tainted({2: {"gpu-lost"}})
+    await rig.polls(2, 0, 4)
+    assert rig.node.blind_spots == {"unidentified-gpu"}
+
+
+async def test_a_gpu_that_crashes_the_first_survey_hides_no_other(live):
+    rig = live()
+    rig.machine.inject(2, "crash")
+    await rig.start(wait=False)
+    await rig.polls(1, 0, 1, 3)
+
+
+async def test_a_fatal_xid_in_a_flood_is_heard_and_its_gpu_let_go(live):
+    rig = await live().start()
+
+    async def flood():
+        while True:
+            rig.machine.raise_xids(0, [13, 43, 45] * 30)
+            await asyncio.sleep(0.01)
+
+    flooding = asyncio.create_task(flood())
+    try:
+        await until(lambda: rig.faults(0), "the flood")
+        rig.machine.inject(0, "reset-required")
+        await rig.until_tainted({0: {"reset-required"}})
+        await until(lambda: not rig.gpu(0).reading.watched, "the handover")
+        await rig.reset(0)
+        await rig.until_tainted({})
+    finally:
+        flooding.cancel()
+
+
+async def test_a_driver_with_few_functions_still_gives_xids(live):
+    rig = live()
+    rig.machine.set_driver(
+        lacks=[
+            "nvmlDeviceGetHandleByPciBusId_v2",
+            "nvmlDeviceGetPciInfo_v3",
+            "nvmlDeviceGetIndex",
+            "nvmlDeviceGetFieldValues",
+            "nvmlDeviceGetSupportedEventTypes",
+            "nvmlSystemGetDriverVersion",
+        ]
+    )
+    await rig.start()
+    rig.machine.inject(2, "ecc-uncorrectable")
+    await rig.until_tainted({2: {"ecc-uncorrectable"}})
+    await rig.polls(2, 2)
+    await rig.reset(2)
+    await rig.until_tainted({})
+
+
+async def test_a_driver_that_opens_all_gpus_or_none_is_let_go_as_a_whole(live):
+    rig = live(interval="200ms")
+    rig.machine.set_driver(opens_singly=False)
+    await rig.start()
+    rig.machine.inject(1, "reset-required")
+    await rig.until_tainted({1: {"reset-required"}})
+    await rig.polls(2, 1)
+    await rig.reset(1)
+    await rig.until_tainted({})
+    rig.ask(1, detach="now")
+    await until(lambda: rig.gpu(1).silence is Silence.DETACHED, "the detach")
+    assert rig.gpu(0).silence is Silence.UNREAD
+    rig.machine.reset(1)
+
+
+async def test_a_child_ends_with_its_parent_even_while_it_hangs(live):
+    rig = await live().start()
+    rig.machine.inject(1, "gpu-unresponsive")
+    (child,) = rig.monitor.crew._current.values()
+    process = psutil.Process(child._process.pid)
+    child._hang_up()
+    await until(lambda: process.status() == psutil.STATUS_ZOMBIE, "the child's exit")
