@@ -96,7 +96,8 @@ class Live:
     def __init__(self, directory, patch, profile="h100", count=4, log=True, **probe):
         self.machine = Machine.create(directory, "node", profile, count)
         self.policy = NodePolicy.model_validate({"probe": QUICK | probe})
-        self.host = Host(directory, self.machine.kernel_log if log else directory / "absent")
+        kernel_log = self.machine.kernel_log if log else directory / "absent"
+        self.host = Host(directory, kernel_log, driver_root=directory / "not-mounted")
         self.monitor = None
         self.steps = 0
         self.ever = set()

@@ -94,6 +94,7 @@ def test_a_bad_injection_names_the_nearest_choice_and_changes_nothing(machine, t
         "usr/lib64",
         f"usr/lib/{os.uname().machine}-linux-gnu",
         "lib64",
+        "usr/lib/nvidia/tesla",
         "run/nvidia/driver/usr/lib64",
         "home/kubernetes/bin/nvidia/lib64",
     ],
@@ -104,6 +105,35 @@ def test_the_library_is_found_under_a_driver_root(tmp_path, monkeypatch, folder)
     (directory / library.NAME).symlink_to("libnvidia-ml.so.580")
     monkeypatch.setattr(ctypes, "CDLL", os.path.normpath)
     assert library.load(str(tmp_path)) == str(directory / "libnvidia-ml.so.580")
+
+
+def test_a_driver_root_that_is_mounted_later_or_afresh_is_found(tmp_path, monkeypatch):
+    root = tmp_path / "driver"
+    monkeypatch.setattr(ctypes, "CDLL", lambda path: (tmp_path / path).read_text())
+    for version in ("580", "590"):
+        with pytest.raises(OSError):
+            library.load(str(root))
+        (root / "usr/lib64").mkdir(parents=True)
+        (root / "usr/lib64" / library.NAME).write_text(version)
+        assert library.load(str(root)) == version
+        root.rename(tmp_path / version)
+
+
+def test_check_takes_its_settings_from_the_daemons_variables(machine, tmp_path):
+    machine.inject(0, "xid", 64)
+    (policy := tmp_path / "policy.yaml").write_text("faults: {memory-failed: {action: fence}}")
+    (broken := tmp_path / "usr/lib64" / library.NAME).parent.mkdir(parents=True)
+    broken.touch()
+    settings = machine.environment() | {
+        "GPUWARDEN_NODE": "node",
+        "GPUWARDEN_POLICY": str(policy),
+        "GPUWARDEN_KMSG": str(machine.kernel_log),
+        "GPUWARDEN_HOST_ROOT": str(machine.directory),
+        "GPUWARDEN_DRIVER_ROOT": str(tmp_path),
+    }
+    assert "memory-failed (fence)" in probe_command("check", **settings).stdout
+    machine.inject(0, "driver-removed")
+    assert "usr/lib64" in probe_command("check", **settings).stderr
 
 
 def test_an_absolute_link_stays_inside_the_driver_root(tmp_path, monkeypatch):

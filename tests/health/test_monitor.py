@@ -138,6 +138,16 @@ async def test_a_driver_that_goes_blinds_the_probe_and_a_new_one_is_picked_up(li
     assert (rig.node.driver_version, rig.ever) == ("610.44.01", {(1, "memory-failed")})
 
 
+async def test_a_probe_that_starts_before_its_driver_waits_for_it(live):
+    rig = live(count=2)
+    rig.machine.inject(0, "driver-removed")
+    await rig.start(wait=False)
+    await until(lambda: "no NVML library" in (rig.node.blind or ""), "blindness")
+    assert not rig.monitor.misplaced
+    rig.machine.inject(0, "recover")
+    await rig.polls(1, 0, 1)
+
+
 async def test_a_missing_gpu_is_lost_unless_it_was_passed_through(live):
     rig = await live().start()
     rig.machine.inject(1, "vfio")

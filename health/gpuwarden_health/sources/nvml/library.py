@@ -1,4 +1,7 @@
-"""Finds libnvidia-ml.so.1 where hosts, the GPU Operator and GKE keep it."""
+"""Finds libnvidia-ml.so.1 where hosts, the GPU Operator, GKE and Bottlerocket keep it.
+
+Each worker looks afresh, so a driver root that is mounted later, or again, is found.
+"""
 
 import ctypes
 import os
@@ -23,7 +26,8 @@ def load(driver_root: str | None) -> ctypes.CDLL:
 
 def _installed(root: str) -> Iterator[str]:
     triplet = f"{os.uname().machine}-linux-gnu"
-    folders = ("usr/lib64", f"usr/lib/{triplet}", "lib64", f"lib/{triplet}", "usr/lib", "lib")
+    folders = ["usr/lib64", f"usr/lib/{triplet}", "lib64", f"lib/{triplet}", "usr/lib", "lib"]
+    folders.append("usr/lib/nvidia/tesla")
     for install in _INSTALLS:
         base = os.path.join(root, install)
         for folder in folders:
