@@ -1,7 +1,7 @@
 """Decides whether a GPU is fenced and whether its countdown starts: where budgets are spent."""
 
 from collections import Counter
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from gpuwarden.resources.quarantine import Blocked, Countdown, Fence
 from gpuwarden.text import clip
@@ -25,26 +25,27 @@ def admit_fence(draft: Draft, demands: list[Demand]) -> None:
         current = [demand for demand in of_class if demand.current]
         if of_class and fence and fence.budget == cap:
             return
-        # Moving down to the milder cap only makes room, so nobody queues for it.
-        if current and _admitted(draft, cap, current, queue=not fence or cap is Budget.EVICT_CLASS):
-            fence = fence or Fence(since=draft.now, value=current[0].cause, budget=cap.value)
-            draft.set(fence=fence.model_copy(update={"budget": cap.value}))
+        if current and _has_room(draft, cap, current):
+            since, value = (fence.since, fence.value) if fence else (draft.now, current[0].cause)
+            draft.status.fence = Fence(since=since, value=value, budget=cap.value)
             return
+        # Moving down to the milder cap only makes room, so nobody queues for it.
+        if current and (not fence or cap is Budget.EVICT_CLASS):
+            _join_queue(draft, cap, current)
 
 
 def admit_countdown(draft: Draft, demands: list[Demand]) -> None:
-    fence = draft.status.fence
+    status, fence, old = draft.status, draft.status.fence, draft.status.countdown
     evict_class = fence is not None and fence.budget == Budget.EVICT_CLASS
     evicting = [d for d in demands if d.escalated or (d.evict_class and evict_class)]
     if draft.observing or fence is None or not evicting:
-        draft.set(countdown=None, disruption_wait_since=None)
-    elif draft.status.countdown and not _found_new_jobs(draft):
+        status.countdown = status.disruption_wait_since = None
+    elif old and not _found_new_jobs(draft):
         # Jobs keep the key that they were warned under: they may not tolerate the new one.
         if not draft.busy_uses():
-            update = {"key": draft.policy.taint_key}
-            draft.set(countdown=draft.status.countdown.model_copy(update=update))
+            status.countdown = old.under_key(draft.policy.taint_key)
     else:
-        draft.set(countdown=None)
+        status.countdown = None
         if current := [demand for demand in evicting if demand.current]:
             _start(draft, current)
 
@@ -61,56 +62,57 @@ def _start(draft: Draft, evicting: list[Demand]) -> None:
     graces = {use: grace_of(use, taint).owed for use in draft.busy_uses()}
     going = [use for use, grace in graces.items() if grace is not None]
     pods = sorted({pod for use in going for pod in draft.running_on(use)})
-    if all(demand.escalated for demand in evicting) and _must_wait(draft, pods):
+    if all(demand.escalated for demand in evicting):
+        if any(draft.view.pods[pod.uid].disruptions_allowed is None for pod in pods):
+            draft.needs_disruption_budgets = True
+            return
+        limit = (draft.status.disruption_wait_since or draft.now) + draft.policy.disruption_wait
+        if draft.now < limit and (name := _forbidding_budget(draft, pods)):
+            _wait_for_disruption_budget(draft, name, limit)
+            return
+    if going and not _has_room(draft, Budget.EVICTIONS, evicting):
+        _join_queue(draft, Budget.EVICTIONS, evicting)
         return
-    if going and not _admitted(draft, Budget.EVICTIONS, evicting):
-        return
-    countdown = Countdown(
+    draft.status.disruption_wait_since = None
+    draft.status.countdown = Countdown(
         started_at=countdown_start(draft.now, any(graces.values())),
         value=worst.cause,
         key=taint.key,
         reason=clip(worst.reason, 256),
         spent=bool(going),
     )
-    draft.set(countdown=countdown, disruption_wait_since=None)
 
 
-def _must_wait(draft: Draft, pods: list[PodRef]) -> bool:
-    """Whether a PodDisruptionBudget forbids evicting these pods, and may still be waited for."""
-    wanted: Counter[str] = Counter()
-    allowed: dict[str, int] = {}
-    for pod in pods:
-        budgets = draft.view.pods[pod.uid].disruptions_allowed
-        if budgets is None:
-            draft.needs_disruption_budgets = True
-            return True
-        wanted.update(budgets.keys())
-        allowed |= budgets
+def _forbidding_budget(draft: Draft, pods: list[PodRef]) -> str | None:
+    """A PodDisruptionBudget that has no room for all of these pods."""
+    covering = [draft.view.pods[pod.uid].disruptions_allowed or {} for pod in pods]
+    allowed = {name: count for budgets in covering for name, count in budgets.items()}
     own = {pod.uid for pod in pods}
-    short = [
-        name
-        for name, count in sorted(wanted.items())
-        if count + draft.budgets.disruptions(name, own) > allowed[name]
-    ]
-    since = draft.status.disruption_wait_since or draft.now
-    limit = since + draft.policy.disruption_wait
-    if not short or draft.reached(limit):
-        return False
-    draft.reached(draft.now + _DISRUPTION_POLL)
-    draft.waiting_for = f"PodDisruptionBudget {short[0]}, until {format_time(limit)} at the latest"
+    for name, wanted in sorted(Counter(name for budgets in covering for name in budgets).items()):
+        if wanted + draft.budgets.disruptions(name, own) > allowed[name]:
+            return name
+    return None
+
+
+def _wait_for_disruption_budget(draft: Draft, name: str, limit: datetime) -> None:
+    draft.plan_again_at(min(limit, draft.now + _DISRUPTION_POLL))
+    draft.waiting_for = f"PodDisruptionBudget {name}, until {format_time(limit)} at the latest"
     if draft.status.disruption_wait_since is None:
-        draft.set(disruption_wait_since=since)
+        draft.status.disruption_wait_since = draft.now
         draft.record("WaitingForDisruptionBudget", f"the eviction waits for {draft.waiting_for}")
-    return True
 
 
-def _admitted(draft: Draft, budget: Budget, demands: list[Demand], queue: bool = True) -> bool:
-    """If not, and no worse demand is queued already, take a place in that budget's queue."""
+def _has_room(draft: Draft, budget: Budget, demands: list[Demand]) -> bool:
+    place = _place_in_queue(draft, budget, demands)
+    return any(d.force for d in demands) or draft.budgets.admits(draft.view.key, place, draft.now)
+
+
+def _join_queue(draft: Draft, budget: Budget, demands: list[Demand]) -> None:
+    """Unless a worse demand is queued already."""
+    draft.status.blocked = draft.status.blocked or _place_in_queue(draft, budget, demands)
+
+
+def _place_in_queue(draft: Draft, budget: Budget, demands: list[Demand]) -> Blocked:
     old = draft.before.blocked
     since = old.since if old and old.budget == budget else draft.now
-    place = Blocked(budget=budget.value, rank=demands[0].rank, since=since)
-    if any(d.force for d in demands) or draft.budgets.admits(draft.view.key, place, draft.now):
-        return True
-    if queue and draft.status.blocked is None:
-        draft.set(blocked=place)
-    return False
+    return Blocked(budget=budget.value, rank=demands[0].rank, since=since)

@@ -20,8 +20,9 @@ def advise(draft: Draft, ref: PodRef, uses: list[Use], given: tuple[str, ...]) -
             given = (*given, reason)
             draft.events.append(Announce(reason, message, pod=ref))
             # A loop brings a new pod every few seconds, and would flush the history.
-            if all(entry.message != message for entry in draft.status.history[-8:]):
-                draft.record(reason, message, pods=(str(ref),))
+            claim = f"{ref.namespace}/{use.claim}"
+            if all((e.reason, e.claim) != (reason, claim) for e in draft.status.history[-8:]):
+                draft.record(reason, message, pods=[str(ref)], claim=claim)
     return given
 
 
@@ -32,7 +33,7 @@ def _mistakes(draft: Draft, ref: PodRef, use: Use) -> Iterator[tuple[str, str]]:
     claim = f"{ref.namespace}/{use.claim}"
     key = countdown.key if countdown else draft.policy.taint_key
     evict = Taint(key, countdown.value if countdown else fence.value, "NoExecute")
-    barrier = Taint(draft.policy.fence_key, fence.value, "NoSchedule")
+    fenced = Taint(draft.policy.fence_key, fence.value, "NoSchedule")
     if any(t.key == key for t in pod.tolerations) and not any(
         tolerates(t, evict) for t in use.asked
     ):
@@ -41,10 +42,10 @@ def _mistakes(draft: Draft, ref: PodRef, use: Use) -> Iterator[tuple[str, str]]:
             f"the toleration for {key} is on pod {ref}, where it does nothing; move it to the "
             "claim's request, at spec.devices.requests[].exactly.tolerations",
         )
-    if any(tolerates(t, barrier) for t in use.asked):
+    if any(tolerates(t, fenced) for t in use.asked):
         yield (
             "TolerationPassesFence",
-            f"claim {claim} also tolerates the fence {barrier.key}, so it can be given a broken "
+            f"claim {claim} also tolerates the fence {fenced.key}, so it can be given a broken "
             f"GPU; tolerate only key {key} with effect NoExecute",
         )
     elif use.named and pod.created > fence.since:

@@ -33,12 +33,13 @@ class Demand(NamedTuple):
 
 def take_release(draft: Draft) -> None:
     release = draft.view.quarantine.spec.release if draft.view.quarantine else None
-    if release is None or release.at == draft.status.last_release:
+    status = draft.status
+    if release is None or release.at == status.last_release:
         return
-    ids = [f.id for f in draft.status.faults] if release.faults is None else release.faults
-    acknowledged = tuple(dict.fromkeys([*ids, *draft.status.acknowledged]))[:_MAX_ACKNOWLEDGED]
-    draft.set(acknowledged=acknowledged, last_release=release.at)
-    draft.set(episodes=(), needs_person=None, repair=None)
+    ids = [f.id for f in status.faults] if release.faults is None else release.faults
+    status.acknowledged = tuple(dict.fromkeys([*ids, *status.acknowledged]))[:_MAX_ACKNOWLEDGED]
+    status.last_release, status.episodes = release.at, ()
+    status.needs_person = status.repair = None
     message = f"{_who(release.by)} released it: {release.reason or 'no reason given'}"
     draft.record("ReleasedByPerson", message, warning=False, by=release.by)
 
@@ -47,7 +48,7 @@ def take_faults(draft: Draft) -> None:
     """A fault closes only when its GPU is read and the fault is not there."""
     known = {fault.id: fault for fault in draft.status.faults}
     retired = draft.view.identity.retired is not None
-    gpu = None if retired else draft.fresh_gpu()
+    gpu = None if retired else draft.fresh_gpu
     faults = known
     if retired or (gpu and gpu.readable):
         # The next node's probe never saw the memory fail, so that fault is kept here.
@@ -62,7 +63,7 @@ def take_faults(draft: Draft) -> None:
         and draft.policy.action_for(fault.kind) is not Action.NOTE
     ]
     counted.sort(key=lambda fault: (severity_rank(fault.kind), fault.seen_at, fault.id))
-    draft.set(faults=tuple(counted[:MAX_FAULTS]))
+    draft.status.faults = tuple(counted[:MAX_FAULTS])
     still_open = {fault.id for fault in draft.status.faults}
     for fault in draft.status.faults:
         if fault.id not in known:
@@ -76,27 +77,28 @@ def take_faults(draft: Draft) -> None:
 def take_holds(draft: Draft) -> list[Hold]:
     """Returns the holds that are in force."""
     holds = draft.view.quarantine.spec.holds if draft.view.quarantine else ()
-    known = draft.status.holds
+    status, known = draft.status, draft.status.holds
     for id_ in known:
         if all(hold.id != id_ for hold in holds):
             draft.record("HoldLifted", f"hold {id_} was removed from the spec", warning=False)
     for hold in holds:
-        ending = None if hold.active(draft.now) else _ending(hold)
+        ended = not hold.active(draft.now)
         # An ended hold stays in the spec until the next write, which a crash may put off.
-        if hold.id not in known and any(e.message == ending for e in draft.status.history):
+        if ended and hold.id in status.ended_holds:
             continue
         if hold.id not in known:
             until = f" until {format_time(hold.expires_at)}" if hold.expires_at else ""
             forced = ", forced" if hold.force else ""
             message = f"{_who(hold.by)} placed a hold ({hold.effect}{forced}){until}: {hold.reason}"
             draft.record("HoldPlaced", message, by=hold.by)
-        if ending:
+        if ended:
             reason = "HoldExpired" if hold.lifted_by is None else "HoldLifted"
-            draft.record(reason, ending, warning=False, by=hold.lifted_by)
+            draft.record(reason, _ending(hold), warning=False, by=hold.lifted_by)
         elif hold.expires_at:
-            draft.reached(hold.expires_at)
+            draft.plan_again_at(hold.expires_at)
     active = [hold for hold in holds if hold.active(draft.now)]
-    draft.set(holds=tuple(hold.id for hold in active))
+    status.holds = tuple(hold.id for hold in active)
+    status.ended_holds = tuple(hold.id for hold in holds if hold not in active)
     return active
 
 
@@ -106,11 +108,11 @@ def _ending(hold: Hold) -> str:
     return f"hold {hold.id}{placed} {how}: {hold.reason}"
 
 
-def demands_of(draft: Draft, holds: list[Hold]) -> list[Demand]:
+def collect_demands(draft: Draft, holds: list[Hold]) -> list[Demand]:
     if draft.view.identity.retired:
         return []
     status = draft.status
-    demands = [*(_fault_demand(draft, fault) for fault in status.faults), *map(hold_demand, holds)]
+    demands = [*(_take_demand(draft, fault) for fault in status.faults), *map(hold_demand, holds)]
     if status.needs_person and not status.fence and not demands:
         # It was retired while it waited for a person, and has turned up again.
         return [Demand(0, status.cause, status.needs_person, evict_class=False)]
@@ -119,7 +121,7 @@ def demands_of(draft: Draft, holds: list[Hold]) -> list[Demand]:
 
 def hold_demand(hold: Hold) -> Demand:
     evicts = hold.effect is Effect.NO_EXECUTE
-    # A person's word ranks with the mildest fault that evicts, or the gravest that fences.
+    # A hold ranks with the mildest fault that evicts, or the gravest that fences.
     peer = FaultKind.THERMAL_CRITICAL if evicts else FaultKind.GPU_UNRESPONSIVE
     reason = f"{HOLD_CAUSE}: {hold.reason}"
     return Demand(severity_rank(peer), HOLD_CAUSE, reason, evicts, force=hold.force)
@@ -130,11 +132,14 @@ def is_strike(draft: Draft, fault: Fault) -> bool:
     return evicts and not fault_class(fault.kind).thermal
 
 
-def _fault_demand(draft: Draft, fault: OpenFault) -> Demand:
-    gpu = draft.fresh_gpu()
+def _take_demand(draft: Draft, fault: OpenFault) -> Demand:
+    gpu = draft.fresh_gpu
     evict_class = draft.policy.action_for(fault.kind) is Action.EVICT
     after = draft.policy.evict_after(fault.kind)
-    overdue = not evict_class and after is not None and draft.reached(fault.seen_at + after)
+    evict_at = None if evict_class or after is None else fault.seen_at + after
+    if evict_at:
+        draft.plan_again_at(evict_at)
+    overdue = evict_at is not None and draft.now >= evict_at
     confirmed = bool(gpu and gpu.readable) or draft.status.countdown is not None
     return Demand(
         severity_rank(fault.kind),
@@ -142,7 +147,7 @@ def _fault_demand(draft: Draft, fault: OpenFault) -> Demand:
         _describe(fault),
         evict_class,
         escalated=overdue and confirmed,
-        # Failed memory needs no fresh word: it is known for good, wherever the card turns up.
+        # Failed memory needs no fresh report: it is known for good, wherever the card turns up.
         current=gpu is not None or fault.kind == FaultKind.MEMORY_FAILED,
     )
 

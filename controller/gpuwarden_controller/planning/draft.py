@@ -1,17 +1,22 @@
 """One plan in the making: the status so far, and what follows from it."""
 
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
 
 from gpuwarden.policy import Mode
 from gpuwarden.resources.quarantine import MAX_HISTORY, HistoryEntry, QuarantineStatus
+from gpuwarden.resources.report import Fault
 from gpuwarden.text import clip
 from gpuwarden_controller.cluster.budgets import Budgets
-from gpuwarden_controller.cluster.facts import Gpu, PodRef, Use, View
+from gpuwarden_controller.cluster.facts import PodRef, Use, View
 from gpuwarden_controller.planning.writes import Announce, Write
 
 _MAX_MESSAGE = 1000
 _MAX_PODS_IN_HISTORY = 32
+
+
+class _EditableStatus(QuarantineStatus, frozen=False):
+    pass
 
 
 class Draft:
@@ -21,7 +26,9 @@ class Draft:
         self.now = now
         self.policy = view.policy
         self.before = view.quarantine.status if view.quarantine else QuarantineStatus()
-        self.status = self.before
+        self.status = _EditableStatus.model_construct(**dict(self.before))
+        self.fresh_gpu = view.gpu if view.report and now < view.report.stale_at else None
+        """The GPU as its probe reports it, unless that probe has gone silent."""
         self.wake_at: datetime | None = None
         self.events: list[Announce] = []
         self.pod_writes: list[Write] = []
@@ -31,31 +38,36 @@ class Draft:
         self.needs_disruption_budgets = False
         self.observing = view.policy.mode is Mode.OBSERVE or view.halted is not None
 
-    def set(self, **fields: Any) -> None:
-        self.status = self.status.model_copy(update=fields)
+    def finished_status(self) -> QuarantineStatus:
+        return QuarantineStatus.model_construct(**dict(self.status))
 
-    def reached(self, moment: datetime) -> bool:
-        """Whether `moment` has come. If not, the plan wakes up then."""
-        if moment > self.now and (self.wake_at is None or moment < self.wake_at):
-            self.wake_at = moment
-        return moment <= self.now
+    def plan_again_at(self, moment: datetime) -> None:
+        """The earliest such moment wins, and one that has come is ignored."""
+        if moment > self.now:
+            self.wake_at = min(moment, self.wake_at or moment)
 
-    def record(self, reason: str, message: str, warning: bool = True, **details: Any) -> None:
+    def record(
+        self,
+        reason: str,
+        message: str,
+        warning: bool = True,
+        *,
+        by: str | None = None,
+        fault: Fault | None = None,
+        pods: Sequence[str] = (),
+        claim: str | None = None,
+    ) -> None:
         """Add to the history, and announce it."""
-        message = clip(message, _MAX_MESSAGE)
-        details["pods"] = details.get("pods", ())[:_MAX_PODS_IN_HISTORY]
-        entry = HistoryEntry(at=self.now, reason=reason, message=message, **details)
-        self.set(history=(*self.status.history, entry)[-MAX_HISTORY:])
+        message, pods = clip(message, _MAX_MESSAGE), tuple(pods[:_MAX_PODS_IN_HISTORY])
+        entry = HistoryEntry(
+            at=self.now, reason=reason, message=message, by=by, fault=fault, pods=pods, claim=claim
+        )
+        self.status.history = (*self.status.history, entry)[-MAX_HISTORY:]
         self.events.append(Announce(reason, message, warning))
-
-    def fresh_gpu(self) -> Gpu | None:
-        """The GPU as its probe reports it, unless that probe has gone silent."""
-        report = self.view.report
-        return self.view.gpu if report and not self.reached(report.stale_at) else None
 
     def read_since(self, moment: datetime) -> bool:
         """Whether a report from `moment` or later has read this GPU's signals."""
-        gpu, report = self.fresh_gpu(), self.view.report
+        gpu, report = self.fresh_gpu, self.view.report
         return bool(gpu and gpu.readable and report and report.seen_at >= moment)
 
     def pods_on(self, use: Use) -> list[PodRef]:

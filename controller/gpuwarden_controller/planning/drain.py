@@ -1,4 +1,4 @@
-"""Sees the pods off a GPU: their deadlines, their warnings, and those that outstay them."""
+"""Drains a GPU: its pods' deadlines and warnings, and the eviction of those that stay too long."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -30,10 +30,10 @@ def drain(draft: Draft, in_trouble: bool) -> list[Device]:
             uses.setdefault(pod, []).append(use)
     before = {pod.uid: pod for pod in draft.before.pods}
     statuses = [
-        _see_to(draft, pod, uses[pod], deadlines.get(pod), before.get(pod.uid))
+        _drain_pod(draft, pod, uses[pod], deadlines.get(pod), before.get(pod.uid))
         for pod in sorted(uses)
     ]
-    draft.set(pods=tuple(statuses) if in_trouble else ())
+    draft.status.pods = tuple(statuses) if in_trouble else ()
     return due
 
 
@@ -48,8 +48,10 @@ def _deadlines(draft: Draft) -> tuple[list[Device], dict[PodRef, _Deadline]]:
     for device in identity.devices:
         uses = [use for use in busy if use.device == name_of(device)]
         timing = schedule(uses, taint, countdown.started_at, draft.now)
-        if timing.rule_at and draft.reached(timing.rule_at):
+        if timing.rule_at and draft.now >= timing.rule_at:
             due.append(device)
+        elif timing.rule_at:
+            draft.plan_again_at(timing.rule_at)
         unseen = timing.rule_at is None or device in identity.unpublished
         for use, at in timing.deadlines.items():
             if at is None or device in identity.contested:
@@ -60,31 +62,33 @@ def _deadlines(draft: Draft) -> tuple[list[Device], dict[PodRef, _Deadline]]:
     return due, deadlines
 
 
-def _see_to(
+def _drain_pod(
     draft: Draft, ref: PodRef, uses: list[Use], deadline: _Deadline | None, old: PodStatus | None
 ) -> PodStatus:
     pod = draft.view.pods[ref.uid]
-    status = old or PodStatus(
-        namespace=ref.namespace, name=ref.name, uid=ref.uid, claim=uses[0].claim
-    )
+    old = old or PodStatus(namespace=ref.namespace, name=ref.name, uid=ref.uid, claim=uses[0].claim)
+    evict_at, budgets, refusal = old.evict_at, old.disruption_budgets, None
     if pod.terminating:
         # Pods aren't watched, and one can finish before its claim says so.
-        draft.reached(draft.now + _RETRY)
-        advice = advise(draft, ref, uses, status.advice)
-        return status.model_copy(update={"refusal": None, "advice": advice})
-    _notify(draft, ref, deadline)
-    if deadline and status.evict_at != deadline.at:
-        status = status.model_copy(
-            update={"disruption_budgets": tuple(sorted(pod.disruptions_allowed or ()))}
-        )
-    refusal = _evict_survivor(draft, ref, deadline, status.refusal) if deadline else None
-    update = {
-        "evict_at": deadline.at if deadline else None,
-        "disruption_budgets": status.disruption_budgets if deadline else (),
-        "refusal": refusal,
-        "advice": advise(draft, ref, uses, status.advice),
-    }
-    return status.model_copy(update=update)
+        draft.plan_again_at(draft.now + _RETRY)
+    elif deadline:
+        _notify(draft, ref, deadline)
+        if evict_at != deadline.at:
+            evict_at, budgets = deadline.at, tuple(sorted(pod.disruptions_allowed or ()))
+        refusal = _evict_if_overdue(draft, ref, deadline, old.refusal)
+    else:
+        _notify(draft, ref, None)
+        evict_at, budgets = None, ()
+    return PodStatus(
+        namespace=ref.namespace,
+        name=ref.name,
+        uid=ref.uid,
+        claim=old.claim,
+        evict_at=evict_at,
+        advice=advise(draft, ref, uses, old.advice),
+        disruption_budgets=budgets,
+        refusal=refusal,
+    )
 
 
 def _notify(draft: Draft, ref: PodRef, deadline: _Deadline | None) -> None:
@@ -98,14 +102,17 @@ def _notify(draft: Draft, ref: PodRef, deadline: _Deadline | None) -> None:
         draft.pod_writes.append(NotifyPod(ref, None))
 
 
-def _evict_survivor(
+def _evict_if_overdue(
     draft: Draft, ref: PodRef, deadline: _Deadline, refused: str | None
 ) -> str | None:
     """Returns why the Eviction API refuses, if it does."""
-    if not draft.reached(deadline.at + deadline.slack):
+    if draft.now < deadline.at + deadline.slack:
+        draft.plan_again_at(deadline.at + deadline.slack)
         return None
     refusal = draft.view.pods[ref.uid].refusal
-    if refusal is None or draft.reached(refusal.at + _RETRY):
+    if refusal and draft.now < refusal.at + _RETRY:
+        draft.plan_again_at(refusal.at + _RETRY)
+    else:
         draft.pod_writes.append(EvictPod(ref))
     if refusal and refused is None:
         message = f"{ref} is past its deadline, and its eviction is refused: {refusal.message}"

@@ -49,7 +49,7 @@ def _evicting(draft: Draft, demands: Demands) -> str:
     return f"{counted(len(pods), 'pod')} {when}; {demands[0].reason}"
 
 
-def _out(draft: Draft, demands: Demands) -> str:
+def _out_of_service(draft: Draft, demands: Demands) -> str:
     ends = [fault_class(fault.kind).clears for fault in draft.status.faults[:1]]
     ends += ["its holds are lifted"] if draft.status.holds else []
     text = f"{demands[0].reason}; out of service until {' and '.join(ends)}"
@@ -102,8 +102,8 @@ PHASES = (
         _repairing,
         warning=False,
     ),
-    _Row(Phase.EVICTED, lambda d, _: d.status.countdown, _out),
-    _Row(Phase.FENCED, lambda _, demands: demands, _out),
+    _Row(Phase.EVICTED, lambda d, _: d.status.countdown, _out_of_service),
+    _Row(Phase.FENCED, lambda _, demands: demands, _out_of_service),
     _Row(Phase.RECOVERING, lambda d, _: d.status.fence, _recovering, warning=False),
     _Row(Phase.RELEASED, lambda *_: True, lambda *_: "in service", warning=False),
 )
@@ -111,11 +111,11 @@ PHASES = (
 
 def conclude(draft: Draft, demands: Demands) -> None:
     row = next(row for row in PHASES if row.applies(draft, demands))
-    draft.set(message=clip(row.message(draft, demands), 1000))
+    draft.status.message = clip(row.message(draft, demands), 1000)
     if demands:
-        draft.set(cause=demands[0].cause)
+        draft.status.cause = demands[0].cause
     if row.phase is not draft.status.phase:
-        draft.set(phase=row.phase, since=draft.now)
+        draft.status.phase, draft.status.since = row.phase, draft.now
         pods = tuple(f"{pod.namespace}/{pod.name}" for pod in draft.status.pods)
         draft.record(row.phase.value, draft.status.message, row.warning, pods=pods)
     drained = _set_drained(draft)
@@ -141,12 +141,12 @@ def _set_drained(draft: Draft) -> bool:
         message=message,
         last_transition_time=since.replace(microsecond=0),
     )
-    draft.set(conditions=(condition,))
+    draft.status.conditions = (condition,)
     return drained
 
 
 def _set_remedy(draft: Draft, drained: bool) -> None:
-    """The node is handed on only once the GPU is drained: a reboot would cut a job's grace."""
+    """The node's condition waits until the GPU is drained: a reboot would cut a job's grace."""
     status = draft.status
     remedy = remedy_for(status.faults)
     if status.needs_person:
@@ -158,4 +158,4 @@ def _set_remedy(draft: Draft, drained: bool) -> None:
     if needs and needs != status.node_needs:
         what = "a reboot" if remedy is Remedy.REBOOT else "this GPU replaced"
         draft.record("Escalated", f"node {status.node} needs {what}: {status.message}")
-    draft.set(remedy=remedy.value if remedy else None, node_needs=needs)
+    status.remedy, status.node_needs = remedy.value if remedy else None, needs

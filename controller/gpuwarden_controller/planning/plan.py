@@ -16,7 +16,12 @@ from gpuwarden_controller.cluster.budgets import Budgets
 from gpuwarden_controller.cluster.facts import View
 from gpuwarden_controller.planning import writes
 from gpuwarden_controller.planning.admission import admit_countdown, admit_fence
-from gpuwarden_controller.planning.demands import demands_of, take_faults, take_holds, take_release
+from gpuwarden_controller.planning.demands import (
+    collect_demands,
+    take_faults,
+    take_holds,
+    take_release,
+)
 from gpuwarden_controller.planning.draft import Draft
 from gpuwarden_controller.planning.drain import drain
 from gpuwarden_controller.planning.phases import conclude
@@ -36,58 +41,60 @@ def plan(view: View, budgets: Budgets, now: datetime) -> Plan:
     if view.quarantine and view.quarantine.deleting:
         return Plan(view.quarantine.status)
     draft = Draft(view, budgets, now)
+    if view.report:
+        draft.plan_again_at(view.report.stale_at)
     _take_identity(draft)
     take_release(draft)
     take_faults(draft)
     holds = take_holds(draft)
-    demands = demands_of(draft, holds)
+    demands = collect_demands(draft, holds)
 
     if view.identity.retired:
         end_episode(draft)
-        draft.set(fence=None)
+        draft.status.fence = None
     admit_fence(draft, demands)
     count_episodes(draft)
     admit_countdown(draft, demands)
     advance_repair(draft)
     await_recovery(draft)
     if not (demands or open_episode(draft) or draft.status.needs_person):
-        draft.set(fence=None)
+        draft.status.fence = None
 
     due = drain(draft, in_trouble=bool(demands or draft.status.fence))
     conclude(draft, demands)
     rules = rule_writes(draft, due)
+    status = draft.finished_status() if view.quarantine or demands else QuarantineStatus()
     ordered = [
         *rules.lifted,
-        *_save(draft, wanted=bool(demands)),
+        *_save(draft, status, wanted=bool(demands)),
         *rules.fences,
         *_record_eviction(draft),
         *rules.evictions,
         *_ask_probe(draft),
         *draft.job_writes,
         *draft.pod_writes,
-        *_tidy(draft, holds),
+        *_prune(draft, holds),
     ]
-    status = draft.status if view.quarantine or demands else QuarantineStatus()
     return Plan(status, tuple(ordered), draft.wake_at, draft.needs_disruption_budgets)
 
 
 def _take_identity(draft: Draft) -> None:
     identity, gpu = draft.view.identity, draft.view.gpu
-    draft.set(node=identity.node, devices=identity.devices, blocked=None)
+    draft.status.node, draft.status.devices = identity.node, identity.devices
+    draft.status.blocked = None
     if gpu:
-        draft.set(hardware=Hardware(pci=gpu.pci, model=gpu.model, serial=gpu.serial))
+        draft.status.hardware = Hardware(pci=gpu.pci, model=gpu.model, serial=gpu.serial)
 
 
-def _save(draft: Draft, wanted: bool) -> list[Write]:
+def _save(draft: Draft, status: QuarantineStatus, wanted: bool) -> list[Write]:
     """The status is stored before any rule is made: it holds the budget seat and the deadline."""
     view = draft.view
     if view.quarantine:
-        changed = draft.status != draft.before
-        return [writes.SaveStatus(draft.status), *draft.events] if changed else []
+        return [writes.SaveStatus(status), *draft.events] if status != draft.before else []
     if not wanted or view.target is None:
         return []
     create = writes.CreateQuarantine(QuarantineSpec(target=view.target))
-    return [create, writes.SaveStatus(draft.status), *draft.events]
+    return [create, writes.SaveStatus(status), *draft.events]
 
 
 def _record_eviction(draft: Draft) -> list[Write]:
@@ -128,18 +135,23 @@ def _ask_probe(draft: Draft) -> list[Write]:
     return [writes.AskProbe(view.identity.node, view.target.gpu, wanted)]
 
 
-def _tidy(draft: Draft, holds: list[Hold]) -> list[Write]:
+def _prune(draft: Draft, holds: list[Hold]) -> list[Write]:
     """Drop ended holds, and the whole record once it is old and says nothing that still counts."""
     quarantine, status = draft.view.quarantine, draft.status
     if quarantine is None:
         return []
     if len(holds) < len(quarantine.spec.holds):
-        return [writes.SaveHolds(quarantine.spec.model_copy(update={"holds": tuple(holds)}))]
+        target, release = quarantine.spec.target, quarantine.spec.release
+        return [
+            writes.SaveHolds(QuarantineSpec(target=target, holds=tuple(holds), release=release))
+        ]
     gpu = draft.view.gpu if status.phase is Phase.RELEASED else None
-    unheard = gpu is not None and any(fault.id in status.acknowledged for fault in gpu.faults)
-    resting = status.phase in (Phase.RELEASED, Phase.RETIRED)
-    if resting and not (status.faults or status.episodes or status.needs_person or unheard):
-        last_news = status.history[-1].at if status.history else status.since
-        if last_news and draft.reached(last_news + draft.view.retention):
+    probe_behind = gpu is not None and any(fault.id in status.acknowledged for fault in gpu.faults)
+    closed = status.phase in (Phase.RELEASED, Phase.RETIRED)
+    if closed and not (status.faults or status.episodes or status.needs_person or probe_behind):
+        last_change = status.history[-1].at if status.history else status.since
+        prune_at = (last_change or draft.now) + draft.view.retention
+        if draft.now >= prune_at:
             return [writes.DeleteQuarantine()]
+        draft.plan_again_at(prune_at)
     return []

@@ -18,41 +18,41 @@ def open_episode(draft: Draft) -> Episode | None:
 
 def count_episodes(draft: Draft) -> None:
     status, strikes = draft.status, draft.policy.strikes
-    recent = [
-        episode
-        for episode in status.episodes
-        if episode.ended_at and not draft.reached(episode.ended_at + strikes.window)
-    ]
+    recent = []
+    for episode in status.episodes:
+        if episode.ended_at and draft.now < episode.ended_at + strikes.window:
+            recent.append(episode)
+            draft.plan_again_at(episode.ended_at + strikes.window)
     current = open_episode(draft)
     if status.faults and status.fence:
         current = current or Episode(started_at=draft.now)
         if any(is_strike(draft, fault) for fault in status.faults):
-            current = current.model_copy(update={"strike": True})
+            current = Episode(started_at=current.started_at, strike=True)
     # The oldest episodes without a strike go first, so that flapping can't push a strike out.
     while current and len(recent) >= _MAX_EPISODES:
         recent.remove(next((episode for episode in recent if not episode.strike), recent[0]))
     episodes = (*recent, current) if current else tuple(recent)
     count = sum(episode.strike for episode in episodes)
-    draft.set(episodes=episodes, strikes=count)
+    status.episodes, status.strikes = episodes, count
     if current and current.strike and count >= strikes.limit and not status.needs_person:
-        draft.set(needs_person=f"it failed {count} times in {format_duration(strikes.window)}")
+        draft.status.needs_person = f"it failed {count} times in {format_duration(strikes.window)}"
         draft.record("TooManyStrikes", f"{draft.status.needs_person}; a person must release it")
 
 
 def await_recovery(draft: Draft) -> None:
     """End the episode on a clean report from after the wait."""
-    status, report, gpu = draft.status, draft.view.report, draft.fresh_gpu()
+    status, report, gpu = draft.status, draft.view.report, draft.fresh_gpu
     repair = status.repair
     repairing = bool(repair and repair.step is not RepairStep.SUCCEEDED) or any(
         job.succeeded is None for job in draft.view.jobs
     )
     waiting = open_episode(draft) and not (status.faults or status.needs_person or repairing)
     if not (waiting and report and gpu and gpu.readable):
-        draft.set(clean_since=None, release_at=None)
+        status.clean_since = status.release_at = None
         return
     clean_since = status.clean_since or (draft.now if repair else report.seen_at)
     release_at = clean_since + release_wait(draft.policy.release_after, len(status.episodes))
-    draft.set(clean_since=clean_since, release_at=release_at)
+    status.clean_since, status.release_at = clean_since, release_at
     if report.seen_at >= release_at:
         end_episode(draft)
 
@@ -63,8 +63,9 @@ def release_wait(base: timedelta, episodes: int) -> timedelta:
 
 
 def end_episode(draft: Draft) -> None:
-    episodes = tuple(
-        episode.model_copy(update={"ended_at": episode.ended_at or draft.now})
-        for episode in draft.status.episodes
+    status = draft.status
+    status.episodes = tuple(
+        Episode(started_at=e.started_at, ended_at=e.ended_at or draft.now, strike=e.strike)
+        for e in status.episodes
     )
-    draft.set(episodes=episodes, clean_since=None, release_at=None, repair=None)
+    status.clean_since = status.release_at = status.repair = None

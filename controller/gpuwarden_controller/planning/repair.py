@@ -48,7 +48,7 @@ def advance_repair(draft: Draft) -> None:
     enabled = draft.policy.repair.enabled and draft.view.runs_jobs and not draft.observing
     running = any(job.succeeded is None for job in draft.view.jobs)
     if draft.status.fence is None or not (enabled or running):
-        draft.set(repair=None)
+        draft.status.repair = None
     if draft.status.fence and draft.policy.repair.enabled and not draft.view.runs_jobs:
         draft.waiting_for = draft.waiting_for or "a controller that has --repair-namespace"
     # One change can end several steps, and a second plan must find nothing left to do.
@@ -58,8 +58,12 @@ def advance_repair(draft: Draft) -> None:
         if seen is None:
             _begin(draft, None)
         else:
-            _STEPS[seen.step](draft, seen)
+            # The steps edit a copy, as `seen` may be the cache's own.
+            draft.status.repair = seen.model_copy()
+            _STEPS[seen.step](draft, draft.status.repair)
     repair = draft.status.repair
+    if enabled and repair:
+        draft.plan_again_at(repair.since + draft.policy.repair.timeout)
     wanted = _job_name(repair) if repair and repair.step in _JOB_OF_STEP else None
     for job in draft.view.jobs:
         if job.name != wanted and job.succeeded is None and not job.deleting:
@@ -70,31 +74,31 @@ def _job_name(repair: Repair) -> str:
     return f"gpuwarden-{_JOB_OF_STEP[repair.step]}-{repair.id}"
 
 
-def _go(draft: Draft, repair: Repair, step: RepairStep, message: str, **fields: object) -> None:
-    update = {"step": step, "since": draft.now, "job_seen": False, "message": message, **fields}
-    draft.set(repair=repair.model_copy(update=update))
+def _enter(draft: Draft, repair: Repair, step: RepairStep, message: str) -> None:
+    repair.step, repair.since, repair.job_seen, repair.message = step, draft.now, False, message
     failed = step is RepairStep.FAILED
     draft.record(f"Repair{step}", f"attempt {repair.attempt}: {message}", warning=failed)
 
 
 def _fail(draft: Draft, repair: Repair, message: str) -> None:
-    _go(draft, repair, RepairStep.FAILED, message, faults=_open_ids(draft))
+    repair.faults = _open_ids(draft)
+    _enter(draft, repair, RepairStep.FAILED, message)
 
 
 def _open_ids(draft: Draft) -> tuple[str, ...]:
     return tuple(fault.id for fault in draft.status.faults)
 
 
-def _timed_out(draft: Draft, repair: Repair, what: str) -> bool:
-    timeout = draft.policy.repair.timeout
-    if draft.reached(repair.since + timeout):
-        _fail(draft, repair, f"{what} within {format_duration(timeout)}")
-        return True
-    return False
+def _timed_out(draft: Draft, repair: Repair) -> bool:
+    return draft.now >= repair.since + draft.policy.repair.timeout
+
+
+def _fail_as_late(draft: Draft, repair: Repair, what: str) -> None:
+    _fail(draft, repair, f"{what} within {format_duration(draft.policy.repair.timeout)}")
 
 
 def _may_reset(draft: Draft, repair: Repair | None) -> bool:
-    status, gpu = draft.status, draft.fresh_gpu()
+    status, gpu = draft.status, draft.fresh_gpu
     remedy = remedy_for(status.faults)
     # With no fault open, a later attempt is there because a verification failed.
     curable = remedy is Remedy.RESET or (remedy is None and bool(repair and not repair.faults))
@@ -109,29 +113,29 @@ def _begin(draft: Draft, last: Repair | None) -> None:
         return
     if not draft.budgets.admits_repair(draft.view.key, draft.status.node):
         draft.waiting_for = "another repair to finish"
-        draft.reached(draft.now + _SLOT_POLL)
+        draft.plan_again_at(draft.now + _SLOT_POLL)
         return
     attempt = last.attempt + 1 if last else 1
     id_ = digest(draft.view.key, draft.now.isoformat(), str(attempt), length=12)
     repair = Repair(step=RepairStep.DETACHING, since=draft.now, attempt=attempt, id=id_)
-    message = "asking the probe to let go of the GPU"
-    _go(draft, repair, RepairStep.DETACHING, message, faults=_open_ids(draft))
+    draft.status.repair, repair.faults = repair, _open_ids(draft)
+    _enter(draft, repair, RepairStep.DETACHING, "asking the probe to let go of the GPU")
 
 
 def _call_off(draft: Draft, repair: Repair) -> None:
     """Nothing was done to the GPU, so the attempt is not counted."""
-    message = "called off before its Job began"
-    _go(draft, repair, RepairStep.FAILED, message, attempt=repair.attempt - 1)
+    repair.attempt -= 1
+    _enter(draft, repair, RepairStep.FAILED, "called off before its Job began")
 
 
 def _detaching(draft: Draft, repair: Repair) -> None:
-    gpu = draft.fresh_gpu()
+    gpu = draft.fresh_gpu
     if not _may_reset(draft, repair):
         _call_off(draft, repair)
     elif gpu and gpu.detached_for == repair.id:
-        _go(draft, repair, RepairStep.RESETTING, "running the reset Job")
-    else:
-        _timed_out(draft, repair, "the probe did not detach")
+        _enter(draft, repair, RepairStep.RESETTING, "running the reset Job")
+    elif _timed_out(draft, repair):
+        _fail_as_late(draft, repair, "the probe did not detach")
 
 
 def _follow_job(draft: Draft, repair: Repair, may_start: bool) -> bool:
@@ -144,10 +148,10 @@ def _follow_job(draft: Draft, repair: Repair, may_start: bool) -> bool:
         _fail(draft, repair, f"Job {name} failed: {job.message}")
     elif job is None and repair.job_seen:
         _fail(draft, repair, f"Job {name} was deleted")
-    elif _timed_out(draft, repair, f"Job {name} did not finish"):
-        pass
+    elif _timed_out(draft, repair):
+        _fail_as_late(draft, repair, f"Job {name} did not finish")
     elif job:
-        draft.set(repair=repair.model_copy(update={"job_seen": True}))
+        repair.job_seen = True
     elif may_start:
         draft.job_writes.append(CreateJob(name, _JOB_OF_STEP[repair.step]))
     return False
@@ -161,11 +165,11 @@ def _resetting(draft: Draft, repair: Repair) -> None:
     if not _job_began(draft, repair) and not _may_reset(draft, repair):
         _call_off(draft, repair)
     elif _follow_job(draft, repair, may_start=True):
-        _go(draft, repair, RepairStep.READING, "the reset Job succeeded; reading the GPU again")
+        _enter(draft, repair, RepairStep.READING, "the reset Job succeeded; reading the GPU again")
 
 
 def _reading(draft: Draft, repair: Repair) -> None:
-    gpu, faults = draft.fresh_gpu(), draft.status.faults
+    gpu, faults = draft.fresh_gpu, draft.status.faults
     back = draft.read_since(repair.since) and gpu is not None and gpu.detached_for is None
     # The probe needs one round of its slow queries before a fault that stays means anything.
     settled = draft.read_since(repair.since + draft.policy.probe.slow_interval)
@@ -173,15 +177,15 @@ def _reading(draft: Draft, repair: Repair) -> None:
         _verify(draft, repair)
     elif back and settled:
         _fail(draft, repair, f"{faults[0].kind} is open after the reset")
-    else:
-        _timed_out(draft, repair, "the GPU did not read clean")
+    elif _timed_out(draft, repair):
+        _fail_as_late(draft, repair, "the GPU did not read clean")
 
 
 def _verify(draft: Draft, repair: Repair) -> None:
     if draft.policy.repair.verify is None:
-        _go(draft, repair, RepairStep.SUCCEEDED, "the GPU reads clean")
+        _enter(draft, repair, RepairStep.SUCCEEDED, "the GPU reads clean")
     else:
-        _go(draft, repair, RepairStep.VERIFYING, "running the diagnostic Job")
+        _enter(draft, repair, RepairStep.VERIFYING, "running the diagnostic Job")
 
 
 def _verifying(draft: Draft, repair: Repair) -> None:
@@ -194,7 +198,7 @@ def _verifying(draft: Draft, repair: Repair) -> None:
     elif draft.status.holds and not _job_began(draft, repair):
         _call_off(draft, repair)
     elif _follow_job(draft, repair, may_start=clear and is_fenced(draft)):
-        _go(draft, repair, RepairStep.SUCCEEDED, "the diagnostic Job succeeded")
+        _enter(draft, repair, RepairStep.SUCCEEDED, "the diagnostic Job succeeded")
 
 
 def _succeeded(draft: Draft, repair: Repair) -> None:
@@ -206,20 +210,20 @@ def _failed(draft: Draft, repair: Repair) -> None:
     attempts, status = draft.policy.repair.attempts, draft.status
     if any(job.succeeded is None for job in draft.view.jobs):
         # A Job that can't even be deleted is stuck in the driver, and another would be too.
-        if draft.reached(repair.since + draft.policy.repair.timeout):
-            draft.set(repair=repair.model_copy(update={"attempt": max(attempts, repair.attempt)}))
+        if _timed_out(draft, repair):
+            repair.attempt = max(attempts, repair.attempt)
     elif repair.faults and not status.faults:
         # What the attempt left open has cleared some other way, such as a reboot.
         if not status.holds and draft.budgets.admits_repair(draft.view.key, status.node):
-            id_ = digest(repair.id, length=12)
-            _verify(draft, repair.model_copy(update={"id": id_}))
+            repair.id = digest(repair.id, length=12)
+            _verify(draft, repair)
         else:
-            draft.reached(draft.now + _SLOT_POLL)
+            draft.plan_again_at(draft.now + _SLOT_POLL)
     elif repair.attempt < attempts:
         if draft.read_since(repair.since + timedelta.resolution):
             _begin(draft, repair)
     elif not status.faults and not status.needs_person:
-        draft.set(needs_person=beyond_repair(draft))
+        draft.status.needs_person = beyond_repair(draft)
 
 
 _STEPS: dict[RepairStep, Callable[[Draft, Repair], None]] = {

@@ -149,6 +149,10 @@ class Countdown(Stored):
     spent: bool = False
     """Whether it counts against the evictions budget: only an occupied GPU does."""
 
+    def under_key(self, key: str) -> "Countdown":
+        at, value, reason = self.started_at, self.value, self.reason
+        return Countdown(started_at=at, value=value, key=key, reason=reason, spent=self.spent)
+
 
 class PodStatus(Stored):
     namespace: str
@@ -171,7 +175,7 @@ class Episode(Stored):
     strike: bool = False
 
 
-class Repair(Stored):
+class Repair(Stored, frozen=False):
     step: RepairStep
     since: Time
     attempt: int
@@ -199,6 +203,8 @@ class HistoryEntry(Stored):
     fault: Fault | None = None
     pods: tuple[str, ...] = ()
     """As namespace/name."""
+    claim: str | None = None
+    """The claim that a piece of advice is about, as namespace/name."""
 
 
 class QuarantineStatus(Stored):
@@ -217,6 +223,8 @@ class QuarantineStatus(Stored):
     faults: tuple[OpenFault, ...] = ()
     holds: tuple[str, ...] = ()
     """The ids of the holds that the controller has acted on."""
+    ended_holds: tuple[str, ...] = ()
+    """The ids of the holds whose end is in the history, until they have left the spec."""
     acknowledged: tuple[str, ...] = ()
     last_release: Time | None = None
     blocked: Blocked | None = None

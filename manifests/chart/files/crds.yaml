@@ -480,6 +480,12 @@ spec:
                 items:
                   type: string
                 type: array
+              endedHolds:
+                description: The ids of the holds whose end is in the history, until they have left the
+                  spec.
+                items:
+                  type: string
+                type: array
               acknowledged:
                 items:
                   type: string
@@ -726,6 +732,9 @@ spec:
                       items:
                         type: string
                       type: array
+                    claim:
+                      type: string
+                      description: The claim that a piece of advice is about, as namespace/name.
                   required:
                   - at
                   - reason
