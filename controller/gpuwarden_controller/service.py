@@ -15,7 +15,7 @@ from gpuwarden_controller.cluster.caches import NEEDED, Caches
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.cluster.version import ClusterVersion
 from gpuwarden_controller.metrics import Flag, Gauges, Metrics
-from gpuwarden_controller.queries.states import Census
+from gpuwarden_controller.queries.states import Overview
 from gpuwarden_controller.reconcile.leadership import Leadership
 from gpuwarden_controller.reconcile.reconciler import Reconciler
 from gpuwarden_controller.reconcile.repair_jobs import RepairSite
@@ -49,22 +49,21 @@ async def _run(client: Client, policy_file: PolicyFile, options: Options) -> Non
     await leadership.check_access()
     await version.check()
 
-    certificate, census, metrics = options.certificate, Census(fleet), Metrics()
+    certificate, overview, metrics = options.certificate, Overview(fleet), Metrics()
     flags = [
         Flag("leader", "This replica holds the Lease.", lambda: leadership.leading),
         Flag("policy_error", "The policy file is refused.", lambda: policy_file.error),
         Flag("tls_error", "The TLS files are refused.", lambda: certificate and certificate.error),
     ]
-    metrics.registry.register(Gauges(caches, census, flags))
+    metrics.registry.register(Gauges(caches, overview, flags))
     client.on_error = metrics.count_api_error
 
     async def lead() -> None:
-        reconciler = Reconciler(
-            client, caches, leadership.guard, options.repair, on_write=metrics.count_write
-        )
-        await reconciler.run()
+        await Reconciler(
+            client, caches, leadership.guard, options.repair, metrics.count_write
+        ).run()
 
-    async def stand_for_leader() -> None:
+    async def run_for_leader() -> None:
         await caches.until_current()
         # Or each full collection would walk the whole fleet, and stall everything meanwhile.
         gc.freeze()
@@ -76,8 +75,8 @@ async def _run(client: Client, policy_file: PolicyFile, options: Options) -> Non
             background.start(f"{kind.name} cache", mirror.run())
         background.start("policy", policy_file.follow(lambda: fleet.set_policy(policy_file.policy)))
         background.start("version", version.follow())
-        background.start("leadership", stand_for_leader())
-        app = application(client, caches, census, metrics, background)
+        background.start("leadership", run_for_leader())
+        app = application(client, caches, overview, metrics, background)
         background.start("http", serve_http(app, options.server, certificate))
         if certificate:
             background.start("certificate", certificate.follow())

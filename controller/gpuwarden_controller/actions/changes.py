@@ -24,11 +24,11 @@ from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.facts import View
+from gpuwarden_controller.interface.answers import HoldInfo, Placed, Released, State
+from gpuwarden_controller.interface.problems import Cause, Problem
+from gpuwarden_controller.interface.requests import HoldTerms, ReleaseRequest
 from gpuwarden_controller.queries import targets
-from gpuwarden_controller.queries.answers import HoldInfo, Placed, Released, State
 from gpuwarden_controller.queries.describe import hold_info, holds_on, pod_info
-from gpuwarden_controller.queries.problems import Cause, Problem
-from gpuwarden_controller.queries.requests import HoldTerms, ReleaseRequest
 from gpuwarden_controller.queries.states import STATE_OF_PHASE, open_faults
 
 _MAX_NAME = 256

@@ -10,7 +10,7 @@ from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError, retry_delay
 from gpuwarden.resources.quarantine import QuarantineSpec
 from gpuwarden_controller.cluster.caches import Caches
-from gpuwarden_controller.queries.problems import Cause, Problem
+from gpuwarden_controller.interface.problems import Cause, Problem
 
 T = TypeVar("T")
 _ATTEMPTS = 30

@@ -13,9 +13,9 @@ from gpuwarden.resources.quarantine import MAX_REASON, Effect
 from gpuwarden.text import clip, printable
 from gpuwarden_controller.actions.changes import Actions, hold_id
 from gpuwarden_controller.api.errors import as_problem
+from gpuwarden_controller.interface.problems import Cause, Problem, invalid
+from gpuwarden_controller.interface.requests import EXAMPLE_UUID, HoldTerms, parse_uuid
 from gpuwarden_controller.queries import targets
-from gpuwarden_controller.queries.problems import Cause, Problem, invalid
-from gpuwarden_controller.queries.requests import EXAMPLE_UUID, HoldTerms, parse_uuid
 
 log = structlog.get_logger()
 Result = Literal["held", "lifted", "ignored", "refused", "failed"]

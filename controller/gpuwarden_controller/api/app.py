@@ -17,7 +17,7 @@ from gpuwarden_controller.api.gate import Gate
 from gpuwarden_controller.api.routes import router
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.metrics import Metrics
-from gpuwarden_controller.queries.states import Census
+from gpuwarden_controller.queries.states import Overview
 
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _PAGE_HEADERS = {
@@ -31,7 +31,7 @@ _PAGE_HEADERS = {
 
 
 def application(
-    client: Client, caches: Caches, census: Census, metrics: Metrics, background: Background
+    client: Client, caches: Caches, overview: Overview, metrics: Metrics, background: Background
 ) -> FastAPI:
     app = FastAPI(
         title="gpuwarden",
@@ -46,7 +46,7 @@ def application(
     errors.install(app)
     app.add_middleware(Gate, callers, lambda: caches.synced, metrics.count_answer)
     actions = Actions(client, caches)
-    app.include_router(router(client, census, actions, callers, metrics.count_alert))
+    app.include_router(router(client, overview, actions, callers, metrics.count_alert))
 
     @app.get("/healthz", include_in_schema=False)
     async def healthz() -> Response:

@@ -12,8 +12,8 @@ from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.kube.kinds import Kind
 from gpuwarden.resources.base import Json
-from gpuwarden_controller.queries.access import ACCESS_REVIEW, TOKEN_REVIEW, Permission
-from gpuwarden_controller.queries.problems import Cause, Problem
+from gpuwarden_controller.interface.access import ACCESS_REVIEW, TOKEN_REVIEW, Permission
+from gpuwarden_controller.interface.problems import Cause, Problem
 
 log = structlog.get_logger()
 

@@ -11,7 +11,7 @@ from gpuwarden.kube.errors import ApiError
 from gpuwarden.resources.base import Stored
 from gpuwarden.text import printable
 from gpuwarden.units import shown
-from gpuwarden_controller.queries.problems import Cause, Problem, invalid
+from gpuwarden_controller.interface.problems import Cause, Problem, invalid
 
 log = structlog.get_logger()
 MEDIA_TYPE = "application/problem+json"

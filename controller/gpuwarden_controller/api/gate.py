@@ -7,7 +7,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gpuwarden_controller.api.callers import Callers
 from gpuwarden_controller.api.errors import respond
-from gpuwarden_controller.queries.problems import Cause, Problem
+from gpuwarden_controller.interface.problems import Cause, Problem
 
 _MAX_BODY = 64 << 10
 _MAX_ALERTS_BODY = 4 << 20

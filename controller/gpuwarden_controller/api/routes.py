@@ -17,12 +17,13 @@ from gpuwarden_controller.api import alerts
 from gpuwarden_controller.api.callers import Caller, Callers
 from gpuwarden_controller.api.errors import documented
 from gpuwarden_controller.cluster import clock
-from gpuwarden_controller.queries import answers, listings, targets
-from gpuwarden_controller.queries.access import Permission
+from gpuwarden_controller.interface import answers
+from gpuwarden_controller.interface.access import Permission
+from gpuwarden_controller.interface.problems import Cause, Problem
+from gpuwarden_controller.interface.requests import EXAMPLE_UUID, HoldRequest, ReleaseRequest
+from gpuwarden_controller.queries import listings, targets
 from gpuwarden_controller.queries.describe import gpu_detail
-from gpuwarden_controller.queries.problems import Cause, Problem
-from gpuwarden_controller.queries.requests import EXAMPLE_UUID, HoldRequest, ReleaseRequest
-from gpuwarden_controller.queries.states import Census
+from gpuwarden_controller.queries.states import Overview
 
 log = structlog.get_logger()
 
@@ -54,12 +55,12 @@ def _folded(text: str) -> str | None:
 
 def router(
     client: Client,
-    census: Census,
+    overview: Overview,
     actions: Actions,
     callers: Callers,
     on_alert: Callable[[str], None],
 ) -> APIRouter:
-    fleet = census.fleet
+    fleet = overview.fleet
     bearer = HTTPBearer(auto_error=False, description="A Kubernetes token.")
     v1 = APIRouter(
         prefix="/v1",
@@ -130,7 +131,7 @@ def router(
     ) -> answers.GpuPage:
         """Every GPU, and any other driver's device that is held, by node and name."""
         return listings.gpu_page(
-            census,
+            overview,
             clock.now(),
             node=_folded(node),
             states=state,
@@ -159,7 +160,7 @@ def router(
     @v1.get("/fleet", dependencies=reading)
     async def get_fleet(limit: _Limit = 50) -> answers.FleetInfo:
         """Totals, budgets, and the GPUs that most need a look."""
-        return listings.fleet_info(census, clock.now(), limit)
+        return listings.fleet_info(overview, clock.now(), limit)
 
     @v1.get("/nodes", dependencies=reading)
     async def list_nodes(
@@ -171,7 +172,7 @@ def router(
         """Nodes with the state of each GPU, trouble first."""
         search = _folded(search) or ""
         return listings.node_page(
-            census, clock.now(), search=search, states=state, offset=offset, limit=limit
+            overview, clock.now(), search=search, states=state, offset=offset, limit=limit
         )
 
     @v1.post("/alertmanager")

@@ -73,5 +73,5 @@ async def serve_http(app: ASGIApp, server: socket.socket, certificate: Certifica
     )
     config.load()
     config.ssl = certificate.context if certificate else None
-    # `serve` would take over the stop signals, which belong to the whole daemon.
-    await uvicorn.Server(config)._serve([server])
+    # The daemon's own signal handlers still run: asyncio hears a signal whoever handles it.
+    await uvicorn.Server(config).serve([server])

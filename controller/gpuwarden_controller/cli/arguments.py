@@ -96,8 +96,8 @@ def taint(
     from gpuwarden_controller.cli import changes, session
 
     terms = {"effect": effect, "reason": reason, "ttl": ttl, "force": force}
-    manner = changes.Manner(yes, dry_run, output == "json")
-    session.run(changes.taint(gpu, terms, manner, wait, timeout, allow_known_bad_version))
+    flags = changes.Flags(yes, dry_run, output == "json")
+    session.run(changes.taint(gpu, terms, flags, wait, timeout, allow_known_bad_version))
 
 
 @operate.command(rich_help_panel=_ACT)
@@ -125,10 +125,10 @@ def release(
     dry_run: DryRun = False,
     output: Output = "table",
 ) -> None:
-    """Give your word that a GPU is good: acknowledge its faults, and clear its strikes."""
+    """Return a GPU to service, and clear its faults and strikes. Its holds stay."""
     from gpuwarden_controller.cli import changes, session
 
-    session.run(changes.release(gpu, reason, changes.Manner(yes, dry_run, output == "json")))
+    session.run(changes.release(gpu, reason, changes.Flags(yes, dry_run, output == "json")))
 
 
 @policy_commands.command()

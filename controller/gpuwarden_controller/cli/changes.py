@@ -20,18 +20,18 @@ from gpuwarden_controller.cli.session import EXIT_NO, agreed, open_session
 from gpuwarden_controller.cli.terminal import Terminal, warn
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.version import known_bad
+from gpuwarden_controller.interface.access import Permission
+from gpuwarden_controller.interface.answers import Placed, Released
+from gpuwarden_controller.interface.problems import Cause, Problem, invalid
+from gpuwarden_controller.interface.requests import HoldTerms, ReleaseRequest
 from gpuwarden_controller.queries import targets
-from gpuwarden_controller.queries.access import Permission
-from gpuwarden_controller.queries.answers import Placed, Released
 from gpuwarden_controller.queries.describe import gpu_detail, holds_on
-from gpuwarden_controller.queries.problems import Cause, Problem, invalid
-from gpuwarden_controller.queries.requests import HoldTerms, ReleaseRequest
 
 M = TypeVar("M", bound=BaseModel)
 _POLL_SECONDS = 0.5
 
 
-class Manner(NamedTuple):
+class Flags(NamedTuple):
     yes: bool
     dry_run: bool
     as_json: bool
@@ -40,12 +40,12 @@ class Manner(NamedTuple):
 async def taint(
     gpu: str,
     fields: dict[str, Any],
-    manner: Manner,
+    flags: Flags,
     wait: bool,
     timeout: str | None,
     allow_known_bad: bool,
 ) -> int:
-    terms, out = _checked(HoldTerms, fields), Terminal(stderr=manner.as_json)
+    terms, out = _checked(HoldTerms, fields), Terminal(stderr=flags.as_json)
     try:
         patience = parse_duration(timeout) if timeout else None
     except ValueError as error:
@@ -58,7 +58,7 @@ async def taint(
         target = targets.by_text(session.fleet, gpu)
         shown: set[str] | None = None
         # Another job may land on the GPU while the question waits.
-        while not (manner.yes or manner.dry_run):
+        while not (flags.yes or flags.dry_run):
             preview = await actions.place(target, terms, by, dry_run=True)
             going = {pod_row(pod)[0] for pod in preview.pods}
             if shown is not None and going <= shown:
@@ -68,15 +68,15 @@ async def taint(
                 return _declined()
             shown = going
             await session.caches.load(kinds.CLAIM)
-        placed = await actions.place(target, terms, by, manner.dry_run)
-        if manner.as_json:
+        placed = await actions.place(target, terms, by, flags.dry_run)
+        if flags.as_json:
             terminal.print_json(placed)
         else:
             if shown is None:
                 _print_hold(out, placed)
             done = f"{'Placed' if placed.created else 'Renewed'} hold {placed.id}"
-            out.line("Dry run: nothing was changed." if manner.dry_run else done)
-        if (wait or patience is not None) and not manner.dry_run:
+            out.line("Dry run: nothing was changed." if flags.dry_run else done)
+        if (wait or patience is not None) and not flags.dry_run:
             return await _until_drained(client, placed, patience, out)
     return 0
 
@@ -150,27 +150,25 @@ async def untaint(gpu: str, every: bool, as_json: bool) -> int:
     return 0
 
 
-async def release(gpu: str, reason: str, manner: Manner) -> int:
-    request, out = _checked(ReleaseRequest, {"reason": reason}), Terminal(stderr=manner.as_json)
+async def release(gpu: str, reason: str, flags: Flags) -> int:
+    request, out = _checked(ReleaseRequest, {"reason": reason}), Terminal(stderr=flags.as_json)
     async with open_session() as session:
-        actions, by = (
-            Actions(session.client, session.caches),
-            await session.caller(Permission.RELEASE),
-        )
+        actions = Actions(session.client, session.caches)
+        by = await session.caller(Permission.RELEASE)
         target = targets.by_text(session.fleet, gpu)
         released = await actions.release(target, request, by, dry_run=True)
-        asks = not (manner.yes or manner.dry_run)
-        if asks or not manner.as_json:
+        asks = not (flags.yes or flags.dry_run)
+        if asks or not flags.as_json:
             _print_release(out, target, released)
         if asks and not agreed("Release it?"):
             return _declined()
-        if not manner.dry_run:
+        if not flags.dry_run:
             seen = request.model_copy(update={"faults": list(released.acknowledged)})
             released = await actions.release(target, seen, by)
-    if manner.as_json:
+    if flags.as_json:
         terminal.print_json(released)
     else:
-        out.line("Dry run: nothing was changed." if manner.dry_run else "Released.")
+        out.line("Dry run: nothing was changed." if flags.dry_run else "Released.")
     return 0
 
 

@@ -6,7 +6,7 @@ from gpuwarden_controller.cli.session import open_session
 from gpuwarden_controller.cli.status import print_gpus
 from gpuwarden_controller.cli.terminal import Terminal, relative
 from gpuwarden_controller.cluster import clock
-from gpuwarden_controller.queries.answers import FaultInfo, GpuDetail, PodInfo
+from gpuwarden_controller.interface.answers import FaultInfo, GpuDetail, PodInfo
 from gpuwarden_controller.queries.explain import NodeStory, PodStory, explain
 from gpuwarden_controller.queries.foreign_taints import spelled
 
@@ -79,21 +79,13 @@ def _gpu(out: Terminal, gpu: GpuDetail) -> None:
     _headline(out, gpu)
     out.section("It returns to service when", (("-", step) for step in gpu.returns_when))
     out.section("Faults", map(_fault_row, gpu.faults))
-    out.section(
-        "Holds",
-        (
-            (hold.id, f"{hold.effect}, by {hold.by or 'someone'}: {hold.reason}")
-            for hold in gpu.holds
-        ),
-    )
+    holds = ((h.id, f"{h.effect}, by {h.by or 'someone'}: {h.reason}") for h in gpu.holds)
+    out.section("Holds", holds)
     out.section("Pods", map(pod_row, gpu.pods))
-    out.section(
-        "Taints that are not gpuwarden's",
-        (
-            (t.device, f"rule {t.rule}" if t.rule else "driver", spelled(t))
-            for t in gpu.outside_taints
-        ),
+    taints = (
+        (t.device, f"rule {t.rule}" if t.rule else "driver", spelled(t)) for t in gpu.outside_taints
     )
+    out.section("Taints that are not gpuwarden's", taints)
     facts = {
         "model": gpu.model,
         "serial": gpu.serial,
@@ -107,13 +99,8 @@ def _gpu(out: Terminal, gpu: GpuDetail) -> None:
         "can't read": ", ".join(gpu.probe.blind_spots),
     }
     out.section("Hardware", (row for row in facts.items() if row[1]))
-    out.section(
-        "Evictions",
-        (
-            (format_time(each.at), f"{', '.join(each.pods)}: {each.reason}")
-            for each in gpu.evictions
-        ),
-    )
+    evictions = ((format_time(e.at), f"{', '.join(e.pods)}: {e.reason}") for e in gpu.evictions)
+    out.section("Evictions", evictions)
     recent = gpu.history[-_RECENT:]
     title = "History" if recent == gpu.history else f"History (the last {_RECENT}; -o json has all)"
     out.section(title, ((format_time(e.at), e.reason, e.message) for e in recent))

@@ -14,15 +14,14 @@ from gpuwarden.errors import UserError
 from gpuwarden.kube.client import Client, connect
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.kube.requirements import require
-from gpuwarden.policy import Policy
 from gpuwarden.runtime.commands import EXIT_ERROR
 from gpuwarden.runtime.logs import configure_logs
 from gpuwarden_controller.cli.terminal import warn
 from gpuwarden_controller.cluster.caches import NEEDED, Caches
 from gpuwarden_controller.cluster.fleet import Fleet
-from gpuwarden_controller.queries import access
-from gpuwarden_controller.queries.leader import find_leaders
-from gpuwarden_controller.queries.problems import Problem
+from gpuwarden_controller.interface import access
+from gpuwarden_controller.interface.problems import Problem
+from gpuwarden_controller.queries.leader import find_leaders, policy_of
 
 AGENT = "gpuwarden"
 EXIT_NO = 1
@@ -50,18 +49,13 @@ class Session:
 async def open_session() -> AsyncIterator[Session]:
     async with connect(AGENT) as client:
         await require(client, *NEEDED)
-        leader = next(iter(await find_leaders(client)), None)
-        fleet = Fleet((leader.policy if leader else None) or Policy())
-        caches = Caches(client, fleet)
+        leaders = await find_leaders(client)
+        caches = Caches(client, fleet := Fleet(policy_of(leaders)))
         await caches.load()
-        if leader is None or not leader.alive:
-            warn(
-                "no controller is running, so nothing changes until one is; see `gpuwarden doctor`"
-            )
-        elif leader.refusal:
-            warn(f"the policy is refused, and the last good one stays: {leader.refusal}")
-        elif leader.policy is None:
-            warn("the controller's policy can't be read, so the defaults are assumed")
+        if not (leaders and leaders[0].alive):
+            warn("no controller is running, so nothing will change; see `gpuwarden doctor`")
+        elif trouble := leaders[0].policy_trouble:
+            warn(trouble)
         yield Session(client, caches, fleet)
 
 

@@ -8,24 +8,24 @@ from gpuwarden_controller.cli import terminal
 from gpuwarden_controller.cli.session import EXIT_NO, open_session
 from gpuwarden_controller.cli.terminal import Terminal, relative
 from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.interface.answers import FleetInfo, GpuInfo, ProbeState, State
 from gpuwarden_controller.queries import listings
-from gpuwarden_controller.queries.answers import FleetInfo, GpuInfo, ProbeState, State
-from gpuwarden_controller.queries.states import Census
+from gpuwarden_controller.queries.states import Overview
 
 _NO_LIMIT = 10**9
 
 
 async def show(every: bool, check: bool, as_json: bool) -> int:
     async with open_session() as session:
-        census, now = Census(session.fleet), clock.now()
-    fleet = listings.fleet_info(census, now, _NO_LIMIT)
+        overview, now = Overview(session.fleet), clock.now()
+    fleet = listings.fleet_info(overview, now, _NO_LIMIT)
     if every:
-        gpus = listings.gpu_page(census, now, limit=_NO_LIMIT).items
+        gpus = listings.gpu_page(overview, now, limit=_NO_LIMIT).items
     else:
         # Where a whole probe is out, one line says so for all of its GPUs.
-        rows = (row for row in census.rows(now) if row.probe is ProbeState.READING)
+        rows = (row for row in overview.rows(now) if row.probe is ProbeState.READING)
         unread = [(r.node, gpu) for r in rows for gpu in r.gpus if gpu.state is State.UNKNOWN]
-        gpus = (*fleet.trouble, *listings.described(census.fleet, unread, now))
+        gpus = (*fleet.trouble, *listings.described(overview.fleet, unread, now))
     if as_json:
         terminal.print_json(fleet.model_dump() | ({"items": gpus} if every else {}))
     else:

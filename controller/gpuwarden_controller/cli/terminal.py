@@ -12,7 +12,7 @@ from rich.text import Text
 from gpuwarden.text import printable
 from gpuwarden.units import format_duration
 from gpuwarden_controller.cluster import clock
-from gpuwarden_controller.queries.answers import State
+from gpuwarden_controller.interface.answers import State
 
 Cell = str | Text
 _STYLES = {
@@ -61,10 +61,6 @@ class Terminal:
     def line(self, *parts: Cell) -> None:
         self._console.print(Text.assemble(*map(text, parts)), soft_wrap=True)
 
-    def heading(self, title: str) -> None:
-        self.line()
-        self.line(text(title, "bold"))
-
     def table(self, rows: Iterable[Sequence[Cell]], *headers: str, indent: int = 0) -> None:
         """Only the last column wraps, so that a name can be copied whole."""
         cells = [[text(cell) for cell in row] for row in rows]
@@ -90,5 +86,6 @@ class Terminal:
 
     def section(self, title: str, rows: Iterable[Sequence[Cell]]) -> None:
         if rows := list(rows):
-            self.heading(title)
+            self.line()
+            self.line(text(title, "bold"))
             self.table(rows, indent=2)

@@ -73,6 +73,7 @@ class Published(NamedTuple):
     uuid: str = ""
     pci: str = ""
     taints: tuple[Taint, ...] = ()
+    vfio: bool = False
 
 
 class Slice(NamedTuple):

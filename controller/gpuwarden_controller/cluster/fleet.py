@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import TypeVar
 
 from gpuwarden.faults import Action, FaultKind, severity_rank
-from gpuwarden.names import NVIDIA_DRIVER, canonical_uuid
+from gpuwarden.names import canonical_uuid
 from gpuwarden.policy import NodePolicy, Policy
 from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.quarantine import Device, QuarantineStatus, Target
@@ -262,7 +262,7 @@ class Fleet:
         self._touch([*self._keys_by_node[node], *_troubled_keys(report)])
         gpus = set(_uuids(report))
         for pool in self.inventory.on_node(node):
-            if pool.key[0] == NVIDIA_DRIVER:
+            if pool.has_gpus:
                 gpus.update(device.uuid for device in pool.devices.values() if device.uuid)
         size = len(gpus) if node in self.nodes else 0
         self.budgets.fleet_size += size - (_store(self._sizes, node, size or None) or 0)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
-from gpuwarden.names import NVIDIA_DRIVER
 from gpuwarden.resources.quarantine import Device, QuarantineStatus
 from gpuwarden_controller.cluster.facts import Identity, Node, Published, Report
 from gpuwarden_controller.cluster.inventory import Inventory, Pool
@@ -36,7 +35,7 @@ def identify_gpu(
         return Identity(node, retired=f"node {node} was deleted")
     report = reports.get(node)
     gpu = report.gpu(uuid) if report else None
-    pools = [pool for pool in inventory.on_node(node) if pool.key[0] == NVIDIA_DRIVER]
+    pools = [pool for pool in inventory.on_node(node) if pool.has_gpus]
     pools += [pool for pool in inventory.holding(uuid) if not pool.node]
     own = [d for pool in pools for d in pool.devices.values() if d.uuid == uuid]
     stayed = node == stored.node

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from gpuwarden.names import NVIDIA_DRIVER
+from gpuwarden_controller.cluster import dra_driver
 from gpuwarden_controller.cluster.facts import Published, Slice
 from gpuwarden_controller.cluster.index import Index
 
@@ -20,6 +20,10 @@ class Pool:
     devices: dict[str, Published] = field(default_factory=dict)
     departed: dict[str, Published] = field(default_factory=dict)
     """GPUs that left the pool. A driver may withdraw a sick one before its fault is reported."""
+
+    @property
+    def has_gpus(self) -> bool:
+        return dra_driver.publishes_gpus(self.key[0])
 
     def uuids(self) -> set[str]:
         return {d.uuid for d in (*self.devices.values(), *self.departed.values()) if d.uuid}
@@ -68,7 +72,7 @@ class Inventory:
         pool.complete = bool(newest) and len(newest) >= newest[0].slice_count
         if newest:
             pool.node = newest[0].node
-        if pool.key[0] == NVIDIA_DRIVER:
+        if pool.has_gpus:
             pool.departed = {n: device for n, device in known.items() if n not in pool.devices}
         self._refile(pool, before, node_before)
 

@@ -9,10 +9,9 @@ from gpuwarden import names
 from gpuwarden.resources.base import Json
 from gpuwarden.resources.quarantine import GPUQuarantine
 from gpuwarden.resources.report import GPUReport
-from gpuwarden_controller.cluster import facts
+from gpuwarden_controller.cluster import dra_driver, facts
 from gpuwarden_controller.cluster.rule_names import parse_rule_name
 
-_PCI_ATTRIBUTES = ("pciBusID", "pcieBusID")
 _FROM_TEMPLATE = "resource.kubernetes.io/pod-claim-name"
 _EXTENDED = "resource.kubernetes.io/extended-resource-claim"
 
@@ -71,33 +70,24 @@ _pci = lru_cache(maxsize=4096)(names.canonical_pci)
 
 def resource_slice(item: Json) -> facts.Slice:
     spec, pool = item["spec"], item["spec"]["pool"]
-    nvidia = spec["driver"] == names.NVIDIA_DRIVER
     return facts.Slice(
         intern(spec["driver"]),
         intern(pool["name"]),
         intern(spec.get("nodeName", "")),
         pool.get("generation", 0),
         pool["resourceSliceCount"],
-        tuple(_published(device, nvidia) for device in spec.get("devices") or ()),
+        tuple(_published(device, spec["driver"]) for device in spec.get("devices") or ()),
     )
 
 
-def _published(device: Json, nvidia: bool) -> facts.Published:
+def _published(device: Json, driver: str) -> facts.Published:
     name = intern(device["name"])
     device = device.get("basic", device)
     taints = tuple(_taint(taint) for taint in device.get("taints", ()))
-    if not nvidia:
+    if not dra_driver.publishes_gpus(driver):
         return facts.Published(name, taints=taints)
-    attributes = {
-        key.rpartition("/")[2]: value["string"]
-        for key, value in device.get("attributes", {}).items()
-        if "string" in value
-    }
-    # A VFIO device's uuid is made up by the driver, so only its address ties it to a GPU.
-    own = "" if attributes.get("type") == "vfio" else attributes.get("uuid", "")
-    uuid = names.canonical_uuid(attributes.get("parentUUID") or own) or ""
-    pci = next((attributes[key] for key in _PCI_ATTRIBUTES if key in attributes), "")
-    return facts.Published(name, intern(uuid), _pci(pci), taints)
+    uuid, pci, vfio = dra_driver.card_of(device.get("attributes", {}))
+    return facts.Published(name, intern(uuid), _pci(pci), taints, vfio)
 
 
 def _taint(taint: Json) -> facts.Taint:

@@ -16,7 +16,7 @@ from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.planning.demands import HOLD_CAUSE
 from gpuwarden_controller.planning.nodes import CONDITIONS
 from gpuwarden_controller.queries import listings
-from gpuwarden_controller.queries.states import Census
+from gpuwarden_controller.queries.states import Overview
 
 CAUSES = (*(kind.value for kind in FaultKind), HOLD_CAUSE, "other")
 _OVERDUE = timedelta(minutes=1)
@@ -34,10 +34,10 @@ class Flag(NamedTuple):
 
 
 class Gauges(Collector):
-    def __init__(self, caches: Caches, census: Census, flags: Sequence[Flag]) -> None:
+    def __init__(self, caches: Caches, overview: Overview, flags: Sequence[Flag]) -> None:
         self._caches = caches
         self._fleet = caches.fleet
-        self._census = census
+        self._overview = overview
         self._flags = flags
 
     def collect(self) -> Iterator[Metric]:
@@ -58,7 +58,7 @@ class Gauges(Collector):
             yield from self._of_quarantines(now)
 
     def _of_gpus(self, now: datetime) -> Iterator[Metric]:
-        rows = list(self._census.rows(now))
+        rows = list(self._overview.rows(now))
         yield _gauges("gpus", "GPUs by state.", "state", listings.count_states(rows))
         probes = listings.count_probes(rows)
         yield _gauges("probes", "GPU nodes by the state of their probe.", "state", probes)

@@ -11,13 +11,11 @@ from gpuwarden.units import format_time
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.facts import Report, View
 from gpuwarden_controller.cluster.fleet import Fleet
-from gpuwarden_controller.queries import answers, targets
-from gpuwarden_controller.queries import states as census
-from gpuwarden_controller.queries.answers import ProbeState, State
-from gpuwarden_controller.queries.foreign_taints import OutsideRules, spelled, taints_on
+from gpuwarden_controller.interface import answers
+from gpuwarden_controller.interface.answers import ProbeState, State
+from gpuwarden_controller.queries import states, targets
+from gpuwarden_controller.queries.foreign_taints import ForeignRules, spelled, taints_on
 from gpuwarden_controller.queries.states import Entry
-
-_NO_STATUS = QuarantineStatus()
 
 
 def hold_info(key: str, target: Target, node: str, hold: Hold) -> answers.HoldInfo:
@@ -40,15 +38,13 @@ def pod_info(pod: PodStatus) -> answers.PodInfo:
 
 
 def probe_info(report: Report | None, now: datetime) -> answers.ProbeInfo:
-    state = census.probe_state(report, now)
+    state = states.probe_state(report, now)
     if report is None or state is ProbeState.MISSING:
         message = "no probe reports on this node"
     elif state is ProbeState.STALE:
         message = f"the probe has been silent since {format_time(report.seen_at)}"
     else:
-        message = (
-            f"the probe is blind: {report.blind}" if report.blind else "the probe is reporting"
-        )
+        message = f"the probe is {f'blind: {report.blind}' if report.blind else 'reporting'}"
     return answers.ProbeInfo(
         state=state,
         message=message,
@@ -60,29 +56,29 @@ def probe_info(report: Report | None, now: datetime) -> answers.ProbeInfo:
 class NodeDescriber:
     """Describes the GPUs of one node, sharing the look-ups."""
 
-    def __init__(self, fleet: Fleet, node: str, outside: OutsideRules, now: datetime) -> None:
+    def __init__(self, fleet: Fleet, node: str, foreign: ForeignRules, now: datetime) -> None:
         self._fleet, self._node, self._now = fleet, node, now
         pools = fleet.inventory.on_node(node)
-        self._devices = census.devices_by_gpu(fleet, pools)
-        self._outside, self._rules = outside, outside.near(pools)
+        self._devices = states.devices_by_gpu(fleet, pools)
+        self._foreign, self._rules = foreign, foreign.near(pools)
         self._report = fleet.reports.get(node)
 
     def gpu(self, id_: str, entry: Entry | None = None) -> answers.GpuInfo:
         fleet, key = self._fleet, id_.lower()
         quarantine = fleet.quarantines.get(key)
-        status = quarantine.status if quarantine else _NO_STATUS
+        status = quarantine.status if quarantine else QuarantineStatus()
         gpu = self._report.gpu(id_) if self._report else None
-        devices = self._devices.get(id_) or (quarantine and census.published(fleet, quarantine))
+        devices = self._devices.get(id_) or (quarantine and states.published(fleet, quarantine))
         devices = devices or []
         pools = [fleet.inventory.pools[name[:2]] for name, _ in devices[:1]]
-        rules = self._rules if self._node else self._outside.near(pools)
-        entry = entry or census.entry_of(fleet, self._node, id_, devices, rules, self._now)
+        rules = self._rules if self._node else self._foreign.near(pools)
+        entry = entry or states.entry_of(fleet, self._node, id_, devices, rules, self._now)
         taints = tuple(
-            answers.OutsideTaint(rule=rule, device=device, **taint._asdict())
+            answers.ForeignTaint(rule=rule, device=device, **taint._asdict())
             for rule, device, taint in taints_on(devices, rules)
         )
         names = [Device(driver=n[0], pool=n[1], device=n[2]) for n, _ in devices]
-        out = status.phase is not None and entry.state is census.STATE_OF_PHASE[status.phase]
+        out = status.phase is not None and entry.state is states.STATE_OF_PHASE[status.phase]
         return answers.GpuInfo(
             id=id_,
             uuid=id_ if id_ != key else None,
@@ -96,7 +92,7 @@ class NodeDescriber:
             evict_at=min((pod.evict_at for pod in status.pods if pod.evict_at), default=None),
             release_at=status.release_at,
             devices=tuple(names) or status.devices,
-            faults=tuple(map(self._fault, census.open_faults(quarantine, gpu))),
+            faults=tuple(map(self._fault, states.open_faults(quarantine, gpu))),
             holds=holds_on(fleet, key, self._node, self._now),
             outside_taints=taints,
         )
@@ -106,7 +102,7 @@ class NodeDescriber:
         clears = fault_class(fault.kind).clears
         return answers.FaultInfo(**dict(fault), action=action.value, clears_when=clears)
 
-    def _message(self, entry: Entry, taints: tuple[answers.OutsideTaint, ...]) -> str:
+    def _message(self, entry: Entry, taints: tuple[answers.ForeignTaint, ...]) -> str:
         if entry.state is State.PENDING:
             return f"{entry.cause}: the controller has not acted on it yet"
         if entry.state is State.TAINTED:
@@ -122,7 +118,7 @@ class NodeDescriber:
         return "in service"
 
 
-def _source(taint: answers.OutsideTaint) -> str:
+def _source(taint: answers.ForeignTaint) -> str:
     return f"the DeviceTaintRule {taint.rule}" if taint.rule else "the driver"
 
 
@@ -130,8 +126,8 @@ async def gpu_detail(client: Client, fleet: Fleet, target: Target) -> answers.Gp
     key = targets.key_of(fleet, target)
     reported = await _read_report(client, fleet.view(key, target).identity.node)
     view, now = fleet.view(key, target), clock.now()
-    status = view.quarantine.status if view.quarantine else _NO_STATUS
-    info = NodeDescriber(fleet, view.identity.node, OutsideRules(fleet), now).gpu(target.gpu or key)
+    status = view.quarantine.status if view.quarantine else QuarantineStatus()
+    info = NodeDescriber(fleet, view.identity.node, ForeignRules(fleet), now).gpu(target.gpu or key)
     card = next((g for g in reported.gpus if g.uuid == target.gpu), None) if reported else None
     past = [entry.fault for entry in status.history if entry.fault]
     probe = probe_info(view.report, now)

@@ -6,12 +6,12 @@ from gpuwarden.resources.base import Stored
 from gpuwarden.units import shown
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.interface.answers import GpuDetail, GpuInfo, ProbeInfo
+from gpuwarden_controller.interface.problems import Cause, Problem
 from gpuwarden_controller.queries import listings, targets
-from gpuwarden_controller.queries.answers import GpuDetail, GpuInfo, ProbeInfo
 from gpuwarden_controller.queries.describe import gpu_detail, probe_info
 from gpuwarden_controller.queries.pod_history import Stay, all_stays
-from gpuwarden_controller.queries.problems import Cause, Problem
-from gpuwarden_controller.queries.states import Census
+from gpuwarden_controller.queries.states import Overview
 
 _MOST_STAYS = 20
 
@@ -70,7 +70,7 @@ def _node(fleet: Fleet, name: str) -> NodeStory:
         detail = f"no node is named {shown(name)}"
         raise Problem(Cause.NOT_FOUND, detail, targets.near(name, fleet.nodes))
     now = clock.now()
-    entries = [(name, entry) for row in Census(fleet).rows(now, only=name) for entry in row.gpus]
+    entries = [(name, entry) for row in Overview(fleet).rows(now, only=name) for entry in row.gpus]
     return NodeStory(
         name=name,
         probe=probe_info(fleet.reports.get(name), now),

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from gpuwarden_controller.cluster.facts import Name, Published, Rule, Taint
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.cluster.inventory import Pool
-from gpuwarden_controller.queries.answers import OutsideRule, OutsideTaint
+from gpuwarden_controller.interface.answers import ForeignRule, ForeignTaint
 
 
-class OutsideRules:
+class ForeignRules:
     def __init__(self, fleet: Fleet) -> None:
         self._all = sorted(rule for rule in fleet.rules.values() if not rule.quarantine)
         self._by_pool: defaultdict[str, list[Rule]] = defaultdict(list)
@@ -23,18 +23,13 @@ class OutsideRules:
         names = dict.fromkeys(["", *(pool.key[1] for pool in pools)])
         return [rule for name in names for rule in self._by_pool.get(name, ())]
 
-    def described(self) -> list[OutsideRule]:
-        return [
-            OutsideRule(
-                name=rule.name,
-                selector="/".join(part or "*" for part in rule.selector),
-                taint=spelled(rule.taint),
-            )
-            for rule in self._all
-        ]
+    def described(self) -> Iterator[ForeignRule]:
+        for rule in self._all:
+            selector = "/".join(part or "*" for part in rule.selector)
+            yield ForeignRule(name=rule.name, selector=selector, taint=spelled(rule.taint))
 
 
-def spelled(taint: Taint | OutsideTaint) -> str:
+def spelled(taint: Taint | ForeignTaint) -> str:
     return f"{taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}"
 
 

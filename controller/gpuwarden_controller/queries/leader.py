@@ -27,12 +27,22 @@ class Leader(NamedTuple):
     def alive(self) -> bool:
         return bool(self.holder) and clock.now() - self.renewed < _SILENCE
 
+    @property
+    def policy_trouble(self) -> str:
+        if self.refusal:
+            return f"the policy is refused, and the last good one stays: {self.refusal}"
+        return "" if self.policy else "the leader's policy can't be read, so defaults are assumed"
+
 
 async def find_leaders(client: Client) -> list[Leader]:
     """The most recently renewed first. There should be one."""
     query = {"fieldSelector": f"metadata.name={names.LEASE}"}
     leaders = map(_leader, await client.list_all(kinds.LEASE, query=query))
     return sorted(leaders, key=lambda leader: leader.renewed, reverse=True)
+
+
+def policy_of(leaders: list[Leader]) -> Policy:
+    return (leaders[0].policy if leaders else None) or Policy()
 
 
 def _leader(lease: Json) -> Leader:

@@ -4,16 +4,17 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import cache
 from itertools import islice
 
 from gpuwarden.resources.quarantine import Effect
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.cluster.fleet import Fleet
-from gpuwarden_controller.queries import answers
-from gpuwarden_controller.queries.answers import ProbeState, State
+from gpuwarden_controller.interface import answers
+from gpuwarden_controller.interface.answers import ProbeState, State
 from gpuwarden_controller.queries.describe import NodeDescriber, hold_info
-from gpuwarden_controller.queries.foreign_taints import OutsideRules
-from gpuwarden_controller.queries.states import URGENCY, Census, Entry, Row, position
+from gpuwarden_controller.queries.foreign_taints import ForeignRules
+from gpuwarden_controller.queries.states import URGENCY, Entry, Overview, Row, position
 
 _MOST_RULES = 100
 # An unread GPU is a fact about its node's probe; listing each would bury the broken ones.
@@ -33,33 +34,23 @@ def count_probes(rows: Sequence[Row]) -> dict[ProbeState, int]:
 
 
 def budgets(fleet: Fleet, now: datetime) -> tuple[answers.BudgetInfo, ...]:
-    totals = fleet.budgets
+    used, limit, waiting = fleet.budgets.used, fleet.budgets.limit, fleet.budgets.waiting
     return tuple(
-        answers.BudgetInfo(
-            name=budget.value,
-            used=totals.used(budget, now),
-            limit=totals.limit(budget),
-            waiting=len(totals.waiting(budget)),
-        )
-        for budget in Budget
+        answers.BudgetInfo(name=b.value, used=used(b, now), limit=limit(b), waiting=len(waiting(b)))
+        for b in Budget
     )
 
 
 def described(
     fleet: Fleet, entries: Iterable[tuple[str, Entry]], now: datetime
 ) -> tuple[answers.GpuInfo, ...]:
-    outside = OutsideRules(fleet)
-    describers: dict[str, NodeDescriber] = {}
-    found = []
-    for node, entry in entries:
-        if node not in describers:
-            describers[node] = NodeDescriber(fleet, node, outside, now)
-        found.append(describers[node].gpu(entry.id, entry))
-    return tuple(found)
+    foreign = ForeignRules(fleet)
+    describer = cache(lambda node: NodeDescriber(fleet, node, foreign, now))
+    return tuple(describer(node).gpu(entry.id, entry) for node, entry in entries)
 
 
-def fleet_info(census: Census, now: datetime, most: int) -> answers.FleetInfo:
-    fleet, rows = census.fleet, list(census.rows(now))
+def fleet_info(overview: Overview, now: datetime, most: int) -> answers.FleetInfo:
+    fleet, rows = overview.fleet, list(overview.rows(now))
     troubled = (
         (row.node, entry)
         for row in rows
@@ -78,13 +69,13 @@ def fleet_info(census: Census, now: datetime, most: int) -> answers.FleetInfo:
         states=states,
         probes=probes,
         budgets=budgets(fleet, now),
-        outside_rules=tuple(OutsideRules(fleet).described()[:_MOST_RULES]),
+        outside_rules=tuple(islice(ForeignRules(fleet).described(), _MOST_RULES)),
         trouble=described(fleet, worst, now),
     )
 
 
 def gpu_page(
-    census: Census,
+    overview: Overview,
     now: datetime,
     *,
     node: str | None = None,
@@ -97,7 +88,7 @@ def gpu_page(
     first_node, _, after = cursor.partition(":")
 
     def matching() -> Iterator[tuple[str, Entry]]:
-        for row in census.rows(now, only=node, start=first_node):
+        for row in overview.rows(now, only=node, start=first_node):
             for entry in row.gpus:
                 if (
                     (not states or entry.state in states)
@@ -109,7 +100,7 @@ def gpu_page(
     found = list(islice(matching(), limit + 1))
     more, found = len(found) > limit, found[:limit]
     next_ = f"{found[-1][0]}:{position(found[-1][1])}" if more else None
-    return answers.GpuPage(items=described(census.fleet, found, now), next=next_)
+    return answers.GpuPage(items=described(overview.fleet, found, now), next=next_)
 
 
 def hold_page(
@@ -138,7 +129,7 @@ def hold_page(
 
 
 def node_page(
-    census: Census,
+    overview: Overview,
     now: datetime,
     *,
     search: str = "",
@@ -149,7 +140,7 @@ def node_page(
     """The most urgent first. `search` is part of a node's name, a UUID or a cause."""
     rows = [
         row
-        for row in census.rows(now)
+        for row in overview.rows(now)
         if (not states or any(entry.state in states for entry in row.gpus))
         and (
             search in row.node
@@ -157,7 +148,7 @@ def node_page(
         )
     ]
     rows.sort(key=lambda row: row.urgency)
-    nodes = census.fleet.nodes
+    nodes = overview.fleet.nodes
     items = tuple(
         answers.NodeInfo(
             name=row.node,

@@ -6,16 +6,15 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from gpuwarden.faults import Action, severity_rank
-from gpuwarden.names import NVIDIA_DRIVER
 from gpuwarden.resources.quarantine import Phase
 from gpuwarden.resources.report import Fault
 from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.facts import Name, Published, Quarantine, Rule
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.cluster.inventory import Pool
+from gpuwarden_controller.interface.answers import ProbeState, State
 from gpuwarden_controller.planning.demands import HOLD_CAUSE
-from gpuwarden_controller.queries.answers import ProbeState, State
-from gpuwarden_controller.queries.foreign_taints import OutsideRules, taints_on
+from gpuwarden_controller.queries.foreign_taints import ForeignRules, taints_on
 
 URGENCY = {state: rank for rank, state in enumerate(State)}
 STATE_OF_PHASE = {
@@ -68,7 +67,7 @@ def devices_by_gpu(fleet: Fleet, pools: list[Pool]) -> dict[str, Devices]:
     """The published devices of each physical GPU, the whole GPU's first."""
     found: defaultdict[str, Devices] = defaultdict(list)
     for pool in pools:
-        if pool.key[0] == NVIDIA_DRIVER:
+        if pool.has_gpus:
             for name in sorted(pool.devices, key=len):
                 full, device = (*pool.key, name), pool.devices[name]
                 if uuid := device.uuid or fleet.gpu_behind(full):
@@ -113,8 +112,8 @@ def _last_name(quarantine: Quarantine | None, gpu: facts.Gpu | None) -> str:
     return gpu.pci if gpu else ""
 
 
-class Census:
-    """A fleet can have only one."""
+class Overview:
+    """Keeps each node's row until the fleet has news of it. A fleet can have only one."""
 
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
@@ -127,7 +126,7 @@ class Census:
 
         Devices that belong to no node come under the name "".
         """
-        fleet, outside = self.fleet, None
+        fleet, foreign = self.fleet, None
         unplaced: defaultdict[str, list[Quarantine]] = defaultdict(list)
         for quarantine in fleet.quarantines_on(""):
             node = "" if quarantine.status.phase else fleet.view(quarantine.name).identity.node
@@ -138,9 +137,9 @@ class Census:
                 continue
             known = None if node in unplaced else self._known.get(node)
             if known is None or known[0] <= now:
-                outside = outside or OutsideRules(fleet)
+                foreign = foreign or ForeignRules(fleet)
                 own = [*(fleet.quarantines_on(node) if node else ()), *unplaced.get(node, ())]
-                known = self._changes_at(node, own, now), self._row(node, own, outside, now)
+                known = self._changes_at(node, own, now), self._row(node, own, foreign, now)
                 if node not in unplaced:
                     self._known[node] = known
             if known[1]:
@@ -159,7 +158,7 @@ class Census:
         return min((at for at in moments if at and at > now), default=_NEVER)
 
     def _row(
-        self, node: str, quarantines: list[Quarantine], outside: OutsideRules, now: datetime
+        self, node: str, quarantines: list[Quarantine], foreign: ForeignRules, now: datetime
     ) -> Row | None:
         fleet, report = self.fleet, self.fleet.reports.get(node)
         out = [q for q in quarantines if q.status.phase not in _RESTING or is_held(q, now)]
@@ -171,7 +170,7 @@ class Census:
             gpus.setdefault(q.spec.target.gpu or q.name, published(fleet, q))
         if not (out or (node in fleet.nodes and (gpus or report))):
             return None
-        probe, rules = probe_state(report, now), outside.near(pools)
+        probe, rules = probe_state(report, now), foreign.near(pools)
         entries = [entry_of(fleet, node, id_, found, rules, now) for id_, found in gpus.items()]
         entries.sort(key=position)
         idle = State.HEALTHY if probe is ProbeState.READING else State.UNKNOWN

@@ -3,13 +3,14 @@
 import difflib
 from collections.abc import Iterable
 
-from gpuwarden.names import NVIDIA_DRIVER, canonical_uuid
+from gpuwarden.names import canonical_uuid
 from gpuwarden.resources.quarantine import Device, Target
 from gpuwarden.units import shown
+from gpuwarden_controller.cluster import dra_driver
 from gpuwarden_controller.cluster.facts import Name
 from gpuwarden_controller.cluster.fleet import Fleet
-from gpuwarden_controller.queries.problems import Cause, Problem
-from gpuwarden_controller.queries.requests import HoldRequest
+from gpuwarden_controller.interface.problems import Cause, Problem
+from gpuwarden_controller.interface.requests import HoldRequest
 
 _MOST_COMPARED = 200
 
@@ -24,9 +25,8 @@ def key_of(fleet: Fleet, target: Target) -> str:
 
 
 def of_request(fleet: Fleet, request: HoldRequest) -> Target:
-    if request.gpu:
-        return by_id(fleet, request.gpu)
-    return by_name(fleet, request.driver or "", request.pool or "", request.device or "")
+    name = request.driver or "", request.pool or "", request.device or ""
+    return by_id(fleet, request.gpu) if request.gpu else by_name(fleet, *name)
 
 
 def by_id(fleet: Fleet, text: str) -> Target:
@@ -76,7 +76,7 @@ def by_text(fleet: Fleet, text: str) -> Target:
     if len(pools) > 1:
         names = tuple("/".join((*pool, device)) for pool in sorted(pools))
         raise Problem(Cause.INVALID, f"{node} has several devices named {device}", names)
-    return by_name(fleet, *(pools[0] if pools else (NVIDIA_DRIVER, node)), device)
+    return by_name(fleet, *(pools[0] if pools else (dra_driver.NAME, node)), device)
 
 
 def near(word: str, choices: Iterable[str]) -> tuple[str, ...]:

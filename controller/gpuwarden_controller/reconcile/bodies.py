@@ -49,11 +49,12 @@ def pod_notice(write: NotifyPod) -> Json:
     return {"metadata": {"uid": write.pod.uid, "annotations": annotations}}
 
 
-def node_conditions(needs: Needs, was: str, now: datetime) -> Json:
-    """A strategic merge patch for the conditions that differ from the annotation `was`."""
+def node_conditions(needs: Needs, node: Json, now: datetime) -> Json:
+    """A strategic merge patch for the conditions that are true, or were on `node`."""
+    true = {c["type"] for c in node["status"].get("conditions", ()) if c["status"] == "True"}
     conditions = []
     for remedy, name in CONDITIONS.items():
-        message, was_true = needs.messages.get(remedy), f"{remedy}: " in was
+        message, was_true = needs.messages.get(remedy), name in true
         if message is None and not was_true:
             continue
         condition = {

@@ -69,7 +69,7 @@ class Leadership:
                 ) from None
 
     async def run(self, lead: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """Run `lead` whenever this process holds the Lease, and hand it on when cancelled."""
+        """Run `lead` whenever this process holds the Lease, and give it up when cancelled."""
         try:
             while True:
                 while True:

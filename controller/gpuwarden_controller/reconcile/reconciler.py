@@ -154,9 +154,10 @@ class Reconciler:
         node, needs = self._fleet.nodes.get(name), node_needs(self._fleet.quarantines_on(name))
         if node is None or node.needs == needs.annotation:
             return
-        self._guard()
-        patch = bodies.node_conditions(needs, node.needs, clock.now())
-        saved = await self._client.patch(
-            kinds.NODE, name, patch, sub="status", content_type=STRATEGIC_PATCH
-        )
-        self._caches.mirrors[kinds.NODE].wrote(saved)
+        # The cache has only nodes' metadata, and the controller may list them but not get one.
+        named = {"fieldSelector": f"metadata.name={name}"}
+        for found in await self._client.list_all(kinds.NODE, query=named):
+            self._guard()
+            patch = bodies.node_conditions(needs, found, clock.now())
+            saved = await self._client.patch(kinds.NODE, name, patch, "", "status", STRATEGIC_PATCH)
+            self._caches.mirrors[kinds.NODE].wrote(saved)

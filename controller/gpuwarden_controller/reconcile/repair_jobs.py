@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gpuwarden import names
 from gpuwarden.resources.base import Json
+from gpuwarden_controller.cluster import dra_driver
 from gpuwarden_controller.cluster.facts import Quarantine, View
 from gpuwarden_controller.planning.writes import CreateJob, JobKind
 from gpuwarden_controller.reconcile.bodies import owned_by
@@ -66,15 +67,8 @@ def job(write: CreateJob, view: View, quarantine: Quarantine, site: RepairSite) 
 
 def claim_template(view: View, quarantine: Quarantine, site: RepairSite, version: str) -> Json:
     """A claim on this one GPU, that passes its fence."""
-    attributes = f'device.attributes["{names.NVIDIA_DRIVER}"]'
-    pinned = f'"uuid" in {attributes} && {attributes}.uuid == "{quarantine.spec.target.gpu}"'
-    wanted = {
-        "deviceClassName": names.NVIDIA_DRIVER,
-        "selectors": [{"cel": {"expression": pinned}}],
-        "tolerations": [
-            {"key": view.policy.fence_key, "operator": "Exists", "effect": "NoSchedule"}
-        ],
-    }
+    passes = {"key": view.policy.fence_key, "operator": "Exists", "effect": "NoSchedule"}
+    wanted = dra_driver.request_for(str(quarantine.spec.target.gpu)) | {"tolerations": [passes]}
     request = {"name": "gpu"} | (wanted if version == "v1beta1" else {"exactly": wanted})
     metadata = owned_by(quarantine, _template_name(view, quarantine))
     return {

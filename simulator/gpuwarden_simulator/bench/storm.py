@@ -7,7 +7,7 @@ from statistics import median
 import aiohttp
 
 from gpuwarden_controller.cluster.facts import Role
-from gpuwarden_controller.queries.access import Permission
+from gpuwarden_controller.interface.access import Permission
 from gpuwarden_simulator.bench.figures import percentile
 from gpuwarden_simulator.bench.pacing import evenly
 from gpuwarden_simulator.bench.rig import Rig, cpu_seconds

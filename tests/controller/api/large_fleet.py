@@ -14,7 +14,7 @@ from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.metrics import Gauges, Metrics
-from gpuwarden_controller.queries.states import Census
+from gpuwarden_controller.queries.states import Overview
 
 
 def add_node(fleet, number, faulty=()):
@@ -35,14 +35,14 @@ def add_node(fleet, number, faulty=()):
 async def serving(client, nodes):
     """Gives the fleet and the server's URL."""
     fleet = Fleet(Policy())
-    caches, census, metrics = Caches(client, fleet), Census(fleet), Metrics()
-    metrics.registry.register(Gauges(caches, census, []))
+    caches, overview, metrics = Caches(client, fleet), Overview(fleet), Metrics()
+    metrics.registry.register(Gauges(caches, overview, []))
     await caches.load()
     for number in range(nodes):
         add_node(fleet, number)
     with listen("127.0.0.1:0") as server:
         async with Background() as background:
-            app = application(client, caches, census, metrics, background)
+            app = application(client, caches, overview, metrics, background)
             background.start("http", serve_http(app, server, None))
             yield fleet, f"http://127.0.0.1:{server.getsockname()[1]}"
             asyncio.get_running_loop().remove_reader(server)

@@ -1,13 +1,12 @@
-"""Checks an installation from outside, and gives each finding its cure."""
+"""Checks an installation, and gives each finding its cure."""
 
 from gpuwarden.kube.client import Client
-from gpuwarden.policy import Policy
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.queries.doctor import cluster, gpus, rbac
 from gpuwarden_controller.queries.doctor.findings import Finding, Level
-from gpuwarden_controller.queries.leader import find_leaders
+from gpuwarden_controller.queries.leader import find_leaders, policy_of
 
 
 async def examine(client: Client, controller_account: str, probe_account: str) -> list[Finding]:
@@ -15,13 +14,12 @@ async def examine(client: Client, controller_account: str, probe_account: str) -
     findings = [await cluster.release(client), *await cluster.served(client)]
     findings.append(await rbac.own(client))
     # The rest would only fail again, for the same cause.
-    blocked = any(f.level is Level.ERROR and f.check != "version" for f in findings)
-    if blocked:
+    if any(f.level is Level.ERROR and f.check != "version" for f in findings):
         return findings
     leaders = await find_leaders(client)
     findings += cluster.controller(leaders)
     namespace = leaders[0].namespace if leaders else "gpuwarden"
     findings += await rbac.daemons(client, namespace, controller_account, probe_account)
-    fleet = Fleet((leaders[0].policy if leaders else None) or Policy())
+    fleet = Fleet(policy_of(leaders))
     await Caches(client, fleet).load()
     return [*findings, *gpus.examine(fleet, clock.now())]

@@ -59,14 +59,11 @@ def controller(leaders: list[Leader]) -> Iterator[Finding]:
     else:
         yield fine("controller", f"{alive[0].holder} leads, in namespace {alive[0].namespace}")
     for leader in alive[:1]:
-        if leader.refusal:
-            message = f"the policy is refused, and the last good one stays: {leader.refusal}"
-            yield found(Level.ERROR, "policy", message, "mend it; a daemon can't restart with it")
-        if leader.policy is None:
-            message = "the leader's policy can't be read, so commands assume the defaults"
-            yield found(
-                Level.WARNING, "policy", message, "use the controller's version of gpuwarden"
-            )
-        elif leader.policy.mode is Mode.OBSERVE:
+        if trouble := leader.policy_trouble:
+            if leader.refusal:
+                yield found(Level.ERROR, "policy", trouble, "mend it, or no daemon can restart")
+            else:
+                yield found(Level.WARNING, "policy", trouble, "use the controller's version")
+        if leader.policy and leader.policy.mode is Mode.OBSERVE:
             message = "observe mode: no GPU is fenced or evicted"
             yield found(Level.WARNING, "policy", message, "set mode: enforce when you are ready")

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 
-from gpuwarden.names import NVIDIA_DRIVER
 from gpuwarden.resources.report import Sight
 from gpuwarden.text import counted
+from gpuwarden_controller.cluster import dra_driver
 from gpuwarden_controller.cluster.fleet import Fleet
-from gpuwarden_controller.queries.answers import ProbeState
+from gpuwarden_controller.interface.answers import ProbeState
 from gpuwarden_controller.queries.doctor.findings import Finding, Level, fine, found
-from gpuwarden_controller.queries.states import Census, devices_by_gpu
+from gpuwarden_controller.queries.states import Overview, devices_by_gpu
 
 _PROBE_LOG = "see the log of the probe's pod on that node"
 _UNHEARD = {
@@ -23,9 +23,9 @@ _UNHEARD = {
 
 
 def examine(fleet: Fleet, now: datetime) -> Iterator[Finding]:
-    probes = {row.node: row.probe for row in Census(fleet).rows(now) if row.node in fleet.nodes}
+    probes = {row.node: row.probe for row in Overview(fleet).rows(now) if row.node in fleet.nodes}
     if not probes:
-        message = f"no node has a report, or a ResourceSlice of {NVIDIA_DRIVER}"
+        message = f"no node has a report, or a ResourceSlice of {dra_driver.NAME}"
         yield found(Level.WARNING, "devices", message, "install NVIDIA's DRA driver for GPUs")
     else:
         yield from list(_probes(fleet, probes)) or [

@@ -9,8 +9,8 @@ from gpuwarden.kube.errors import ApiError
 from gpuwarden.kube.kinds import Kind
 from gpuwarden.resources.base import Json
 from gpuwarden_controller.cluster.caches import NEEDED
-from gpuwarden_controller.queries import access
-from gpuwarden_controller.queries.access import action, spelled
+from gpuwarden_controller.interface import access
+from gpuwarden_controller.interface.access import action, spelled
 from gpuwarden_controller.queries.doctor.findings import Finding, Level, fine, found
 
 

@@ -9,7 +9,7 @@ from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.quarantine import Device, Effect, HistoryEntry, Repair
 from gpuwarden.resources.report import Fault
 from gpuwarden.units import Word
-from gpuwarden_controller.queries.requests import EXAMPLE_UUID
+from gpuwarden_controller.interface.requests import EXAMPLE_UUID
 
 
 class State(Word):
@@ -90,7 +90,7 @@ class Released(Outlook):
     """Set if nothing shows that the GPU works."""
 
 
-class OutsideTaint(Stored):
+class ForeignTaint(Stored):
     """A taint that gpuwarden did not make, and never changes."""
 
     rule: str | None
@@ -123,7 +123,7 @@ class GpuInfo(Stored):
     devices: tuple[Device, ...]
     faults: tuple[FaultInfo, ...]
     holds: tuple[HoldInfo, ...]
-    outside_taints: tuple[OutsideTaint, ...]
+    outside_taints: tuple[ForeignTaint, ...]
 
 
 class ProbeInfo(Stored):
@@ -176,7 +176,7 @@ class BudgetInfo(Stored):
     waiting: int
 
 
-class OutsideRule(Stored):
+class ForeignRule(Stored):
     name: str
     selector: str = Field(examples=["gpu.nvidia.com/node-7/*"])
     taint: str
@@ -192,7 +192,7 @@ class FleetInfo(Stored):
     states: dict[State, int]
     probes: dict[ProbeState, int]
     budgets: tuple[BudgetInfo, ...]
-    outside_rules: tuple[OutsideRule, ...]
+    outside_rules: tuple[ForeignRule, ...]
     trouble: tuple[GpuInfo, ...]
     """The most urgent first; `states` says how many there are in all."""
 

@@ -5,7 +5,7 @@ from enum import Enum
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.kinds import QUARANTINE, Kind
 from gpuwarden.resources.base import Json
-from gpuwarden_controller.queries.problems import Cause, Problem
+from gpuwarden_controller.interface.problems import Cause, Problem
 
 _AUTHENTICATION, _AUTHORIZATION = "authentication.k8s.io", "authorization.k8s.io"
 TOKEN_REVIEW = Kind("TokenReview", "tokenreviews", _AUTHENTICATION)

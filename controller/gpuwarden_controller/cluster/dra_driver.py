@@ -1,0 +1,27 @@
+"""All that the controller knows of NVIDIA's DRA driver: its name and its devices' attributes."""
+
+from gpuwarden import names
+from gpuwarden.resources.base import Json
+
+NAME = names.NVIDIA_DRIVER
+
+
+def publishes_gpus(driver: str) -> bool:
+    """A device of any other driver can be held by its name, and has no probe."""
+    return driver == NAME
+
+
+def card_of(attributes: Json) -> tuple[str, str, bool]:
+    """The UUID and PCI address of the card beneath a device, and whether it is the VFIO twin."""
+    texts = {key.rpartition("/")[2]: value.get("string", "") for key, value in attributes.items()}
+    vfio = texts.get("type") == "vfio"
+    # The driver makes up the twin's uuid, so only its address ties it to a GPU.
+    uuid = texts.get("parentUUID") or ("" if vfio else texts.get("uuid", ""))
+    return names.canonical_uuid(uuid) or "", texts.get("pciBusID", texts.get("pcieBusID", "")), vfio
+
+
+def request_for(uuid: str) -> Json:
+    """The part of a claim's request that pins it to one GPU."""
+    attributes = f'device.attributes["{NAME}"]'
+    pinned = f'"uuid" in {attributes} && {attributes}.uuid == "{uuid}"'
+    return {"deviceClassName": NAME, "selectors": [{"cel": {"expression": pinned}}]}

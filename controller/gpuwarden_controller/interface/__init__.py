@@ -1,0 +1,1 @@
+"""What the HTTP API and the commands share: requests, answers, refusals and permissions."""
