@@ -34,7 +34,7 @@ def controller(
         str | None, flag("repair-namespace", "Where repair Jobs run. Without it, none does.")
     ] = None,
     repair_image: Annotated[
-        str, flag("repair-image", "The default reset Job's image; it needs chroot.")
+        str, flag("repair-image", "The default reset Job's image; it needs sh and chroot.")
     ] = "debian:stable-slim",
     repair_driver_root: Annotated[
         str, flag("repair-driver-root", "The host path that holds the driver and nvidia-smi.")

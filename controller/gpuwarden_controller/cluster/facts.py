@@ -177,6 +177,16 @@ class Job(NamedTuple):
     deleting: bool = False
 
 
+class JobRun(NamedTuple):
+    """How far a repair Job's pod has got."""
+
+    started: bool
+    detail: str = ""
+    """Why it has not started, or how it failed."""
+    hopeless: bool = False
+    """It will not start."""
+
+
 class Quarantine(NamedTuple):
     name: str
     uid: str
@@ -222,6 +232,8 @@ class View:
     halted: str | None = None
     """Why no rule may be made in this cluster."""
     runs_jobs: bool = False
+    job_run: JobRun | None = None
+    """Of the repair's current Job. None takes a Job that exists to have started."""
 
     @property
     def gpu(self) -> Gpu | None:

@@ -93,6 +93,8 @@ class Gauges(Collector):
         yield _gauges("holds", "Holds in force.", "effect", _tally(effects, Effect))
         steps = (status.repair.step for status in statuses if status.repair)
         yield _gauges("repairs", "GPUs by their repair's step.", "step", _tally(steps, RepairStep))
+        stalled = sum(bool(status.repair and status.repair.stall) for status in statuses)
+        yield _gauge("repairs_not_started", "GPUs whose repair Job can't start.", stalled)
         needs = {(status.node, status.node_needs) for status in statuses if status.node_needs}
         nodes = _tally((need for _, need in needs), CONDITIONS)
         yield _gauges("nodes_needing", "Nodes that need a reboot or a new card.", "remedy", nodes)

@@ -10,7 +10,7 @@ from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.planning.demands import Demand
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.repair import beyond_repair, remedy_for
+from gpuwarden_controller.planning.repair import beyond_repair, has_unfinished_job, remedy_for
 from gpuwarden_controller.planning.rules import is_fenced
 
 Demands = list[Demand]
@@ -66,6 +66,8 @@ def _repairing(draft: Draft, _: Demands) -> str:
 def _recovering(draft: Draft, demands: Demands) -> str:
     if release_at := draft.status.release_at:
         return f"clean; it returns on the first clean report after {format_time(release_at)}"
+    if has_unfinished_job(draft) and not draft.status.repair:
+        return "the fence stays until the repair Job's pod has gone"
     return _repairing(draft, demands) or "no fault is open; waiting for the probe to read it"
 
 

@@ -31,7 +31,7 @@ from gpuwarden_controller.planning.recovery import (
     end_episode,
     open_episode,
 )
-from gpuwarden_controller.planning.repair import advance_repair
+from gpuwarden_controller.planning.repair import advance_repair, has_unfinished_job
 from gpuwarden_controller.planning.rules import rule_writes
 from gpuwarden_controller.planning.writes import Plan, Write
 
@@ -57,7 +57,8 @@ def plan(view: View, budgets: Budgets, now: datetime) -> Plan:
     admit_countdown(draft, demands)
     advance_repair(draft)
     await_recovery(draft)
-    if not (demands or open_episode(draft) or draft.status.needs_person):
+    unproven = open_episode(draft) or draft.status.needs_person or has_unfinished_job(draft)
+    if not (demands or unproven):
         draft.status.fence = None
 
     due = drain(draft, in_trouble=bool(demands or draft.status.fence))

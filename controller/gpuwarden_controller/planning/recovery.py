@@ -6,6 +6,7 @@ from gpuwarden.resources.quarantine import Episode, RepairStep
 from gpuwarden.units import format_duration
 from gpuwarden_controller.planning.demands import is_strike
 from gpuwarden_controller.planning.draft import Draft
+from gpuwarden_controller.planning.repair import has_unfinished_job
 
 _LONGEST_WAIT = timedelta(hours=1)
 _MAX_EPISODES = 32
@@ -43,8 +44,8 @@ def await_recovery(draft: Draft) -> None:
     """End the episode on a clean report from after the wait."""
     status, report, gpu = draft.status, draft.view.report, draft.fresh_gpu
     repair = status.repair
-    repairing = bool(repair and repair.step is not RepairStep.SUCCEEDED) or any(
-        job.succeeded is None for job in draft.view.jobs
+    repairing = bool(repair and repair.step is not RepairStep.SUCCEEDED) or has_unfinished_job(
+        draft
     )
     waiting = open_episode(draft) and not (status.faults or status.needs_person or repairing)
     if not (waiting and report and gpu and gpu.readable):

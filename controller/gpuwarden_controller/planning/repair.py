@@ -3,24 +3,27 @@
     Detaching -> Resetting -> Reading -> Verifying -> Succeeded
     any step -> Failed -> Detaching, while attempts remain
 
+A Job that never started says nothing about the GPU. It costs no attempt, and is tried again.
 A step is stored before its Job is made, and the Job's name comes from what was stored.
 """
 
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from gpuwarden.faults import Remedy, fault_class
 from gpuwarden.names import digest
-from gpuwarden.resources.quarantine import Repair, RepairStep
+from gpuwarden.resources.quarantine import Repair, RepairStep, Stall
 from gpuwarden.resources.report import Fault
-from gpuwarden.text import counted
-from gpuwarden.units import format_duration
-from gpuwarden_controller.cluster.facts import Job, Role
+from gpuwarden.text import clip, counted
+from gpuwarden.units import format_duration, format_time
+from gpuwarden_controller.cluster.facts import Job, JobRun, Role
 from gpuwarden_controller.planning.draft import Draft
 from gpuwarden_controller.planning.rules import is_fenced
 from gpuwarden_controller.planning.writes import CreateJob, DeleteJob, JobKind
 
-_SLOT_POLL = timedelta(seconds=2)
+_POLL = timedelta(seconds=2)
+_FIRST_RETRY, _LONGEST_RETRY = timedelta(seconds=10), timedelta(minutes=15)
+_MAX_REASON = 400
 _JOB_OF_STEP = {RepairStep.RESETTING: JobKind.RESET, RepairStep.VERIFYING: JobKind.VERIFY}
 
 
@@ -37,17 +40,27 @@ def beyond_repair(draft: Draft) -> str | None:
     repair, gpu, policy = draft.status.repair, draft.view.gpu, draft.policy.repair
     if not policy.enabled:
         return None
-    if repair and repair.step is RepairStep.FAILED and repair.attempt >= policy.attempts:
+    failed = repair and repair.step is RepairStep.FAILED and not repair.stall
+    if repair and failed and repair.attempt >= policy.attempts:
         return f"{counted(repair.attempt, 'repair attempt')} failed ({repair.message})"
     if gpu and not gpu.resets_alone:
         return "a reset of this GPU could disturb its neighbours"
     return None
 
 
+def has_unfinished_job(draft: Draft) -> bool:
+    """Then the GPU may be in the middle of a reset. A deleted Job lasts as long as its pod."""
+    return any(job.succeeded is None for job in draft.view.jobs)
+
+
+def current_job_name(repair: Repair | None) -> str | None:
+    kind = repair and _JOB_OF_STEP.get(repair.step)
+    return f"gpuwarden-{kind}-{repair.id}" if repair and kind else None
+
+
 def advance_repair(draft: Draft) -> None:
     enabled = draft.policy.repair.enabled and draft.view.runs_jobs and not draft.observing
-    running = any(job.succeeded is None for job in draft.view.jobs)
-    if draft.status.fence is None or not (enabled or running):
+    if draft.status.fence is None or not (enabled or has_unfinished_job(draft)):
         draft.status.repair = None
     if draft.status.fence and draft.policy.repair.enabled and not draft.view.runs_jobs:
         draft.waiting_for = draft.waiting_for or "a controller that has --repair-namespace"
@@ -64,20 +77,40 @@ def advance_repair(draft: Draft) -> None:
     repair = draft.status.repair
     if enabled and repair:
         draft.plan_again_at(repair.since + draft.policy.repair.timeout)
-    wanted = _job_name(repair) if repair and repair.step in _JOB_OF_STEP else None
+    wanted = current_job_name(repair)
     for job in draft.view.jobs:
         if job.name != wanted and job.succeeded is None and not job.deleting:
             draft.job_writes.append(DeleteJob(job))
 
 
-def _job_name(repair: Repair) -> str:
-    return f"gpuwarden-{_JOB_OF_STEP[repair.step]}-{repair.id}"
-
-
 def _enter(draft: Draft, repair: Repair, step: RepairStep, message: str) -> None:
-    repair.step, repair.since, repair.job_seen, repair.message = step, draft.now, False, message
+    _move(draft, repair, step, message)
+    if step not in (RepairStep.DETACHING, *_JOB_OF_STEP):
+        repair.stall = None
     failed = step is RepairStep.FAILED
     draft.record(f"Repair{step}", f"attempt {repair.attempt}: {message}", warning=failed)
+
+
+def _move(draft: Draft, repair: Repair, step: RepairStep, message: str) -> None:
+    repair.step, repair.since, repair.message = step, draft.now, message
+    repair.job_seen = repair.job_started = False
+
+
+def _stall(draft: Draft, repair: Repair, why: str) -> None:
+    count = repair.stall.count + 1 if repair.stall else 1
+    repair.stall = Stall(step=repair.step, count=count)
+    what = f"Job {current_job_name(repair)} did not start ({clip(why, _MAX_REASON)})"
+    if repair.step is RepairStep.RESETTING:
+        repair.attempt -= 1
+    else:
+        repair.diagnostics -= 1
+    message = f"{what}; the next try is at {format_time(_retry_time(draft.now, repair.stall))}"
+    _move(draft, repair, RepairStep.FAILED, message)
+    draft.record("RepairNotStarted", message)
+
+
+def _retry_time(since: datetime, stall: Stall) -> datetime:
+    return since + min(_FIRST_RETRY * (1 << min(stall.count - 1, 10)), _LONGEST_RETRY)
 
 
 def _fail(draft: Draft, repair: Repair, message: str) -> None:
@@ -109,15 +142,17 @@ def _may_reset(draft: Draft, repair: Repair | None) -> bool:
 
 
 def _begin(draft: Draft, last: Repair | None) -> None:
-    if not _may_reset(draft, last) or any(job.succeeded is None for job in draft.view.jobs):
+    if not _may_reset(draft, last) or has_unfinished_job(draft):
         return
     if not draft.budgets.admits_repair(draft.view.key, draft.status.node):
         draft.waiting_for = "another repair to finish"
-        draft.plan_again_at(draft.now + _SLOT_POLL)
+        draft.plan_again_at(draft.now + _POLL)
         return
     attempt = last.attempt + 1 if last else 1
     id_ = digest(draft.view.key, draft.now.isoformat(), str(attempt), length=12)
     repair = Repair(step=RepairStep.DETACHING, since=draft.now, attempt=attempt, id=id_)
+    if last:
+        repair.stall, repair.diagnostics = last.stall, last.diagnostics
     draft.status.repair, repair.faults = repair, _open_ids(draft)
     _enter(draft, repair, RepairStep.DETACHING, "asking the probe to let go of the GPU")
 
@@ -125,6 +160,7 @@ def _begin(draft: Draft, last: Repair | None) -> None:
 def _call_off(draft: Draft, repair: Repair) -> None:
     """Nothing was done to the GPU, so the attempt is not counted."""
     repair.attempt -= 1
+    repair.diagnostics -= repair.step is RepairStep.VERIFYING
     _enter(draft, repair, RepairStep.FAILED, "called off before its Job began")
 
 
@@ -140,25 +176,33 @@ def _detaching(draft: Draft, repair: Repair) -> None:
 
 def _follow_job(draft: Draft, repair: Repair, may_start: bool) -> bool:
     """Start this step's Job once, and fail the attempt if it does. True when it has succeeded."""
-    name = _job_name(repair)
+    name = str(current_job_name(repair))
     job: Job | None = next((job for job in draft.view.jobs if job.name == name), None)
     if job and job.succeeded:
         return True
-    if job and job.succeeded is False:
-        _fail(draft, repair, f"Job {name} failed: {job.message}")
-    elif job is None and repair.job_seen:
+    run = draft.view.job_run or (JobRun(True) if job else JobRun(False, "there is no such Job"))
+    repair.job_started |= run.started
+    ended = job.succeeded is False if job else repair.job_seen
+    if run.hopeless or (not repair.job_started and (ended or _timed_out(draft, repair))):
+        _stall(draft, repair, run.detail)
+    elif job and ended:
+        said = run.detail if run.started and run.detail else job.message
+        _fail(draft, repair, f"Job {name} failed: {clip(said, _MAX_REASON)}")
+    elif ended:
         _fail(draft, repair, f"Job {name} was deleted")
     elif _timed_out(draft, repair):
         _fail_as_late(draft, repair, f"Job {name} did not finish")
     elif job:
         repair.job_seen = True
+        if not repair.job_started:
+            draft.plan_again_at(draft.now + _POLL)
     elif may_start:
         draft.job_writes.append(CreateJob(name, _JOB_OF_STEP[repair.step]))
     return False
 
 
 def _job_began(draft: Draft, repair: Repair) -> bool:
-    return repair.job_seen or any(job.name == _job_name(repair) for job in draft.view.jobs)
+    return repair.job_seen or any(job.name == current_job_name(repair) for job in draft.view.jobs)
 
 
 def _resetting(draft: Draft, repair: Repair) -> None:
@@ -184,7 +228,13 @@ def _reading(draft: Draft, repair: Repair) -> None:
 def _verify(draft: Draft, repair: Repair) -> None:
     if draft.policy.repair.verify is None:
         _enter(draft, repair, RepairStep.SUCCEEDED, "the GPU reads clean")
+    elif repair.diagnostics > draft.policy.repair.attempts:
+        # One for each attempt, and one for after a reboot.
+        why = f"it was in trouble again after each of {counted(repair.diagnostics, 'diagnostic')}"
+        draft.status.needs_person = why
+        _fail(draft, repair, why)
     else:
+        repair.diagnostics += 1
         _enter(draft, repair, RepairStep.VERIFYING, "running the diagnostic Job")
 
 
@@ -207,22 +257,32 @@ def _succeeded(draft: Draft, repair: Repair) -> None:
 
 
 def _failed(draft: Draft, repair: Repair) -> None:
-    attempts, status = draft.policy.repair.attempts, draft.status
-    if any(job.succeeded is None for job in draft.view.jobs):
+    attempts, status, stall = draft.policy.repair.attempts, draft.status, repair.stall
+    if stall and stall.step is RepairStep.RESETTING and repair.faults and not status.faults:
+        stall = repair.stall = None
+    awaits_diagnostic = stall is not None and stall.step is RepairStep.VERIFYING
+    if stall:
+        draft.waiting_for = f"a repair that can run: {repair.message}"
+        draft.plan_again_at(_retry_time(repair.since, stall))
+    if has_unfinished_job(draft):
         # A Job that can't even be deleted is stuck in the driver, and another would be too.
-        if _timed_out(draft, repair):
+        if _timed_out(draft, repair) and not stall:
             repair.attempt = max(attempts, repair.attempt)
-    elif repair.faults and not status.faults:
-        # What the attempt left open has cleared some other way, such as a reboot.
+    elif awaits_diagnostic and status.faults:
+        _fail(draft, repair, f"{status.faults[0].kind} came back")
+    elif status.needs_person or (stall and draft.now < _retry_time(repair.since, stall)):
+        return
+    elif awaits_diagnostic or (repair.faults and not status.faults):
+        # What the attempt left open may have cleared some other way, such as a reboot.
         if not status.holds and draft.budgets.admits_repair(draft.view.key, status.node):
             repair.id = digest(repair.id, length=12)
             _verify(draft, repair)
         else:
-            draft.plan_again_at(draft.now + _SLOT_POLL)
+            draft.plan_again_at(draft.now + _POLL)
     elif repair.attempt < attempts:
         if draft.read_since(repair.since + timedelta.resolution):
             _begin(draft, repair)
-    elif not status.faults and not status.needs_person:
+    elif not status.faults:
         draft.status.needs_person = beyond_repair(draft)
 
 

@@ -18,6 +18,7 @@ from gpuwarden_controller.reconcile import bodies
 from gpuwarden_controller.reconcile.events import Events
 from gpuwarden_controller.reconcile.housekeeping import Housekeeping
 from gpuwarden_controller.reconcile.repair_jobs import RepairSite
+from gpuwarden_controller.reconcile.repair_runner import RepairRunner
 from gpuwarden_controller.reconcile.work_queue import WorkQueue
 from gpuwarden_controller.reconcile.writer import Writer
 
@@ -46,7 +47,8 @@ class Reconciler:
         self._guard = guard
         self._devices: WorkQueue[str] = WorkQueue(self._reconcile)
         self._events = Events(client, guard, self._devices.idle)
-        self._writer = Writer(client, caches, self._events, guard, site, on_write)
+        self._repairs = RepairRunner(client, caches, site) if site else None
+        self._writer = Writer(client, caches, self._events, guard, self._repairs, on_write)
         self._housekeeping = Housekeeping(client, caches, self._events, guard)
         self._nodes: WorkQueue[str] = WorkQueue(self._reconcile_node)
         self._unsure: set[str] = set()
@@ -124,13 +126,19 @@ class Reconciler:
     async def _plan(self, key: str) -> tuple[View, Plan]:
         """Nothing is awaited between the last look at the fleet and the return."""
         pods: dict[PodRef, Pod | None] = {}
+        jobs_read, run = None, None
         while True:
             view = self._fleet.view(key)
+            if self._repairs and view.quarantine and view.jobs != jobs_read:
+                jobs_read, run = view.jobs, await self._repairs.read_run(view)
+                continue
             if unread := {pod for use in view.uses for pod in use.pods} - pods.keys():
                 for ref in unread:
                     pods[ref] = await self._read_pod(key, ref)
                 continue
-            view = replace(view, pods={ref.uid: pod for ref, pod in pods.items() if pod})
+            view = replace(
+                view, pods={ref.uid: pod for ref, pod in pods.items() if pod}, job_run=run
+            )
             result = plan(view, self._fleet.budgets, clock.now())
             if not result.needs_disruption_budgets:
                 return view, result

@@ -13,6 +13,18 @@ from gpuwarden_controller.reconcile.bodies import owned_by
 
 _KEEP_FINISHED_SECONDS = 86400
 _CLAIM = "gpuwarden-gpu"
+# Persistence mode holds the GPU open, which blocks a reset. A sick GPU may not give its mode.
+# The shell waits in `wait`, or it would not act on SIGTERM until a hung reset had returned.
+_RESET_SCRIPT = """\
+smi() { chroot /driver-root nvidia-smi --id="$GPU_UUID" "$@"; }
+if [ "`smi --query-gpu=persistence_mode --format=csv,noheader`" != Disabled ]; then
+  trap 'smi --persistence-mode=1' EXIT
+  trap 'exit 143' TERM
+  smi --persistence-mode=0
+fi
+smi --gpu-reset &
+wait $!
+"""
 
 
 class RepairSite(NamedTuple):
@@ -43,6 +55,7 @@ def job(write: CreateJob, view: View, quarantine: Quarantine, site: RepairSite) 
     for container in [*pod["containers"], *(pod.get("initContainers") or ())]:
         own = [entry for entry in container.get("env") or () if entry.get("name") not in values]
         container["env"] = [{"name": name, "value": value} for name, value in values.items()] + own
+        container.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
     if write.kind is JobKind.RESET:
         pod["nodeName"] = status.node
     else:
@@ -85,8 +98,7 @@ def _default_reset(site: RepairSite) -> Json:
     container = {
         "name": "reset",
         "image": site.image,
-        # The kubelet puts the variable into this one argument; no shell sees it.
-        "command": ["chroot", "/driver-root", "nvidia-smi", "--gpu-reset", "--id=$(GPU_UUID)"],
+        "command": ["sh", "-c", _RESET_SCRIPT],
         "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}],
         "securityContext": {"privileged": True, "runAsUser": 0},
         "volumeMounts": [

@@ -14,9 +14,9 @@ from gpuwarden_controller.cluster import clock, objects
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.facts import PodRef, Quarantine, Refusal, View
 from gpuwarden_controller.planning import writes as w
-from gpuwarden_controller.reconcile import bodies, repair_jobs
+from gpuwarden_controller.reconcile import bodies
 from gpuwarden_controller.reconcile.events import Events, subject
-from gpuwarden_controller.reconcile.repair_jobs import RepairSite
+from gpuwarden_controller.reconcile.repair_runner import RepairRunner
 from gpuwarden_controller.reconcile.rule_pacing import RulePacing
 
 
@@ -27,7 +27,7 @@ class Writer:
         caches: Caches,
         events: Events,
         guard: Callable[[], None],
-        site: RepairSite | None,
+        repairs: RepairRunner | None,
         on_write: Callable[[View, w.Write], None],
     ) -> None:
         self._on_write = on_write
@@ -35,7 +35,7 @@ class Writer:
         self._caches = caches
         self._events = events
         self._guard = guard
-        self._site = site
+        self._repairs = repairs
         self._pacing = RulePacing()
 
     async def carry_out(self, view: View, plan: w.Plan, refusals: dict[str, Refusal]) -> None:
@@ -57,8 +57,9 @@ class Writer:
                 case w.DeleteRule(rule):
                     async with self._turn(rule.selector[1]):
                         await self._delete(kinds.RULE, rule.name, rule.uid)
-                case w.DeleteJob():
-                    await self._delete_job(write)
+                case w.DeleteJob(job):
+                    assert self._repairs is not None
+                    await self._repairs.delete(job)
                 case w.AskProbe(node, uuid, request):
                     wanted = request.model_dump(mode="json") if request else None
                     patch = {"spec": {"gpus": {uuid: wanted}}}
@@ -119,7 +120,8 @@ class Writer:
                 meta = {"name": write.name, "labels": names.MANAGED_BY}
                 await self._create(kinds.EVICTION, {"metadata": meta, "spec": write.spec.to_json()})
             case w.CreateJob():
-                await self._create_job(view, quarantine, write)
+                assert self._repairs is not None
+                await self._repairs.create(view, quarantine, write)
             case w.Announce(reason, message, warning, pod):
                 about = _pod(pod) if pod else subject(kinds.QUARANTINE, name, quarantine.uid)
                 self._events.emit(about, reason, message, warning)
@@ -158,32 +160,6 @@ class Writer:
         else:
             message = f"evicted: it was still on {view.target} after its deadline"
             self._events.emit(_pod(pod), "GPUEvicted", message)
-
-    async def _create_job(self, view: View, quarantine: Quarantine, write: w.CreateJob) -> None:
-        assert self._site is not None
-        try:
-            if write.kind is w.JobKind.VERIFY:
-                version = await self._client.version_of(kinds.CLAIM_TEMPLATE)
-                template = repair_jobs.claim_template(view, quarantine, self._site, version)
-                try:
-                    await self._client.create(kinds.CLAIM_TEMPLATE, template)
-                except ApiError as error:
-                    if error.status != 409:
-                        raise
-            await self._create(kinds.JOB, repair_jobs.job(write, view, quarantine, self._site))
-        except ApiError as error:
-            if not error.transient and error.status != 409:
-                about = subject(kinds.QUARANTINE, quarantine.name, quarantine.uid)
-                self._events.emit_rarely(write.name, about, "RepairJobRefused", str(error))
-            raise
-
-    async def _delete_job(self, write: w.DeleteJob) -> None:
-        assert self._site is not None
-        # In the foreground, the Job stays until its pod is gone, and so keeps its repair slot.
-        options = {"propagationPolicy": "Foreground", "preconditions": {"uid": write.job.uid}}
-        left = await self._client.delete(kinds.JOB, write.job.name, self._site.namespace, options)
-        if left and left.get("kind") == kinds.JOB.name:
-            self._saw(kinds.JOB, left)
 
     async def _create(self, kind: Kind, body: Json) -> Json:
         return self._saw(kind, await self._client.create(kind, body))

@@ -175,6 +175,14 @@ class Episode(Stored):
     strike: bool = False
 
 
+class Stall(Stored):
+    """A step whose Job did not start, which says nothing about the GPU."""
+
+    step: RepairStep
+    count: int
+    """How many times in a row. Each doubles the wait before the next try."""
+
+
 class Repair(Stored, frozen=False):
     step: RepairStep
     since: Time
@@ -184,6 +192,11 @@ class Repair(Stored, frozen=False):
     faults: tuple[str, ...] = ()
     """The ids of the faults that this attempt is to cure or, once it has failed, left open."""
     job_seen: bool = False
+    job_started: bool = False
+    """The Job's command was seen to run."""
+    stall: Stall | None = None
+    diagnostics: int = 0
+    """How many diagnostic Jobs this episode has had."""
     message: str = ""
 
 

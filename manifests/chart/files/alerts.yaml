@@ -45,6 +45,13 @@ groups:
         annotations:
           summary: "A repair attempt failed in the last 30 minutes."
           runbook: docs/runbook.md#gpuwardenrepairfailed
+      - alert: GPUWardenRepairNotStarting
+        expr: max(gpuwarden_repairs_not_started) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "GPUs that stay out because their repair Job can't start: {{ $value }}."
+          runbook: docs/runbook.md#gpuwardenrepairnotstarting
       - alert: GPUWardenBudgetBlocking
         expr: max by (budget) (gpuwarden_budget_waiting) > 0
         for: 5m

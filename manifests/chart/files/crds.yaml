@@ -3,6 +3,9 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: gpureports.gpuwarden.dev
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: gpuwarden.dev
   scope: Cluster
@@ -212,6 +215,9 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: gpuquarantines.gpuwarden.dev
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: gpuwarden.dev
   scope: Cluster
@@ -640,6 +646,31 @@ spec:
                     type: array
                   jobSeen:
                     type: boolean
+                  jobStarted:
+                    description: The Job's command was seen to run.
+                    type: boolean
+                  stall:
+                    description: A step whose Job did not start, which says nothing about the GPU.
+                    properties:
+                      step:
+                        enum:
+                        - Detaching
+                        - Resetting
+                        - Reading
+                        - Verifying
+                        - Failed
+                        - Succeeded
+                        type: string
+                      count:
+                        description: How many times in a row. Each doubles the wait before the next try.
+                        type: integer
+                    required:
+                    - step
+                    - count
+                    type: object
+                  diagnostics:
+                    description: How many diagnostic Jobs this episode has had.
+                    type: integer
                   message:
                     type: string
                 required:
@@ -764,6 +795,9 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: gpuevictions.gpuwarden.dev
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: gpuwarden.dev
   scope: Cluster

@@ -2,7 +2,7 @@
 {{- /* Not in crds/, which Helm never upgrades. Deleting them would lift every taint. */}}
 {{- range splitList "\n---\n" (.Files.Get "files/crds.yaml" | trimPrefix "---\n") }}
 {{- $crd := fromYaml . }}
-{{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
+{{- $_ := set $crd.metadata.annotations "helm.sh/resource-policy" "keep" }}
 ---
 {{ toYaml $crd }}
 {{- end }}

@@ -1,7 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
+from gpuwarden_controller.cluster.facts import JobRun
 from gpuwarden_controller.planning import writes as w
 from gpuwarden_controller.planning.nodes import node_needs
+from gpuwarden_controller.planning.repair import current_job_name
 from tests.controller.planning.world import EVICTED, FENCED, World, tolerating, uuid
 
 VERIFY = {"verify": {"spec": {"containers": [{"name": "diag", "image": "dcgm"}]}}}
@@ -11,6 +15,22 @@ class Workshop(World):
     def __init__(self, repair=None, nodes=1, **policy):
         super().__init__({"repair": {"enabled": True} | (repair or {})} | policy, nodes=nodes)
         self.fleet.runs_jobs = True
+
+    def pods_do(self, run):
+        """What the pod of every repair Job shows from now on."""
+
+        def view(key):
+            seen = type(self.fleet).view(self.fleet, key)
+            name = current_job_name(seen.quarantine and seen.quarantine.status.repair)
+            return replace(seen, job_run=run) if name in self.stored["job"] else seen
+
+        self.fleet.view = view
+
+    def collect_jobs(self):
+        for job in self.running():
+            if job.deleting:
+                self.put("job", job.name, None)
+        self.settle()
 
     def request(self, gpu):
         return self.stored["report"][self.node_of(gpu)].requests.get(uuid(gpu))
@@ -196,3 +216,94 @@ def test_with_repair_off_the_node_is_still_handed_on_but_not_before_the_grace_en
     assert (shop.status(3).remedy, shop.needs()) == (needs, [])
     shop.wait(62)
     assert shop.needs() == [needs]
+
+
+NO_IMAGE = JobRun(False, "ImagePullBackOff: no such image", hopeless=True)
+
+
+def test_a_reset_that_never_starts_is_tried_ever_less_often_and_never_escalates():
+    shop = Workshop()
+    shop.pods_do(NO_IMAGE)
+    shop.fail(3)
+    started = []
+    for minute in range(120):
+        shop.wait(58)
+        shop.obey(3)
+        shop.collect_jobs()
+        shop.obey(3)
+        started += [minute] * (len(shop.jobs()) - len(started))
+    assert 10 <= len(started) <= 15 and started[-1] - started[-2] >= 15
+    assert (shop.needs(), shop.effects(3), shop.status(3).remedy) == ([], EVICTED, "reset")
+    assert "no such image" in shop.status(3).message
+
+    shop.pods_do(JobRun(True))
+    while not shop.request(3):
+        shop.wait(30)
+    shop.reset(3)
+    assert (shop.status(3).repair.attempt, shop.status(3).repair.stall) == (1, None)
+    shop.wait(330)
+    assert shop.effects(3) == []
+
+
+def test_a_pod_that_stays_pending_is_no_failed_attempt_even_if_its_job_cant_be_deleted():
+    shop = Workshop({"attempts": 1})
+    shop.pods_do(JobRun(False, "FailedMount: no such directory"))
+    shop.fail(3)
+    shop.obey(3)
+    shop.wait(3600)
+    assert (shop.jobs(), shop.needs()) == (["reset"], [])
+    assert "FailedMount" in shop.status(3).message
+
+
+def test_a_diagnostic_that_never_starts_is_tried_again_with_no_second_reset_and_no_release():
+    shop = Workshop(VERIFY | {"attempts": 1})
+    shop.fail(3)
+    shop.obey(3)
+    shop.finish()
+    shop.pods_do(NO_IMAGE)
+    shop.faults[3] = []
+    shop.obey(3)
+    for _ in range(6):
+        shop.collect_jobs()
+        shop.wait(1000)
+    assert shop.jobs() == ["reset", *["verify"] * 7]
+    assert (shop.needs(), shop.effects(3), shop.status(3).needs_person) == ([], FENCED, None)
+    shop.pods_do(JobRun(True))
+    shop.collect_jobs()
+    shop.wait(30)
+    shop.finish()
+    shop.wait(330)
+    assert shop.effects(3) == []
+
+
+def test_a_reset_that_ran_and_failed_gives_its_own_words():
+    shop = Workshop({"attempts": 1})
+    shop.pods_do(JobRun(True, "exit code 255, Error: in use by another client"))
+    shop.fail(3)
+    shop.reset(3, succeeded=False, cures=False)
+    assert shop.needs() == ["reboot"]
+    assert "in use by another client" in shop.status(3).message
+
+
+def test_a_release_keeps_the_fence_until_the_reset_pod_has_gone():
+    shop = Workshop()
+    shop.fail(3)
+    shop.obey(3)
+    shop.release(3)
+    shop.wait(60)
+    assert ([job.deleting for job in shop.running()], shop.effects(3)) == ([True], FENCED)
+    shop.collect_jobs()
+    assert shop.effects(3) == []
+
+
+def test_a_fault_that_every_diagnostic_brings_back_ends_with_a_person():
+    shop = Workshop(VERIFY)
+    shop.fail(3)
+    shop.reset(3)
+    for _ in range(20):
+        shop.fail(3, "thermal-throttle")
+        shop.collect_jobs()
+        shop.heal(3)
+        shop.wait(5)
+    assert shop.jobs() == ["reset", "verify", "verify", "verify"]
+    assert (shop.status(3).phase, shop.effects(3)) == ("NeedsPerson", FENCED)

@@ -1,6 +1,7 @@
 """Repairs with the real probe, and Jobs played on the simulated GPU."""
 
 import asyncio
+from functools import partial
 
 from gpuwarden import names
 from gpuwarden.kube import kinds
@@ -40,7 +41,7 @@ async def test_a_broken_gpu_is_drained_reset_verified_and_released(sandbox):
     assert await sandbox.workloads.running("neighbour")
     jobs = await sandbox.client.list_all(kinds.JOB, REPAIR_NAMESPACE)
     (reset,) = jobs[0]["spec"]["template"]["spec"]["containers"]
-    assert reset["command"][-3:] == ["nvidia-smi", "--gpu-reset", "--id=$(GPU_UUID)"]
+    assert "--gpu-reset" in reset["command"][-1] and node.uuid(0) not in reset["command"][-1]
     assert {"name": "GPU_UUID", "value": node.uuid(0)} in reset["env"]
 
 
@@ -64,6 +65,34 @@ async def test_repairs_that_fail_end_in_a_node_condition_and_never_in_a_release(
     await returns.reboot()
     await until_conditions(sandbox, returns)
     await until_taints(sandbox, {"gpu-1": ("NoSchedule",)})
+
+
+async def test_a_job_or_a_pod_that_admission_refuses_is_no_failed_reset(sandbox):
+    def reset(container):
+        return {"repair": {"reset": {"spec": {"containers": [container]}}}}
+
+    bad_name = {"nodeLabels": {"case": "job"}} | reset({"name": "NO", "image": "x"})
+    sandbox.set_policy(policy(attempts=1) | {"overrides": [bad_name]})
+    nodes = {
+        "Invalid value": await sandbox.add_node("job", count=1, labels={"case": "job"}),
+        "violates PodSecurity": await sandbox.add_node("pod", count=1),
+    }
+    level = ("label", "--overwrite", f"ns/{REPAIR_NAMESPACE}")
+    await sandbox.kubectl(*level, "pod-security.kubernetes.io/enforce=baseline")
+    try:
+        controller, _ = await sandbox.start_gpuwarden(repair=True)
+        for node in nodes.values():
+            node.machine.inject(0, "reset-required")
+        for cause, node in nodes.items():
+            name = node.uuid(0).lower()
+            event, *_ = await sandbox.until(
+                partial(sandbox.events, "RepairNotStarted", name), cause
+            )
+            assert cause in event["message"]
+            assert (await sandbox.quarantine(name)).status.node_needs is None
+        assert await controller.metric("gpuwarden_repairs_not_started") == 2
+    finally:
+        await sandbox.kubectl(*level, "pod-security.kubernetes.io/enforce=privileged")
 
 
 async def test_a_reset_that_hangs_is_timed_out(sandbox):

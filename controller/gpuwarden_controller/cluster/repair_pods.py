@@ -1,0 +1,54 @@
+"""Tells from a repair Job's pod and Events whether its command ran and, if not, why."""
+
+from gpuwarden.resources.base import Json
+from gpuwarden_controller.cluster.facts import JobRun
+
+# The kubelet would keep trying these, while the probe stays off the GPU and other repairs wait.
+_WONT_START = (
+    "CreateContainerConfigError",
+    "CreateContainerError",
+    "ErrImageNeverPull",
+    "ImagePullBackOff",
+    "InvalidImageName",
+    "RunContainerError",
+)
+_NEVER_RAN = ("ContainerCannotRun", "ContainerStatusUnknown", "StartError")
+# What a shell, or chroot, exits with when it can't run or can't find the command.
+_NO_COMMAND = (126, 127)
+
+
+def job_run(pod: Json | None, warnings: list[Json]) -> JobRun:
+    """`warnings` are the Events of the pod or, if there is no pod, of the Job."""
+    event = max(warnings, key=lambda each: each.get("lastTimestamp") or "", default={})
+    if pod is None:
+        refused = next((each for each in warnings if each.get("reason") == "FailedCreate"), None)
+        return JobRun(False, _said(refused or event) or "it has no pod", hopeless=bool(refused))
+    status = pod.get("status", {})
+    first = [c["state"] for c in status.get("initContainerStatuses", ()) if not c.get("started")]
+    main = [container["state"] for container in status.get("containerStatuses", ())]
+    for state in (*first, *main):
+        waiting, ended = state.get("waiting", {}), state.get("terminated", {})
+        if waiting.get("reason") in _WONT_START:
+            return JobRun(False, _said(waiting), hopeless=True)
+        if ended.get("reason") in _NEVER_RAN or ended.get("exitCode") in _NO_COMMAND:
+            return JobRun(False, _exit(ended), hopeless=True)
+    if any("running" in state or "terminated" in state for state in main):
+        return JobRun(True, _failure(main))
+    if status.get("phase") == "Failed":
+        return JobRun(False, _failure(first) or _said(status), hopeless=True)
+    unscheduled = (c for c in status.get("conditions", ()) if c.get("reason") == "Unschedulable")
+    return JobRun(False, _said(next(unscheduled, event)) or "its pod is pending")
+
+
+def _failure(states: list[Json]) -> str:
+    ends = (state.get("terminated", {}) for state in states)
+    return next((_exit(ended) for ended in ends if ended.get("exitCode")), "")
+
+
+def _exit(ended: Json) -> str:
+    return f"exit code {ended['exitCode']}, {_said(ended)}"
+
+
+def _said(part: Json) -> str:
+    words = (" ".join(part.get(key, "").split()) for key in ("reason", "message"))
+    return ": ".join(filter(None, words))
