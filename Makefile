@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo test test-browser test-monitoring lint chaos manifests bench bench-probe setup
+.PHONY: demo test test-browser test-monitoring test-node lint chaos manifests bench bench-probe setup
 
 demo: setup
 	@$(BIN)/gpuwarden-sim demo
@@ -18,6 +18,10 @@ test-browser: setup
 test-monitoring: setup
 	.ci/install prometheus prometheus-alertmanager
 	$(BIN)/pytest -m monitoring tests/controller
+
+# Give pytest's arguments as ARGS, such as ARGS='-k reset'.
+test-node: setup
+	@$(BIN)/python -m tests.node $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

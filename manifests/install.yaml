@@ -266,14 +266,16 @@ spec:
           args:
             - run
             - --node=$(NODE_NAME)
-            - --policy=/etc/gpuwarden/policy/policy.yaml
             - --listen=0.0.0.0:9471
             - --state-dir=/var/lib/gpuwarden
-            - --driver-root=/driver-root
           env:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
+            # As variables, so that `kubectl exec … gpuwarden-probe check` has them too.
+            - {name: GPUWARDEN_POLICY, value: /etc/gpuwarden/policy/policy.yaml}
+            - name: GPUWARDEN_DRIVER_ROOT
+              value: "/driver-root"
             # Keeps the toolkit out, as it can refuse to start a container once a GPU is lost.
             - {name: NVIDIA_VISIBLE_DEVICES, value: void}
           ports:
@@ -314,6 +316,8 @@ spec:
         # Keeps a fault that was seen while the API server was away, across a restart.
         - name: state
           hostPath: {path: "/var/lib/gpuwarden", type: DirectoryOrCreate}
+        # The directory above the driver: a mount of the root itself goes stale when a driver's
+        # container restarts.
         - name: driver-root
           hostPath: {path: "/", type: DirectoryOrCreate}
 ---

@@ -8,6 +8,7 @@ import tomllib
 import pytest
 import yaml
 
+from gpuwarden.kube import kinds
 from gpuwarden.policy import Mode, Policy, documents
 from gpuwarden_simulator.sandbox.chart import MANIFESTS
 
@@ -116,20 +117,63 @@ async def test_job_rights_exist_only_with_repair_and_in_a_namespace_of_their_own
 
 
 @pytest.mark.parametrize(
-    ("values", "root", "selector"),
+    ("flag", "mounted", "root"),
     [
-        ("host-driver", "/", {"nvidia.com/gpu.present": "true"}),
-        ("gpu-operator", "/run/nvidia/driver", {"nvidia.com/gpu.deploy.client": "true"}),
-        ("gke", "/home/kubernetes/bin/nvidia", None),
+        (f"--values={MANIFESTS}/values/host-driver.yaml", "/", "/driver-root"),
+        (f"--values={MANIFESTS}/values/gpu-operator.yaml", "/run/nvidia", "/driver-root/driver"),
+        (f"--values={MANIFESTS}/values/gke.yaml", "/home/kubernetes/bin", "/driver-root/nvidia"),
+        ("--set=driver.root=/run/nvidia/driver/", "/run/nvidia", "/driver-root/driver"),
     ],
+    ids=["host", "operator", "gke", "slash"],
 )
-async def test_each_driver_setup_mounts_its_root_and_asks_for_no_gpu(
-    render, values, root, selector
+async def test_each_driver_setup_mounts_above_its_root_and_asks_for_no_gpu(
+    render, flag, mounted, root
 ):
-    pod = pod_of(await render(f"--values={MANIFESTS}/values/{values}.yaml"), "probe")
-    assert pod["volumes"][-1]["hostPath"]["path"] == root
-    assert pod.get("nodeSelector") == selector
+    pod = pod_of(await render(flag), "probe")
+    (volume,) = (volume for volume in pod["volumes"] if volume["name"] == "driver-root")
+    assert volume["hostPath"]["path"] == mounted
+    assert {"name": "GPUWARDEN_DRIVER_ROOT", "value": root} in pod["containers"][0]["env"]
     assert "nvidia" not in json.dumps(pod["containers"][0]["resources"])
+
+
+async def test_the_probe_runs_under_every_gpu_operator_unless_it_is_paused(sandbox, render):
+    client, exporter = "nvidia.com/gpu.deploy.client", "nvidia.com/gpu.deploy.dcgm-exporter-dra"
+    nodes = {
+        "paused": {client: "paused-for-driver-upgrade"},
+        "paused-dra": {exporter: "paused-for-driver-upgrade"},
+        "no-gpu": {"nvidia.com/gpu.present": "false"},
+        "device-plugin": {client: "true"},
+        "dra": {exporter: "true"},
+        "older": {},
+    }
+    for name, labels in nodes.items():
+        await sandbox.add_node(name, count=1, labels=labels)
+    objects = await render(f"--values={MANIFESTS}/values/gpu-operator.yaml")
+    await sandbox.kubectl("create", "-f-", stdin=json.dumps(objects["DaemonSet/gpuwarden-probe"]))
+
+    async def probed():
+        pods = await sandbox.client.list_all(kinds.POD, "gpuwarden")
+        return {pod["spec"].get("nodeName") for pod in pods} == {"device-plugin", "dra", "older"}
+
+    await sandbox.until(probed, "a probe on each node that isn't paused")
+
+
+async def test_openshift_picks_the_controllers_user_and_grants_the_probe_privilege(render):
+    objects = await render("--api-versions=security.openshift.io/v1")
+    assert not pod_of(objects, "controller")["securityContext"].keys() & {"runAsUser", "fsGroup"}
+    binding = objects["RoleBinding/gpuwarden-privileged"]
+    assert binding["roleRef"]["name"] == "system:openshift:scc:privileged"
+    assert [subject["name"] for subject in binding["subjects"]] == ["gpuwarden-probe"]
+    assert "RoleBinding/gpuwarden-privileged" not in await render()
+
+
+async def test_neither_helm_nor_argo_cd_deletes_the_crds(render):
+    objects = await render("--set=crds.install=true")
+    crds = [body for name, body in objects.items() if name.startswith("CustomResourceDefinition")]
+    assert len(crds) == 3
+    for annotations in (crd["metadata"]["annotations"] for crd in crds):
+        assert annotations["helm.sh/resource-policy"] == "keep"
+        assert annotations["argocd.argoproj.io/sync-options"] == "Prune=false,Delete=false"
 
 
 async def test_the_probe_can_run_unprivileged_through_the_toolkit(render):

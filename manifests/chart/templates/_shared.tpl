@@ -33,6 +33,11 @@ metadata:
 {{- end }}
 {{- end }}
 
+{{/* Not empty on OpenShift, which assigns user ids itself and admits privilege only by an SCC. */}}
+{{- define "gpuwarden.openshift" -}}
+{{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}true{{ end }}
+{{- end }}
+
 {{/* Takes (list $ values), where values are the controller's or the probe's. */}}
 {{- define "gpuwarden.placement" -}}
 enableServiceLinks: false

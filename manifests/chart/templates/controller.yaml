@@ -30,9 +30,11 @@ spec:
         {{- end }}
       securityContext:
         runAsNonRoot: true
+        {{- if not (include "gpuwarden.openshift" .) }}
         runAsUser: 65532
         runAsGroup: 65532
         fsGroup: 65532
+        {{- end }}
         seccompProfile: {type: RuntimeDefault}
       {{- if eq .Values.tls.source "pod" }}
       initContainers:

@@ -46,12 +46,8 @@ spec:
           args:
             - run
             - --node=$(NODE_NAME)
-            - --policy=/etc/gpuwarden/policy/policy.yaml
             - --listen={{ .Values.listenHost }}:9471
             - --state-dir=/var/lib/gpuwarden
-            {{- if $mount }}
-            - --driver-root=/driver-root
-            {{- end }}
             {{- range .Values.probe.extraArgs }}
             - {{ . | quote }}
             {{- end }}
@@ -59,7 +55,11 @@ spec:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
+            # As variables, so that `kubectl exec … gpuwarden-probe check` has them too.
+            - {name: GPUWARDEN_POLICY, value: /etc/gpuwarden/policy/policy.yaml}
             {{- if $mount }}
+            - name: GPUWARDEN_DRIVER_ROOT
+              value: {{ print "/driver-root/" (base .Values.driver.root) | clean | quote }}
             # Keeps the toolkit out, as it can refuse to start a container once a GPU is lost.
             - {name: NVIDIA_VISIBLE_DEVICES, value: void}
             {{- else }}
@@ -110,6 +110,8 @@ spec:
         - name: state
           hostPath: {path: {{ .Values.probe.stateDirectory | quote }}, type: DirectoryOrCreate}
         {{- if $mount }}
+        # The directory above the driver: a mount of the root itself goes stale when a driver's
+        # container restarts.
         - name: driver-root
-          hostPath: {path: {{ .Values.driver.root | quote }}, type: DirectoryOrCreate}
+          hostPath: {path: {{ clean .Values.driver.root | dir | quote }}, type: DirectoryOrCreate}
         {{- end }}

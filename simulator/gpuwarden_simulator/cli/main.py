@@ -55,6 +55,9 @@ def up(
     policy: Annotated[
         Path | None, flag("policy", "A policy file. Default: one with short timers.")
     ] = None,
+    no_evictor: Annotated[
+        bool, flag("no-evictor", "Switch Kubernetes' evictor off, as advised on 1.33 and 1.34.")
+    ] = False,
     name: Name = "default",
     kubernetes: Kubernetes = "1.34",
     kube_bin: KubeBin = None,
@@ -62,7 +65,8 @@ def up(
     """Keep a cluster running, with the real probe and controller, until Ctrl-C."""
     from gpuwarden_simulator.cli.up import Fleet, keep_up
 
-    fleet = Fleet(nodes, gpus, profile, nodes * gpus // 2 if pods is None else pods)
+    pods = nodes * gpus // 2 if pods is None else pods
+    fleet = Fleet(nodes, gpus, profile, pods, evictor=not no_evictor)
     asyncio.run(keep_up(name, fleet, policy, kubernetes, kube_bin))
 
 

@@ -28,6 +28,7 @@ class Fleet(NamedTuple):
     gpus: int
     profile: str
     pods: int
+    evictor: bool
 
 
 async def keep_up(
@@ -53,7 +54,7 @@ async def _serve(
 ) -> None:
     narrator = Narrator()
     narrator.did(f"start Kubernetes {binaries.version}")
-    async with open_sandbox(binaries) as sandbox:
+    async with open_sandbox(binaries, evictor=fleet.evictor) as sandbox:
         sandbox.set_policy(policy or {})
         for number in range(1, fleet.nodes + 1):
             await sandbox.add_node(f"node-{number}", fleet.gpus, fleet.profile)

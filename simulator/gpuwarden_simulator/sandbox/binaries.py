@@ -95,18 +95,25 @@ def _version_of(apiserver: Path) -> str:
 
 
 async def _install(release: str) -> Path:
-    prefix = cache_directory() / f"kubernetes-{release}"
     specs = [
         f"kubernetes-server =={release}",
         f"kubernetes-client =={release}",
         "kubernetes-helm ==3.19.0",
         "etcd ==3.4.16",
     ]
+    prefix = cache_directory() / f"kubernetes-{release}"
+    return await install_packages(prefix, specs, _SERVERS + _TOOLS, release)
+
+
+async def install_packages(
+    prefix: Path, specs: list[str], programs: tuple[str, ...], release: str
+) -> Path:
+    """Installs from conda-forge, once. Gives the directory that holds `programs`."""
     # Written last, so that an interrupted install is started again.
     receipt, wanted = prefix / "installed.txt", "\n".join(specs)
 
     def complete() -> bool:
-        present = all((prefix / "bin" / name).exists() for name in _SERVERS + _TOOLS)
+        present = all((prefix / "bin" / name).exists() for name in programs)
         return present and receipt.exists() and receipt.read_text() == wanted
 
     if complete():

@@ -28,6 +28,7 @@ _ROUNDS: tuple[dict[kinds.Kind, dict[str, str]], ...] = (
         more.CLUSTER_ROLE: _MADE_UP,
         more.CLUSTER_ROLE_BINDING: _MADE_UP,
         more.CONFIG_MAP: _NOT_SYSTEM,
+        more.VOLUME: {},
         more.VOLUME_CLAIM: {},
     },
 )

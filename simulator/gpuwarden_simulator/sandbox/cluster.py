@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import shutil
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import TypedDict, Unpack
@@ -13,8 +13,9 @@ from gpuwarden.kube import kinds
 from gpuwarden.resources.base import Json
 from gpuwarden.resources.quarantine import GPUQuarantine
 from gpuwarden.resources.report import GPUReport
+from gpuwarden.runtime.daemon import Background
 from gpuwarden_simulator.gpus import Machine
-from gpuwarden_simulator.sandbox import accounts, chart, cleaning, slices, waiting
+from gpuwarden_simulator.sandbox import accounts, chart, cleaning, slices, storage, waiting
 from gpuwarden_simulator.sandbox.binaries import Binaries
 from gpuwarden_simulator.sandbox.chart import NAMESPACE, REPAIR_NAMESPACE, Chart
 from gpuwarden_simulator.sandbox.control_plane import ControlPlane, control_plane
@@ -120,7 +121,7 @@ class Sandbox:
         """With `wait`, it has also written its first report: faults from now on are watched."""
         state = self.directory / "probe-state" / node.name
         state.mkdir(parents=True, exist_ok=True)
-        given = chart.arguments_of(self.chart.probe, "--driver-root", "--state-dir", *_LOCAL)
+        given = chart.arguments_of(self.chart.probe, "--state-dir", *_LOCAL)
         command = ["gpuwarden_health", *(word.replace("$(NODE_NAME)", node.name) for word in given)]
         command += [f"--state-dir={state}", *node.machine.probe_arguments()]
         name = f"probe-{node.name[:100].rstrip('.-')}-{next(self._numbers)}"
@@ -272,10 +273,8 @@ async def open_sandbox(
             await plane.client.create(kinds.DEVICE_CLASS, body)
         if controllers:
             await plane.wait_for_controllers()
-        playing = asyncio.create_task(sandbox.kubelet.run() if kubelet else asyncio.sleep(0))
-        try:
+        async with Background() as background:
+            if kubelet:
+                background.start("kubelet", sandbox.kubelet.run())
+                background.start("storage", storage.provision(plane.client, sandbox.directory))
             yield sandbox
-        finally:
-            playing.cancel()
-            with suppress(asyncio.CancelledError):
-                await playing

@@ -56,6 +56,8 @@ def switches(minor: int) -> tuple[list[str], list[str]]:
 class ControlPlane:
     client: Client
     """An administrator's."""
+    skipped_admission = ("ServiceAccount", "StorageObjectInUseProtection", "TaintNodesByCondition")
+    """These wait for controllers and kubelets that a sandbox doesn't have."""
 
     def __init__(self, binaries: Binaries, processes: ProcessGroup, taints: bool) -> None:
         self.binaries = binaries
@@ -158,8 +160,7 @@ class ControlPlane:
             "--service-cluster-ip-range=10.96.0.0/24",
             "--endpoint-reconciler-type=none",
             "--allow-privileged=true",
-            # These two wait for controllers and kubelets that a sandbox doesn't have.
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            f"--disable-admission-plugins={','.join(self.skipped_admission)}",
             f"--runtime-config={served}",
             self._gate_flag,
         )

@@ -113,7 +113,7 @@ class Kubelet:
             await self._set_state(pod, "Failed" if code else "Succeeded", {"terminated": ended})
         await pod.deleted.wait()
         options = {"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}}
-        await _persist(lambda: self._client.delete(kinds.POD, pod.name, pod.namespace, options))
+        await persist(lambda: self._client.delete(kinds.POD, pod.name, pod.namespace, options))
 
     async def _run_container(self, pod: LivePod) -> int:
         labels = pod.body["metadata"].get("labels", {}).items()
@@ -140,14 +140,14 @@ class Kubelet:
             ],
         }
         patch = {"metadata": {"uid": pod.body["metadata"]["uid"]}, "status": status}
-        await _persist(
+        await persist(
             lambda: self._client.patch(
                 kinds.POD, pod.name, patch, pod.namespace, "status", STRATEGIC_PATCH
             )
         )
 
 
-async def _persist(write: Callable[[], Awaitable[object]]) -> None:
+async def persist(write: Callable[[], Awaitable[object]]) -> None:
     """Outlast an API server's absence. A refusal means that the pod is gone or replaced."""
     failures = 0
     while True:

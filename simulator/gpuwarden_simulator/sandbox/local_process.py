@@ -10,9 +10,9 @@ from gpuwarden.errors import UserError
 from gpuwarden.kube.client import Client
 from gpuwarden.resources.base import Json
 from gpuwarden_simulator.sandbox import kinds
-from gpuwarden_simulator.sandbox.accounts import ensure
 from gpuwarden_simulator.sandbox.kubelet import LivePod
 from gpuwarden_simulator.sandbox.processes import ProcessGroup
+from gpuwarden_simulator.sandbox.storage import volume_path
 from gpuwarden_simulator.sandbox.waiting import first_of, until
 
 
@@ -69,7 +69,7 @@ class LocalProcess:
     async def _volume(self, pod: LivePod, volume: Json, home: Path) -> Path:
         path: Path = home / "volumes" / volume["name"]
         if claim := volume.get("persistentVolumeClaim"):
-            path = self._directory / "volumes" / pod.namespace / claim["claimName"]
+            path = volume_path(self._directory, pod.namespace, claim["claimName"])
         elif not volume.keys() & {"configMap", "downwardAPI", "emptyDir"}:
             raise UserError(f"the sandbox can't provide the volume {volume['name']}")
         path.mkdir(parents=True, exist_ok=True)
@@ -81,18 +81,6 @@ class LocalProcess:
             for name, text in config.get("data", {}).items():
                 _swap(path / name, text)
         return path
-
-
-async def bound(client: Client, claim: Json) -> Json:
-    """A PersistentVolumeClaim that the scheduler accepts, though a sandbox has no provisioner."""
-    spec = {
-        "capacity": {"storage": "1Ti"},
-        "accessModes": ["ReadWriteMany"],
-        "hostPath": {"path": "/unused"},
-    }
-    await ensure(client, kinds.VOLUME, {"metadata": {"name": "scratch"}, "spec": spec})
-    meta = claim["metadata"] | {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
-    return claim | {"metadata": meta, "spec": claim["spec"] | {"volumeName": "scratch"}}
 
 
 def _local(text: str, mounts: dict[str, Path]) -> str:

@@ -7,7 +7,6 @@ import yaml
 from gpuwarden.kube import kinds
 from gpuwarden_simulator.sandbox.chart import MANIFESTS
 from gpuwarden_simulator.sandbox.cluster import Sandbox
-from gpuwarden_simulator.sandbox.local_process import bound
 
 EXAMPLE = MANIFESTS / "examples" / "training"
 _LABELS = {"app": "training"}
@@ -30,7 +29,6 @@ class Training:
         for variable in by_kind["Job"]["spec"]["template"]["spec"]["containers"][0]["env"]:
             if variable["name"] == "STEPS" and steps:
                 variable["value"] = str(steps)
-        by_kind["PersistentVolumeClaim"] = await bound(client, by_kind["PersistentVolumeClaim"])
         by_kind["Job"] = by_kind.pop("Job")  # Last, so that its pod has nothing to wait for.
         await self._sandbox.kubectl("create", "-f-", stdin=yaml.dump_all(by_kind.values()))
 

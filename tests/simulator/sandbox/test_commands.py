@@ -18,6 +18,7 @@ from gpuwarden.kube import kinds
 from gpuwarden.kube.client import connect
 from gpuwarden_simulator.sandbox import binaries as installing
 from gpuwarden_simulator.sandbox.control_plane import switches
+from gpuwarden_simulator.sandbox.training import EXAMPLE
 from gpuwarden_simulator.sandbox.waiting import until, until_no
 
 
@@ -70,8 +71,10 @@ async def nothing_is_left(children, tmp_path):
     assert not (tmp_path / "users-kubeconfig").exists()
 
 
-async def test_up_serves_a_cluster_for_inject_and_leaves_nothing_after_kill_9(sim, tmp_path):
-    async with sim.start("up", "--nodes=1", "--gpus=2") as up:
+async def test_up_serves_a_cluster_for_inject_and_leaves_nothing_after_kill_9(
+    sim, tmp_path, binaries
+):
+    async with sim.start("up", "--nodes=1", "--gpus=2", "--pods=0", "--no-evictor") as up:
         await until(lambda: "Ctrl-C" in up.output() or up.returncode, "the sandbox", 180)
         printed = dict(re.findall(r"export (\w+)=(\S+)", up.output()))
         assert printed.keys() == {"KUBECONFIG", "API", "TOKEN"}, up.output()
@@ -85,6 +88,15 @@ async def test_up_serves_a_cluster_for_inject_and_leaves_nothing_after_kill_9(si
             await until(lambda: "GPUQuarantine/" in up.output(), "an Event on the screen")
             assert (await sim("inject", "node-1/gpu-1", "replace"))[0] == 0
             await until_no(lambda: client.list_all(kinds.RULE), "rules")
+            if binaries.minor >= 34:  # The example is written for resource.k8s.io/v1.
+                kubectl = (binaries["kubectl"], f"--kubeconfig={printed['KUBECONFIG']}")
+                cache = f"--cache-dir={tmp_path}/kubectl"
+                apply = await asyncio.create_subprocess_exec(
+                    *kubectl, cache, "apply", "-k", EXAMPLE
+                )
+                assert await apply.wait() == 0
+                running = {"fieldSelector": "status.phase=Running"}
+                await until(lambda: client.list_all(kinds.POD, "default", running), "its pod")
         headers = {"Authorization": f"Bearer {printed['TOKEN']}"}
         async with aiohttp.request("GET", f"{printed['API']}/v1/gpus", headers=headers) as response:
             assert response.status == 200
@@ -93,6 +105,8 @@ async def test_up_serves_a_cluster_for_inject_and_leaves_nothing_after_kill_9(si
 
         children = psutil.Process(up.pid).children(recursive=True)
         assert {"etcd", "kube-apiserver"} <= {child.name() for child in children}
+        (manager,) = (child for child in children if child.name().startswith("kube-controller"))
+        assert "device-taint-eviction" not in " ".join(manager.cmdline())
         up.kill()
 
     await nothing_is_left(children, tmp_path)
