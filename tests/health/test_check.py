@@ -149,9 +149,8 @@ def test_an_absolute_link_stays_inside_the_driver_root(tmp_path, monkeypatch):
     [
         ("import gpuwarden_health.sources.nvml.worker", ("pydantic", "asyncio", "gpuwarden.")),
         (
-            "import gpuwarden_health.cli.main as cli; cli.import_kubernetes();"
-            "import gpuwarden_health.daemon",
-            ("kubernetes_asyncio.client.models.", "fastapi", "pynvml"),
+            "import gpuwarden_health.cli.main, gpuwarden_health.daemon",
+            ("kubernetes_asyncio", "fastapi", "pynvml"),
         ),
     ],
 )

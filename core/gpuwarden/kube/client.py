@@ -1,7 +1,7 @@
 """A Kubernetes client that speaks plain JSON.
 
-kubernetes-asyncio supplies credentials, TLS and the connection pool. Its typed models cost four
-times the CPU of raw JSON and lack some rule versions, and its calls have no deadline.
+kubernetes-asyncio only reads kubeconfigs. Its typed models cost four times the CPU of raw JSON and
+lack some rule versions, and its calls have no deadline.
 """
 
 import asyncio
@@ -15,7 +15,6 @@ from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import orjson
-from kubernetes_asyncio.client.rest import RESTClientObject
 
 from gpuwarden.errors import UserError
 from gpuwarden.kube.credentials import Credentials, load_credentials
@@ -45,13 +44,17 @@ class Client:
         self._kubeconfig = kubeconfig
         self._credentials = credentials
         self._loaded_at = time.monotonic()
-        # To consult the environment, aiohttp makes two trips to a thread on every request.
-        credentials.configuration.trust_env = _environment_has_proxy_for(self.host)
-        self._rest = RESTClientObject(credentials.configuration)
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=credentials.tls()),
+            # To consult the environment, aiohttp makes two trips to a thread on every request.
+            trust_env=_environment_has_proxy_for(self.host),
+            # A watch event is one line, and an object may have 1.5 MiB.
+            read_bufsize=2**21,
+        )
         self._versions: dict[Kind, str] = {}
 
     async def close(self) -> None:
-        await self._rest.pool_manager.close()
+        await self._session.close()
 
     async def server_version(self) -> str:
         """Such as v1.34.3, perhaps with a vendor's suffix."""
@@ -210,15 +213,15 @@ class Client:
         deadline: aiohttp.ClientTimeout,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
-            async with self._rest.pool_manager.request(
+            async with self._session.request(
                 method,
                 self.host + path,
                 params=query,
                 data=None if body is None else orjson.dumps(body),
                 headers={"User-Agent": self._agent, **headers, **await self._authorization()},
                 timeout=deadline,
-                proxy=self._rest.proxy,
-                server_hostname=self._rest.server_hostname,
+                proxy=self._credentials.configuration.proxy,
+                server_hostname=self._credentials.configuration.tls_server_name,
             ) as response:
                 if response.status == 401:
                     self._loaded_at = min(self._loaded_at, time.monotonic() - _CREDENTIALS_SECONDS)

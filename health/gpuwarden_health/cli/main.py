@@ -9,7 +9,6 @@ from gpuwarden.errors import UserError
 from gpuwarden.runtime.commands import flag, program, run_program
 from gpuwarden.runtime.logs import configure_logs
 from gpuwarden.units import shown
-from gpuwarden_health.slim_imports import import_kubernetes
 from gpuwarden_health.sources.host import Host
 
 app = program("Reads this node's GPUs through NVML and the kernel log, and reports their faults.")
@@ -49,7 +48,6 @@ def run(
     if not _NODE_NAME.fullmatch(name):
         raise UserError(f"--node {shown(node)} is not a node's name; see `kubectl get nodes`")
     # Each command imports only what it needs: the daemon's memory is paid on every node.
-    import_kubernetes()
     from gpuwarden_health import daemon
 
     configure_logs()

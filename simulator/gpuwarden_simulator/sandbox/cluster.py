@@ -166,14 +166,14 @@ class Sandbox:
         policy_file = self.policy_file
         if (policy := options.get("policy")) is not None:
             write_policy(policy_file := directory / "policy.yaml", policy)
-        kubeconfig = self.plane.write_kubeconfig(
-            directory / "kubeconfig", options.get("token", token), options.get("server"), NAMESPACE
+        account = self.plane.write_account(
+            directory, options.get("token", token), options.get("server"), NAMESPACE
         )
         address = f"127.0.0.1:{free_port()}"
         command = [*command, f"--policy={policy_file}", f"--listen={address}", *flags]
         secure = any(flag.startswith("--tls-cert") for flag in command)
         url = f"{'https' if secure else 'http'}://{address}"
-        environment = {**environment, "KUBECONFIG": str(kubeconfig)}
+        environment = {**environment, **account}
         daemon = Daemon(self.plane, name, url, directory, policy_file, command, environment)
         self.daemons.append(await daemon.start(wait=False))
         if options.get("wait", True):

@@ -13,6 +13,7 @@ from pathlib import Path
 from gpuwarden.errors import UserError
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client, connect
+from gpuwarden.kube.credentials import ACCOUNT_VARIABLE
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.resources import crds
 from gpuwarden.resources.base import Json
@@ -78,11 +79,21 @@ class ControlPlane:
         (self.directory / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
         self.kubeconfig = self.write_kubeconfig(self.directory / "kubeconfig", self.token)
 
-    def write_kubeconfig(
-        self, path: Path, token: str, server: str | None = None, namespace: str = "default"
-    ) -> Path:
+    def write_account(
+        self, directory: Path, token: str, server: str | None, namespace: str
+    ) -> dict[str, str]:
+        """The files that a kubelet mounts for a pod. Returns the variables that go with them."""
+        files = {"token": token, "namespace": namespace, "ca.crt": self.certificate.read_text()}
+        for name, text in files.items():
+            (directory / name).touch(mode=0o600)
+            (directory / name).write_text(text)
+        host, _, port = (server or self.url).removeprefix("https://").rpartition(":")
+        service = {"KUBERNETES_SERVICE_HOST": host, "KUBERNETES_SERVICE_PORT": port}
+        return service | {ACCOUNT_VARIABLE: str(directory), "KUBECONFIG": ""}
+
+    def write_kubeconfig(self, path: Path, token: str, server: str | None = None) -> Path:
         cluster = {"server": server or self.url, "certificate-authority": str(self.certificate)}
-        context = {"cluster": "sandbox", "user": "sandbox", "namespace": namespace}
+        context = {"cluster": "sandbox", "user": "sandbox", "namespace": "default"}
         config = {
             "apiVersion": "v1",
             "kind": "Config",

@@ -82,7 +82,7 @@ async def test_a_rotated_token_is_picked_up(sandbox, proxy):
     old = await sandbox.token("old", roles=["cluster-admin"])
     controller = await sandbox.start_controller(server=proxy.url, token=old)
     new = await sandbox.token("new", roles=["cluster-admin"])
-    sandbox.plane.write_kubeconfig(controller.directory / "kubeconfig", new, proxy.url)
+    (controller.directory / "token").write_text(new)
     proxy.trouble = lambda request: "401" if old in request.headers["Authorization"] else None
     await node.report({0: ["gpu-lost"]})
     await until_taints(sandbox, {"gpu-0": BOTH})
