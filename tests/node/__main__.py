@@ -28,8 +28,10 @@ async def main():
         async with namespaces.create(processes) as node:
             command = [sys.executable, "-m", "pytest", "-m", "node", *sys.argv[1:]]
             command += [f"--override-ini=testpaths={Path(__file__).parent}"]
+            # It dies with this process, and takes its control plane along.
             tests = await asyncio.create_subprocess_exec(
-                *node.in_network(*command), env=os.environ | node.environment()
+                *node.in_network("setpriv", "--pdeathsig=KILL", *command),
+                env=os.environ | node.environment(),
             )
             return await tests.wait()
 
@@ -39,5 +41,7 @@ if why := obstacle():
     sys.exit(0)
 try:
     sys.exit(asyncio.run(main()))
+except KeyboardInterrupt:
+    sys.exit(130)
 except (UserError, subprocess.CalledProcessError) as error:
     sys.exit(f"test-node: {error}")

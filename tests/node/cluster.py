@@ -57,6 +57,7 @@ class Cluster(Sandbox):
         self.state = namespaces.directory / "state"
         shutil.copytree(_STAND_INS, self.state / "driver")
         machine = Machine.create(self.state / "machine", NODE)
+        (machine.directory / "lock").touch()
         give_to_node(self.state)
         self.node = Node(self.client, NODE, machine, slices.Layout())
 
@@ -122,6 +123,7 @@ class Cluster(Sandbox):
         await self.use_policy("none")
         await self.kubectl("delete", "jobs,pods,pvc,resourceclaimtemplates,configmaps", "--all")
         self.node.machine.reboot()
+        give_to_node(self.state)
 
         async def faults():
             return [f for gpu in (await self.report(self.node)).status.gpus for f in gpu.faults]

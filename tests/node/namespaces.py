@@ -5,7 +5,7 @@ network has no route out. When its first process ends, so does every other, with
 """
 
 import os
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,7 +59,8 @@ class Namespaces:
 
 def give_to_node(directory):
     for path in (directory, *directory.rglob("*")):
-        os.chown(path, ROOT_ID, ROOT_ID, follow_symlinks=False)
+        with suppress(FileNotFoundError):
+            os.chown(path, ROOT_ID, ROOT_ID, follow_symlinks=False)
 
 
 @asynccontextmanager

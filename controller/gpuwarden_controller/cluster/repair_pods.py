@@ -46,7 +46,10 @@ def _failure(states: list[Json]) -> str:
 
 
 def _exit(ended: Json) -> str:
-    return f"exit code {ended['exitCode']}, {_said(ended)}"
+    said = _said(ended)
+    # The message is the pod's log, and a program gives its cause either first or last.
+    said = said if len(said) < 350 else f"{said[:170]} … {said[-170:]}"
+    return f"exit code {ended['exitCode']}, {said}"
 
 
 def _said(part: Json) -> str:

@@ -17,10 +17,12 @@ _CLAIM = "gpuwarden-gpu"
 # The shell waits in `wait`, or it would not act on SIGTERM until a hung reset had returned.
 _RESET_SCRIPT = """\
 smi() { chroot /driver-root nvidia-smi --id="$GPU_UUID" "$@"; }
-if [ "`smi --query-gpu=persistence_mode --format=csv,noheader`" != Disabled ]; then
-  trap 'smi --persistence-mode=1' EXIT
+mode=`smi --query-gpu=persistence_mode --format=csv,noheader`
+case $? in 126|127) exit 127;; esac
+if [ "$mode" != Disabled ]; then
+  trap 'smi --persistence-mode=1 >/dev/null || echo persistence mode is left off' EXIT
   trap 'exit 143' TERM
-  smi --persistence-mode=0
+  smi --persistence-mode=0 >/dev/null
 fi
 smi --gpu-reset &
 wait $!
