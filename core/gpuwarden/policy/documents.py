@@ -1,6 +1,6 @@
 """Reads the YAML files that people write, and names the place of every mistake."""
 
-import codecs
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,26 +25,18 @@ def load(path: Path, model: type[M]) -> M:
     return parse(read(path), model, str(path))
 
 
-def read(path: Path) -> bytes:
+def read(path: Path, limit: int = MAX_BYTES) -> bytes:
     try:
         with path.open("rb") as file:
-            return file.read(MAX_BYTES + 1)
+            return file.read(limit + 1)
     except OSError as error:
         raise UserError(f"can't read {path}: {error.strerror}; check the path") from None
 
 
 def decode(data: bytes, name: str) -> str:
-    """Text from UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    else:
-        encoding = "utf-8-sig"
+    """Text in any encoding that YAML and JSON allow: UTF-8, UTF-16 or UTF-32."""
     try:
-        return data.decode(encoding)
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UserError(f"{name}:{line}: not UTF-8 or UTF-16 text; save it as UTF-8") from None

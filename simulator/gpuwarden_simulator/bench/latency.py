@@ -44,7 +44,10 @@ async def measure(rig: Rig, key: str) -> float:
 async def _break_a_node(
     rig: Rig, controller: Controller, name: str, count: int
 ) -> list[tuple[float, bool]]:
-    """A new node each time, so that every Xid is its GPU's first. Milliseconds, and if busy."""
+    """For each GPU, the milliseconds to its rule and whether it had a pod.
+
+    The node is new each time, so that every Xid is its GPU's first.
+    """
     node = await rig.sandbox.add_node(name, GPUS_PER_NODE)
     busy = rig.load.busy_gpus(0)
     jobs = [await rig.load.start_job(name, gpu) for gpu in busy]

@@ -52,7 +52,7 @@ class Load:
         self._timers: dict[tuple[MadeUpNode, bool], asyncio.TimerHandle] = {}
 
     def busy_gpus(self, place: int) -> range:
-        """Claims are dealt out to the nodes like cards."""
+        """Claims are spread evenly over the nodes."""
         return range(len(range(place, self._sizes.claims, self._sizes.nodes)))
 
     def spread(self, count: int) -> list[MadeUpGpu]:

@@ -50,7 +50,7 @@ def cpu_seconds(*processes: psutil.Process) -> float:
 
 
 async def until_quiet(*daemons: Daemon, patience: float = 5.0) -> None:
-    """Until they and their children have rested for a moment. Gives up in silence."""
+    """Waits until they and their children are idle for a moment, or for `patience` seconds."""
     deadline = time.monotonic() + patience
     while time.monotonic() < deadline:
         parents = [psutil.Process(daemon.pid) for daemon in daemons]
@@ -91,7 +91,7 @@ class Rig:
 
     @asynccontextmanager
     async def controller(self, policy: Json | None = None) -> AsyncIterator[Controller]:
-        """A process of its own, under the chart's account, that leads and has come to rest."""
+        """A process of its own, under the chart's account, that is the leader and is idle."""
         text = json.dumps(lay_over(POLICY, policy or {}))
         began = time.monotonic()
         daemon = await self.sandbox.start_controller(policy=text)
@@ -115,7 +115,7 @@ class Rig:
             self.say.quote(clip(complaints[0], 600))
 
     async def wipe(self, failed: Sequence[MadeUpGpu] = ()) -> None:
-        """Back to a healthy fleet with no past. No controller may be running."""
+        """Back to a healthy fleet with no quarantines. No controller may be running."""
         client = self.sandbox.client
 
         async def mend(gpu: MadeUpGpu) -> None:

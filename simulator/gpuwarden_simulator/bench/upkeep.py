@@ -70,7 +70,7 @@ async def measure_churn(rig: Rig, controller: Controller) -> None:
             group.create_task(evenly(max(1, round(rate * seconds)), seconds, work))
     share = (cpu_seconds(controller.process) - cpu) / (time.monotonic() - began)
     memory = watching.result()
-    # The first fifth is spent reaching as many records going as coming.
+    # It takes the first fifth of the time until records expire as fast as they are made.
     fifth = max(1, len(memory) // 5)
     growth = 100 * (median(memory[-fifth:]) / median(memory[fifth : 2 * fifth]) - 1)
     what = f"{seconds:g} s of churn, {len(rig.load.nodes):,} nodes"

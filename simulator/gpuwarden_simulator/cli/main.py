@@ -15,7 +15,7 @@ from gpuwarden_simulator.cli.flags import KubeBin, Kubernetes
 from gpuwarden_simulator.cli.replay import replay
 
 EXIT_FAILED = 1
-_EXTRA = ("cryptography", "platformdirs", "psutil", "rattler")
+_EXTRA = ("bs4", "clevercsv", "cryptography", "dateutil", "platformdirs", "psutil", "rattler")
 
 Name = Annotated[str, flag("name", "Tells sandboxes apart, when several are up.")]
 

@@ -11,9 +11,8 @@ from gpuwarden.errors import UserError
 from gpuwarden.policy import Policy, documents
 from gpuwarden.resources.report import MAX_GPUS
 from gpuwarden.runtime.commands import flag
-from gpuwarden_simulator.replay.files import read_history
+from gpuwarden_simulator.replay.history import DateOrder, TimeFormat, TimeUnit
 from gpuwarden_simulator.replay.placement import place
-from gpuwarden_simulator.replay.times import DateOrder, TimeFormat, TimeUnit
 
 _DEFAULTS = "default"
 _MOST_POLICIES = 4
@@ -42,13 +41,14 @@ def replay(
     ] = None,
     time_unit: Annotated[
         TimeUnit | None,
-        flag("time-unit", "Of times that are plain numbers. Default: days.", case_sensitive=False),
+        flag("time-unit", "The unit of plain numbers. Default: days.", case_sensitive=False),
     ] = None,
     plot: Annotated[Path | None, flag("plot", "Draw the result: FILE.png, .svg or .pdf.")] = None,
     as_json: Annotated[bool, flag("json", "Print JSON instead of tables.")] = False,
 ) -> None:
     """Run a fault history through the real checks and planner, with no cluster."""
     from gpuwarden_simulator.replay import summary, tables
+    from gpuwarden_simulator.replay.files import read_history
     from gpuwarden_simulator.replay.outcome import outcome_of
 
     if plot:
@@ -56,16 +56,16 @@ def replay(
 
         check_destination(plot)
     policies = _load_policies(policy or [Path(_DEFAULTS)])
-    script = place(read_history(file, TimeFormat(dates, time_unit)), nodes, gpus_per_node)
-    outcomes = [outcome_of(script, name, loaded) for name, loaded in policies]
+    placed = place(read_history(file, TimeFormat(dates, time_unit)), nodes, gpus_per_node)
+    outcomes = [outcome_of(placed, name, loaded) for name, loaded in policies]
     if as_json:
-        print(json.dumps(summary.to_json(script, outcomes), indent=2))
+        print(json.dumps(summary.to_json(placed, outcomes), indent=2))
     else:
         console = Console(markup=False, emoji=False, highlight=False)
         console.width = console.width if console.is_terminal else 120
-        tables.show(console, script, outcomes)
+        tables.show(console, placed, outcomes)
     if plot:
-        draw(script, outcomes, plot)
+        draw(placed, outcomes, plot)
 
 
 def _load_policies(paths: list[Path]) -> list[tuple[str, Policy]]:

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpuwarden.units import shown
-from gpuwarden_simulator.replay.history import BadLine, Incident
-from gpuwarden_simulator.replay.times import Cell, TimeFormat, TimeUnit, read_times
+from gpuwarden_simulator.replay.history import BadLine, Incident, TimeFormat
+from gpuwarden_simulator.replay.times import AS_DAYS, Cell, read_times
 
-_GAP = re.compile(r"[\s,]*")
+_VALUE = re.compile(r"[^\s,]")
 _STARTS = {"fault_start": True, "fault_end": False}
 
 
@@ -29,8 +29,7 @@ class _Event(NamedTuple):
 
 def read(text: str, given: TimeFormat) -> tuple[list[Incident], list[str]]:
     events = [_event(line, value) for line, value in _values(text)]
-    given = given._replace(unit=given.unit or TimeUnit.DAYS)
-    seconds, _ = read_times([event.time for event in events], given, ".")
+    seconds, notes = read_times([event.time for event in events], given)
     # Where an end and a start share a time, pairing first with first gives the same hours.
     events.sort(key=lambda event: (seconds[event.time], not event.starts))
     incidents: list[Incident] = []
@@ -48,44 +47,49 @@ def read(text: str, given: TimeFormat) -> tuple[list[Incident], list[str]]:
         else:
             problem = f"{shown(fault.description)} ends on {shown(fault.node)} before it starts"
             raise BadLine(time.line, f"{problem}; add its fault_start, or delete this event")
-    return incidents, []
+    return incidents, [note for note in notes if note != AS_DAYS]
 
 
 def _values(text: str) -> Iterator[tuple[int, object]]:
     """Each value with its line, from a list or from one object a line."""
     # Numbers stay text, so that times are read in one place.
-    decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
-    text = text.rstrip()
-    at = len(text) - len(text.lstrip())
-    listed = text[at] == "["
-    at, line, counted = at + listed, 1, 0
-    while (at := _skip_gap(text, at)) < len(text):
-        line, counted = line + text.count("\n", counted, at), at
-        if listed and at == len(text) - 1 and text[at] == "]":
+    decoder = json.JSONDecoder(
+        object_pairs_hook=_object, parse_float=str, parse_int=str, parse_constant=str
+    )
+    listed = text.lstrip().startswith("[")
+    at, line, counted = text.index("[") + 1 if listed else 0, 1, 0
+    while found := _VALUE.search(text, at):
+        line, counted = line + text.count("\n", counted, found.start()), found.start()
+        if listed and found[0] == "]" and not text[found.end() :].strip():
             return
         try:
-            value, at = decoder.raw_decode(text, at)
+            value, at = decoder.raw_decode(text, found.start())
         except json.JSONDecodeError as error:
             raise BadLine(error.lineno, f"this is not JSON ({error.msg}); correct it") from None
+        except KeyError as repeated:
+            raise BadLine(line, f"key {shown(repeated.args[0])} is repeated; keep one") from None
         except RecursionError:
             raise BadLine(line, "this is nested too deeply; give a flat list of events") from None
         yield line, value
     if listed:
-        raise BadLine(text.count("\n") + 1, "the list has no closing ]; is the file cut short?")
+        raise BadLine(line, "the list has no closing ] after this; is the file cut short?")
 
 
-def _skip_gap(text: str, at: int) -> int:
-    gap = _GAP.match(text, at)
-    return gap.end() if gap else at
+def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    fields: dict[str, object] = {}
+    for key, value in pairs:
+        if key.lower() in fields:
+            raise KeyError(key)
+        fields[key.lower()] = value
+    return fields
 
 
 def _event(line: int, value: object) -> _Event:
     def field(holder: object, key: str) -> object:
-        fields = {k.lower(): v for k, v in holder.items()} if isinstance(holder, dict) else {}
-        if fields.get(key.lower()) in (None, ""):
+        if not isinstance(holder, dict) or holder.get(key.lower()) in (None, ""):
             shape = "node_id, event_time, event_type and fault_type with Class and Desc"
             raise BadLine(line, f"this event has no {key}; each needs {shape}")
-        return fields[key.lower()]
+        return holder[key.lower()]
 
     def word(holder: object, key: str) -> str:
         if not isinstance(found := field(holder, key), str):

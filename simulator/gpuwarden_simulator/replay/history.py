@@ -4,10 +4,30 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpuwarden.errors import UserError
+from gpuwarden.units import Word
 
 DAY = 86400.0
 HOUR = 3600.0
 _LONGEST = 100 * 365 * DAY
+
+
+class DateOrder(Word):
+    DMY = "dmy"
+    MDY = "mdy"
+
+
+class TimeUnit(Word):
+    DAYS = "days"
+    HOURS = "hours"
+    MINUTES = "minutes"
+    SECONDS = "seconds"
+
+
+class TimeFormat(NamedTuple):
+    """What the user has said about the file's times."""
+
+    order: DateOrder | None = None
+    unit: TimeUnit | None = None
 
 
 class Incident(NamedTuple):

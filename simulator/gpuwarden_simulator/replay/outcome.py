@@ -8,7 +8,7 @@ from gpuwarden.policy import Mode, Policy
 from gpuwarden.units import Share
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_simulator.replay.history import HOUR
-from gpuwarden_simulator.replay.placement import Placed, Script, Slot
+from gpuwarden_simulator.replay.placement import Placed, Replay, Slot
 from gpuwarden_simulator.replay.player import BUDGETS, Jobs, play
 from gpuwarden_simulator.replay.record import Record
 from gpuwarden_simulator.replay.spans import Span, length, merged
@@ -25,7 +25,7 @@ class Detection(NamedTuple):
     played_as: str
     detected: int
     raises: str
-    """The gravest fault that the checks raised for one of them."""
+    """The most severe fault that the checks raised for one of them."""
     action: str
     missed_because: str
 
@@ -63,23 +63,23 @@ class Outcome(NamedTuple):
     needed_person: int
 
 
-def outcome_of(script: Script, name: str, policy: Policy) -> Outcome:
-    runs = {jobs: play(script, policy, jobs) for jobs in Jobs}
+def outcome_of(replay: Replay, name: str, policy: Policy) -> Outcome:
+    runs = {jobs: play(replay, policy, jobs) for jobs in Jobs}
     free = small = runs[Jobs.ONE_GPU]
     if policy.mode is Mode.OBSERVE or any(watch.all for watch in small.blocked.values()):
         budget = policy.budget.model_copy(update={"quarantined": _NO_LIMIT, "evictions": _NO_LIMIT})
         unlimited = policy.model_copy(update={"budget": budget, "mode": Mode.ENFORCE})
-        free = play(script, unlimited, Jobs.ONE_GPU)
+        free = play(replay, unlimited, Jobs.ONE_GPU)
     return Outcome(
         name,
-        _detections(script, policy, small),
+        _detections(replay, policy, small),
         {
             jobs: JobsOutcome(
-                _our_cost(script, run, jobs), _cordon_cost(script, free, jobs), _uses(run, free)
+                _our_cost(replay, run, jobs), _cordon_cost(replay, free, jobs), _uses(run, free)
             )
             for jobs, run in runs.items()
         },
-        _unfenced_seconds(script, small) / HOUR,
+        _unfenced_seconds(replay, small) / HOUR,
         len(small.needed_person.all),
     )
 
@@ -91,17 +91,17 @@ def _by_node(record: Record) -> dict[int, list[Span]]:
     return {node: merged(own) for node, own in spans.items()}
 
 
-def _node_outages(script: Script, record: Record) -> list[tuple[Span, int]]:
-    return [(span, script.gpus_per_node) for own in _by_node(record).values() for span in own]
+def _node_outages(replay: Replay, record: Record) -> list[tuple[Span, int]]:
+    return [(span, replay.gpus_per_node) for own in _by_node(record).values() for span in own]
 
 
-def _our_cost(script: Script, run: Record, jobs: Jobs) -> Cost:
+def _our_cost(replay: Replay, run: Record, jobs: Jobs) -> Cost:
     if jobs is Jobs.WHOLE_NODE:
-        return Cost(_node_outages(script, run), len(run.evictions))
+        return Cost(_node_outages(replay, run), len(run.evictions))
     return Cost([(span, 1) for span in run.fenced.all], len(run.evictions))
 
 
-def _cordon_cost(script: Script, free: Record, jobs: Jobs) -> Cost:
+def _cordon_cost(replay: Replay, free: Record, jobs: Jobs) -> Cost:
     """The node is cordoned while any GPU would be fenced, and drained if any would be evicted."""
     cordons = _by_node(free)
     drains = {
@@ -110,8 +110,8 @@ def _cordon_cost(script: Script, free: Record, jobs: Jobs) -> Cost:
         for start, end in cordons[slot.node]
         if start <= at <= end
     }
-    each = 1 if jobs is Jobs.WHOLE_NODE else script.gpus_per_node
-    return Cost(_node_outages(script, free), len(drains) * each)
+    each = 1 if jobs is Jobs.WHOLE_NODE else replay.gpus_per_node
+    return Cost(_node_outages(replay, free), len(drains) * each)
 
 
 def _uses(run: Record, free: Record) -> dict[Budget, BudgetUse]:
@@ -123,18 +123,18 @@ def _uses(run: Record, free: Record) -> dict[Budget, BudgetUse]:
     return uses
 
 
-def _unfenced_seconds(script: Script, run: Record) -> float:
+def _unfenced_seconds(replay: Replay, run: Record) -> float:
     faulty: defaultdict[Slot, list[Span]] = defaultdict(list)
-    for incident, slot, _ in script.faults:
-        end = script.history.seconds if incident.end is None else incident.end
+    for incident, slot, _ in replay.faults:
+        end = replay.history.seconds if incident.end is None else incident.end
         faulty[slot].append((incident.start, end))
     fenced = run.fenced.spans
     return sum(length(own + fenced[slot]) - length(fenced[slot]) for slot, own in faulty.items())
 
 
-def _detections(script: Script, policy: Policy, run: Record) -> list[Detection]:
+def _detections(replay: Replay, policy: Policy, run: Record) -> list[Detection]:
     groups: defaultdict[str, list[Placed]] = defaultdict(list)
-    for fault in script.faults:
+    for fault in replay.faults:
         groups[fault.incident.fault.casefold()].append(fault)
     rows = []
     for faults in groups.values():

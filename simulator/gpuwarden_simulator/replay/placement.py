@@ -21,8 +21,8 @@ class Placed(NamedTuple):
     symptom: Symptom
 
 
-class Script(NamedTuple):
-    """All that a replay plays."""
+class Replay(NamedTuple):
+    """A history whose GPU faults each have a slot in the fleet."""
 
     history: History
     nodes: int
@@ -30,7 +30,7 @@ class Script(NamedTuple):
     faults: list[Placed]
 
 
-def place(history: History, nodes: int | None, gpus_per_node: int) -> Script:
+def place(history: History, nodes: int | None, gpus_per_node: int) -> Replay:
     named = len(history.nodes)
     if nodes is not None and nodes < named:
         raise UserError(f"{history.name} names {named} nodes; give --nodes {named} or more")
@@ -49,7 +49,7 @@ def place(history: History, nodes: int | None, gpus_per_node: int) -> Script:
             assumed = int(digest(node, incident.fault.lower()), 16) % gpus_per_node
             slot = Slot(number, indexes.get(incident.gpu, assumed))
             faults.append(Placed(incident, slot, symptom_of(incident.fault)))
-    return Script(history, nodes or named, gpus_per_node, faults)
+    return Replay(history, nodes or named, gpus_per_node, faults)
 
 
 def _indexes(incidents: list[Incident], count: int) -> dict[str, int]:

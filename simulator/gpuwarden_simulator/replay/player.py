@@ -1,4 +1,4 @@
-"""Plays a script: faults go to the probe's checks, and their reports to the planner."""
+"""Plays a history: faults go to the probe's checks, and their reports to the planner."""
 
 import heapq
 import itertools
@@ -15,7 +15,7 @@ from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.planning import writes
 from gpuwarden_simulator.replay.memory_cluster import MemoryCluster
-from gpuwarden_simulator.replay.placement import Placed, Script, Slot
+from gpuwarden_simulator.replay.placement import Placed, Replay, Slot
 from gpuwarden_simulator.replay.probed_node import ProbedNode
 from gpuwarden_simulator.replay.record import Record
 
@@ -31,21 +31,21 @@ class Jobs(StrEnum):
     WHOLE_NODE = "whole-node"
 
 
-def play(script: Script, policy: Policy, jobs: Jobs) -> Record:
-    return _Player(script, policy, jobs).play()
+def play(replay: Replay, policy: Policy, jobs: Jobs) -> Record:
+    return _Player(replay, policy, jobs).play()
 
 
 class _Player:
     """Times are seconds from the history's start. The checks and the planner get dates."""
 
-    def __init__(self, script: Script, policy: Policy, jobs: Jobs) -> None:
-        self._script, self._policy, self._jobs = script, policy, jobs
+    def __init__(self, replay: Replay, policy: Policy, jobs: Jobs) -> None:
+        self._replay, self._policy, self._jobs = replay, policy, jobs
         self._cluster = MemoryCluster(policy, _START)
         self._cluster.on_write = self._saw
         self._record = Record()
-        self._agenda: list[tuple[float, int, Callable[[], None]]] = []
+        self._schedule: list[tuple[float, int, Callable[[], None]]] = []
         self._order = itertools.count()
-        self._visits: set[tuple[int, float, bool]] = set()
+        self._polls: set[tuple[int, float, bool]] = set()
         self._nodes: dict[int, ProbedNode] = {}
         self._slots: dict[str, Slot] = {}
         self._published: dict[int, object] = {}
@@ -55,25 +55,25 @@ class _Player:
         return (self._cluster.now - _START).total_seconds()
 
     def play(self) -> Record:
-        script, cluster, record = self._script, self._cluster, self._record
-        for number in sorted({fault.slot.node for fault in script.faults}):
+        replay, cluster, record = self._replay, self._cluster, self._record
+        for number in sorted({fault.slot.node for fault in replay.faults}):
             self._add_node(number)
         # A node that never has a GPU fault matters only to the budgets that are percentages.
-        cluster.fleet.budgets.fleet_size += (script.nodes - len(self._nodes)) * script.gpus_per_node
+        cluster.fleet.budgets.fleet_size += (replay.nodes - len(self._nodes)) * replay.gpus_per_node
         record.limits = {budget: cluster.fleet.budgets.limit(budget) for budget in BUDGETS}
-        for fault in sorted(script.faults):
+        for fault in sorted(replay.faults):
             self._at(fault.incident.start, partial(self._begin, fault))
             if fault.incident.end is not None:
                 self._at(fault.incident.end, partial(self._end, fault))
-        end = _START + timedelta(seconds=script.history.seconds)
+        end = _START + timedelta(seconds=replay.history.seconds)
         while True:
-            while self._agenda and self._agenda[0][0] <= self._now:
-                heapq.heappop(self._agenda)[2]()
+            while self._schedule and self._schedule[0][0] <= self._now:
+                heapq.heappop(self._schedule)[2]()
             cluster.settle()
             if cluster.now >= end:
                 break
-            # One moment at a time, because a write may put something sooner on the agenda.
-            ours = [_START + timedelta(seconds=at) for at, _, _ in self._agenda[:1]]
+            # One moment at a time, because a write may put something sooner on the schedule.
+            ours = [_START + timedelta(seconds=at) for at, _, _ in self._schedule[:1]]
             cluster.advance(min(end, cluster.next_due() or end, *ours))
         record.stop(self._now)
         for evicted in cluster.evicted:
@@ -83,16 +83,16 @@ class _Player:
         return record
 
     def _at(self, moment: float, action: Callable[[], None]) -> None:
-        heapq.heappush(self._agenda, (round(moment, 3), next(self._order), action))
+        heapq.heappush(self._schedule, (round(moment, 3), next(self._order), action))
 
-    def _visit_at(self, moment: float, number: int, heartbeat: bool = False) -> None:
-        visit = (number, round(max(moment, self._now) + _TICK, 3), heartbeat)
-        if visit not in self._visits:
-            self._visits.add(visit)
-            self._at(visit[1], partial(self._visit, number, heartbeat))
+    def _poll_at(self, moment: float, number: int, heartbeat: bool = False) -> None:
+        poll = (number, round(max(moment, self._now) + _TICK, 3), heartbeat)
+        if poll not in self._polls:
+            self._polls.add(poll)
+            self._at(poll[1], partial(self._poll, number, heartbeat))
 
     def _add_node(self, number: int) -> None:
-        count = self._script.gpus_per_node
+        count = self._replay.gpus_per_node
         node = self._nodes[number] = ProbedNode(f"node-{number}", count, self._policy, _ZERO)
         self._slots |= {uuid.lower(): Slot(number, at) for at, uuid in enumerate(node.uuids)}
         self._cluster.put("node", node.name, facts.Node({}))
@@ -107,31 +107,31 @@ class _Player:
         node, index = self._nodes[fault.slot.node], fault.slot.index_
         node.end(fault)
         quarantine = self._cluster.fleet.quarantines.get(node.uuids[index].lower())
-        for_good = FaultKind.MEMORY_FAILED in node.raised(index)
-        if quarantine and not node.open[index] and (for_good or quarantine.status.needs_person):
+        permanent = FaultKind.MEMORY_FAILED in node.raised(index)
+        if quarantine and not node.open[index] and (permanent or quarantine.status.needs_person):
             release = Release(at=self._cluster.now, by="the history", reason="the fault ended")
             self._cluster.set_spec(quarantine.spec.model_copy(update={"release": release}))
         self._changed(fault.slot.node)
 
     def _changed(self, number: int) -> None:
         """Polls that would find nothing new are skipped, but a rate needs a second reading."""
-        self._visit(number)
+        self._poll(number)
         probe = self._policy.probe
         for wait in (probe.interval, probe.sustain):
-            self._visit_at(self._now + wait.total_seconds(), number)
+            self._poll_at(self._now + wait.total_seconds(), number)
 
-    def _visit(self, number: int, heartbeat: bool = False) -> None:
+    def _poll(self, number: int, heartbeat: bool = False) -> None:
         node, now = self._nodes[number], _ZERO + self._now
         node.poll(now)
         for index, faults in node.open.items():
             self._credit(faults, node.raised(index))
-        news = node.health.urgent_facts(), [gpu.silence for gpu in node.health.gpus.values()]
-        if heartbeat or self._published.get(number) != news:
-            self._published[number] = news
+        urgent = node.health.urgent_facts(), [gpu.silence for gpu in node.health.gpus.values()]
+        if heartbeat or self._published.get(number) != urgent:
+            self._published[number] = urgent
             previous = self._cluster.fleet.reports.get(node.name)
             self._cluster.put("report", node.name, node.report(now, previous))
         if due := node.health.due():
-            self._visit_at(due - _ZERO, number)
+            self._poll_at(due - _ZERO, number)
 
     def _credit(self, faults: list[Placed], raised: set[FaultKind]) -> None:
         """Of several faults on one GPU, each is credited with what no other kind has explained."""
@@ -152,12 +152,12 @@ class _Player:
                     record.most_used[budget] = max(record.most_used[budget], used)
                 if status.release_at:
                     due = (status.release_at - _START).total_seconds()
-                    self._visit_at(due, slot.node, heartbeat=True)
+                    self._poll_at(due, slot.node, heartbeat=True)
                 self._start_jobs(slot.node)
             case writes.AskProbe():
                 requests = self._cluster.fleet.reports[node.name].requests
                 node.health.obey(ReportSpec(gpus=dict(requests)))
-                self._visit_at(self._now, slot.node)
+                self._poll_at(self._now, slot.node)
 
     def _start_jobs(self, number: int) -> None:
         """The cluster is full: a job takes any place as soon as it is free and not fenced."""

@@ -14,7 +14,7 @@ from gpuwarden.errors import UserError
 from gpuwarden.text import clip, counted, printable
 from gpuwarden_simulator.replay.history import DAY, HOUR
 from gpuwarden_simulator.replay.outcome import Cost, Outcome
-from gpuwarden_simulator.replay.placement import Script
+from gpuwarden_simulator.replay.placement import Replay
 from gpuwarden_simulator.replay.player import Jobs
 from gpuwarden_simulator.replay.tables import JOB_TITLES
 
@@ -28,12 +28,12 @@ def check_destination(path: Path) -> None:
         raise UserError(f"can't tell a picture format from {path.name}; end it in .png or .svg")
 
 
-def draw(script: Script, outcomes: list[Outcome], path: Path) -> None:
+def draw(replay: Replay, outcomes: list[Outcome], path: Path) -> None:
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type,unused-ignore]
         figure = Figure(figsize=(12, 7), dpi=110, layout="constrained")
         grid = figure.subplots(2, 2, sharex=True, sharey="row")
         for column, jobs in enumerate(Jobs):
-            _draw_jobs(grid[0][column], grid[1][column], script, outcomes, jobs)
+            _draw_jobs(grid[0][column], grid[1][column], replay, outcomes, jobs)
         grid[0][0].set_ylabel("GPUs out of service")
         grid[0][0].yaxis.set_major_locator(MaxNLocator(integer=True))
         grid[1][0].set_ylabel("GPU-hours out of service, in all")
@@ -41,8 +41,8 @@ def draw(script: Script, outcomes: list[Outcome], path: Path) -> None:
         for row in grid:
             row[0].set_ylim(bottom=0)
         figure.suptitle(
-            f"{_label(script.history.name)}: {counted(len(script.faults), 'GPU fault')}, "
-            f"{counted(script.nodes, 'node')} of {script.gpus_per_node} GPUs"
+            f"{_label(replay.history.name)}: {counted(len(replay.faults), 'GPU fault')}, "
+            f"{counted(replay.nodes, 'node')} of {replay.gpus_per_node} GPUs"
         )
         try:
             figure.savefig(path)
@@ -52,8 +52,8 @@ def draw(script: Script, outcomes: list[Outcome], path: Path) -> None:
             ) from None
 
 
-def _draw_jobs(now: Axes, total: Axes, script: Script, outcomes: list[Outcome], jobs: Jobs) -> None:
-    end = max(script.history.seconds, 1.0)
+def _draw_jobs(now: Axes, total: Axes, replay: Replay, outcomes: list[Outcome], jobs: Jobs) -> None:
+    end = max(replay.history.seconds, 1.0)
     unit, seconds = ("Days", DAY) if end > 3 * DAY else ("Hours", HOUR)
     cordons = [outcome.by_jobs[jobs].cordon for outcome in outcomes]
     alike = all(cordon.outages == cordons[0].outages for cordon in cordons)

@@ -1,4 +1,4 @@
-"""What happened in one run, taken down from the planner's writes."""
+"""What happened in one run, recorded from the planner's writes."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field

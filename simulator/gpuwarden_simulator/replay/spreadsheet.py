@@ -5,14 +5,17 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterator
-from itertools import islice
+from functools import partial
 from typing import NamedTuple
 
+import clevercsv
+
 from gpuwarden.names import canonical_pci, canonical_uuid
+from gpuwarden.text import clip
 from gpuwarden.units import shown
-from gpuwarden_simulator.replay.history import BadLine, Incident
+from gpuwarden_simulator.replay.history import BadLine, Incident, TimeFormat, TimeUnit
 from gpuwarden_simulator.replay.symptoms import names_another_part
-from gpuwarden_simulator.replay.times import Cell, TimeFormat, TimeUnit, read_times
+from gpuwarden_simulator.replay.times import Cell, read_times
 
 _UNITS = {unit.value: unit for unit in TimeUnit} | {unit[0]: unit for unit in TimeUnit}
 _UNITS |= {"min": TimeUnit.MINUTES, "sec": TimeUnit.SECONDS, "hrs": TimeUnit.HOURS}
@@ -30,13 +33,14 @@ _HEADINGS = {
     "start": (f"(fault)?(start(ed)?|begin|began|from|opened){_WHEN}",),
     "end": (f"(fault)?(end(ed)?|stop|until|to|finish(ed)?|resolved|cleared|closed){_WHEN}",),
 }
-_DELIMITERS = ",;\t|"
 _TITLE_ROWS = 50
 _NOTHING = {"", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", "n/a", "na", "#n/a", "null", "none"}
 _NOTHING |= {"nan", "nat", "unknown", "\\n"}
 _STILL_OPEN = _NOTHING | {"open", "ongoing"}
-_ERROR_CELL = re.compile(r"#(N/A|#+|[A-Z/0]+[!?])")
-_FOOTER = re.compile(r"(grand )?totals?\b.*|\(?\d+ rows?\)?", re.IGNORECASE)
+_ERROR_CELL = r"#(N/A|#+|[A-Z/0]+[!?])"
+# A spreadsheet's errors and numbers such as #12 begin with # too, and their rows must not vanish.
+_COMMENT = re.compile(rf"(?!{_ERROR_CELL}$)#(?!\d)")
+_TOTAL = re.compile(r"(grand )?totals?\b.*|\(?\d+ rows?\)?", re.IGNORECASE)
 
 
 class _Row(NamedTuple):
@@ -44,117 +48,109 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
-class _Header(NamedTuple):
-    row: _Row
-    delimiter: str
-    columns: dict[str, int]
-
-
 def read(text: str, given: TimeFormat) -> tuple[list[Incident], list[str]]:
-    header = _find_header(text)
-    records = [
-        (row.line, _fields(row, header))
-        for row in _rows(text, header.delimiter)
-        if row.line > header.row.line and not _is_decoration(row, header)
-    ]
+    dialect = clevercsv.Detector().detect(text[:20_000], delimiters=",;\t|")
+    delimiter = (dialect and dialect.delimiter) or ","
+    rows = list(_rows(text, delimiter))
+    header, columns = _find_header(rows)
+    records, skipped = [], []
+    for row in rows[rows.index(header) + 1 :]:
+        cells = row.cells + [""] * len(header.cells)
+        fields = {"GPU": ""} | {name: cells[at] for name, at in columns.items()}
+        first = next(filter(None, cells))
+        if row.cells == header.cells or (_TOTAL.fullmatch(first) and not fields["fault"]):
+            continue
+        if _COMMENT.match(first) or (first.startswith("#") and not any(cells[1:])):
+            skipped += [str(row.line)] if fields["start"] else []
+        elif any(cells[len(header.cells) :]):
+            problem = f"{len(row.cells)} cells, under a header of {len(header.cells)}"
+            raise BadLine(row.line, f"{problem}; put quotes around a value with {delimiter!r}")
+        else:
+            records.append((row.line, _checked(row.line, fields)))
     times = [Cell(line, f[name]) for line, f in records for name in ("start", "end") if f[name]]
-    given = given._replace(unit=given.unit or _unit_of(header))
-    seconds, notes = read_times(times, given, "," if header.delimiter == ";" else ".")
-    incidents = []
-    for line, fields in records:
-        start, end = seconds[Cell(line, fields["start"])], seconds.get(Cell(line, fields["end"]))
-        if end is not None and end < start:
-            problem = f"it ends ({shown(fields['end'])}) before it starts"
-            raise BadLine(line, f"{problem} ({shown(fields['start'])}); correct one of the two")
-        gpu, fault = _gpu(line, fields["GPU"]), fields["fault"]
-        on_gpu = not names_another_part(fault)
-        incidents.append(Incident(line, fields["node"].lower(), gpu, fault, start, end, on_gpu))
-    return incidents, notes
+    given = given._replace(unit=given.unit or _unit_of(header, columns))
+    seconds, notes = read_times(times, given, "," if delimiter == ";" else ".")
+    if skipped:
+        notes.append(f"Lines that begin with # are left out: {clip(', '.join(skipped), 60)}.")
+    return [_incident(line, fields, seconds) for line, fields in records], notes
 
 
 def _rows(text: str, delimiter: str) -> Iterator[_Row]:
     """Those that hold anything, each with the line that it starts on."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    line = 1
+    parse = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+    lines = io.StringIO(text).readlines()
+    reader, line = parse(lines), 1
     try:
         for cells in reader:
+            # Within a line a stray quote is harmless. Left open, it takes in the rows below.
+            if reader.line_num > line:
+                next(parse(lines[line - 1 : reader.line_num], strict=True))
             if any(cleaned := [_clean(cell) for cell in cells]):
                 yield _Row(line, cleaned)
             line = reader.line_num + 1
     except csv.Error as error:
-        raise BadLine(line, f"this is not CSV ({error}); check its quotes") from None
+        raise BadLine(line, f"a quote is not closed ({error}); close it, or remove it") from None
 
 
 def _clean(cell: str) -> str:
-    """Exports write ="007" to keep a spreadsheet from reading text as a number."""
-    return re.sub(r'^="(.*)"$', r"\1", " ".join(unicodedata.normalize("NFKC", cell).split()))
+    """Exports write ="007" or '007 to keep a spreadsheet from reading text as a number."""
+    plain = " ".join(unicodedata.normalize("NFKC", cell).split())
+    return re.sub(r"""^="(.*)"$|^'(?=\d)""", r"\1", plain)
 
 
-def _letters(heading: str) -> str:
-    return re.sub("[^a-z]", "", heading.lower())
+def _headings(row: _Row) -> list[str]:
+    return [re.sub("[^a-z0-9]", "", cell.lower()) for cell in row.cells]
 
 
-def _columns(row: _Row) -> dict[str, int]:
-    columns = {}
-    for name, patterns in _HEADINGS.items():
-        for pattern in reversed(patterns):
-            for at, cell in reversed(list(enumerate(row.cells))):
-                if re.fullmatch(pattern, _letters(cell)) and not re.search(r"\d", cell):
-                    columns[name] = at
-    return columns
+def _columns(row: _Row) -> dict[str, list[int]]:
+    """The columns that could hold each field, with the likeliest first."""
+    cells = list(enumerate(_headings(row)))
+    return {
+        name: found
+        for name, patterns in _HEADINGS.items()
+        if (found := [at for p in patterns for at, cell in cells if re.fullmatch(p, cell)])
+    }
 
 
-def _find_header(text: str) -> _Header:
-    candidates = [
-        _Header(row, delimiter, _columns(row))
-        for delimiter in _DELIMITERS
-        for row in islice(_rows(text, delimiter), _TITLE_ROWS)
-    ]
-    if not candidates:
-        raise BadLine(1, "the file is empty; begin it with the header node,gpu,fault,start,end")
-    best = max(candidates, key=lambda header: len(header.columns))
-    if len(best.columns) < 2:
-        problem = "no header was found; begin the file with node,gpu,fault,start,end"
-        raise BadLine(candidates[0].row.line, problem)
+def _find_header(rows: list[_Row]) -> tuple[_Row, dict[str, int]]:
+    header = max(rows[:_TITLE_ROWS], key=lambda row: len(_columns(row)), default=_Row(1, []))
+    columns, headings = _columns(header), _headings(header)
     for name in _HEADINGS:
-        if name not in best.columns and name != "GPU":
-            problem = f"the header has no '{name}' column; it needs node, gpu, fault, start and end"
-            raise BadLine(best.row.line, problem)
-    for name in ("start", "end"):
-        rivals = [cell for cell in best.row.cells if name in _columns(_Row(0, [cell]))]
-        if len(rivals) > 1:
-            problem = f"both {shown(rivals[0])} and {shown(rivals[1])} give the {name}"
-            raise BadLine(best.row.line, f"{problem}; keep one column, with date and time")
-    return best
+        first, *others = columns.get(name, [-1])
+        if first < 0 and name != "GPU":
+            lack = f"the header has no '{name}' column" if columns else "no header was found"
+            problem = lack if rows else "the file is empty"
+            raise BadLine(header.line, f"{problem}; begin it with node,gpu,fault,start,end")
+        for at in others:
+            if name in ("start", "end") or headings[at] == headings[first]:
+                both = f"both {shown(header.cells[first])} and {shown(header.cells[at])}"
+                raise BadLine(header.line, f"{both} give the {name}; make one column of them")
+    return header, {name: found[0] for name, found in columns.items()}
 
 
-def _unit_of(header: _Header) -> TimeUnit | None:
-    found = re.fullmatch(_HEADINGS["start"][0], _letters(header.row.cells[header.columns["start"]]))
-    return _UNITS.get(found["unit"]) if found else None
+def _unit_of(header: _Row, columns: dict[str, int]) -> TimeUnit | None:
+    found = (re.fullmatch(_HEADINGS[n][0], _headings(header)[columns[n]]) for n in ("start", "end"))
+    units = {_UNITS[match["unit"]] for match in found if match and match["unit"]}
+    if len(units) > 1:
+        raise BadLine(header.line, "the start and the end have different units; use one for both")
+    return next(iter(units), None)
 
 
-def _is_decoration(row: _Row, header: _Header) -> bool:
-    """A comment, a header that is repeated, or a total."""
-    first = next(filter(None, row.cells))
-    if _FOOTER.fullmatch(first):
-        return not any(row.cells[header.columns["fault"] :][:1])
-    # A spreadsheet's errors begin with # too, and a row with one must not vanish.
-    is_comment = first.startswith("#") and not _ERROR_CELL.fullmatch(first)
-    return is_comment or row.cells == header.row.cells
-
-
-def _fields(row: _Row, header: _Header) -> dict[str, str]:
-    width = len(header.row.cells)
-    if any(row.cells[width:]):
-        problem = f"{len(row.cells)} cells, under a header of {width}"
-        raise BadLine(row.line, f"{problem}; put quotes around a value with {header.delimiter!r}")
-    cells = row.cells + [""] * width
-    fields = {"GPU": ""} | {name: cells[at] for name, at in header.columns.items()}
+def _checked(line: int, fields: dict[str, str]) -> dict[str, str]:
     for name in ("node", "fault", "start"):
         blanks = _NOTHING if name == "start" else {""}
-        if fields[name].lower() in blanks or _ERROR_CELL.fullmatch(fields[name]):
-            raise BadLine(row.line, f"the {name} is missing; fill it in, or delete the row")
+        if fields[name].lower() in blanks or re.fullmatch(_ERROR_CELL, fields[name]):
+            raise BadLine(line, f"the {name} is missing; fill it in, or delete the row")
     return fields | ({"end": ""} if fields["end"].lower() in _STILL_OPEN else {})
+
+
+def _incident(line: int, fields: dict[str, str], seconds: dict[Cell, float]) -> Incident:
+    start, end = seconds[Cell(line, fields["start"])], seconds.get(Cell(line, fields["end"]))
+    if end is not None and end < start:
+        problem = f"it ends ({shown(fields['end'])}) before it starts ({shown(fields['start'])})"
+        raise BadLine(line, f"{problem}; correct one of the two")
+    node, gpu, fault = fields["node"].lower(), _gpu(line, fields["GPU"]), fields["fault"]
+    return Incident(line, node, gpu, fault, start, end, not names_another_part(fault))
 
 
 def _gpu(line: int, text: str) -> str:

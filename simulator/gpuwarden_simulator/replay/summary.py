@@ -4,13 +4,13 @@ from gpuwarden.resources.base import Json
 from gpuwarden.text import counted
 from gpuwarden_simulator.replay.history import DAY
 from gpuwarden_simulator.replay.outcome import Cost, JobsOutcome, Outcome
-from gpuwarden_simulator.replay.placement import Script
+from gpuwarden_simulator.replay.placement import Replay
 
 
-def assumptions(script: Script) -> list[str]:
-    history, incidents = script.history, [fault.incident for fault in script.faults]
-    fleet = f"The fleet is {counted(script.nodes, 'node')} of {script.gpus_per_node} GPUs"
-    if script.nodes == len(history.nodes):
+def assumptions(replay: Replay) -> list[str]:
+    history, incidents = replay.history, [fault.incident for fault in replay.faults]
+    fleet = f"The fleet is {counted(replay.nodes, 'node')} of {replay.gpus_per_node} GPUs"
+    if replay.nodes == len(history.nodes):
         fleet += ", the nodes that the file names; --nodes gives the real number"
     lines = [f"{fleet}.", *history.notes]
     if unplaced := sum(not incident.gpu for incident in incidents):
@@ -32,16 +32,16 @@ def assumptions(script: Script) -> list[str]:
     ]
 
 
-def to_json(script: Script, outcomes: list[Outcome]) -> Json:
-    history = script.history
+def to_json(replay: Replay, outcomes: list[Outcome]) -> Json:
+    history = replay.history
     return {
         "file": history.name,
         "days": round(history.seconds / DAY, 2),
-        "nodes": script.nodes,
-        "gpusPerNode": script.gpus_per_node,
+        "nodes": replay.nodes,
+        "gpusPerNode": replay.gpus_per_node,
         "faults": len(history.incidents),
-        "gpuFaults": len(script.faults),
-        "assumptions": assumptions(script),
+        "gpuFaults": len(replay.faults),
+        "assumptions": assumptions(replay),
         "policies": [_policy(outcome) for outcome in outcomes],
     }
 

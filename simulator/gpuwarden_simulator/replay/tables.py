@@ -11,7 +11,7 @@ from gpuwarden.text import clip, counted, printable
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_simulator.replay.history import DAY
 from gpuwarden_simulator.replay.outcome import Detection, JobsOutcome, Outcome
-from gpuwarden_simulator.replay.placement import Script
+from gpuwarden_simulator.replay.placement import Replay
 from gpuwarden_simulator.replay.player import Jobs
 from gpuwarden_simulator.replay.summary import assumptions
 
@@ -23,8 +23,8 @@ _BUDGET_TITLES = {
 }
 
 
-def show(console: Console, script: Script, outcomes: list[Outcome]) -> None:
-    history, gpu_faults = script.history, len(script.faults)
+def show(console: Console, replay: Replay, outcomes: list[Outcome]) -> None:
+    history, gpu_faults = replay.history, len(replay.faults)
     others = len(history.incidents) - gpu_faults
     console.print(
         f"{printable(history.name)}: read {counted(gpu_faults, 'GPU fault')} over "
@@ -39,7 +39,7 @@ def show(console: Console, script: Script, outcomes: list[Outcome]) -> None:
     console.print(_results(outcomes))
     console.print(_budgets(outcomes))
     console.print("Assumptions", style="bold")
-    for line in assumptions(script):
+    for line in assumptions(replay):
         console.print(
             textwrap.fill(line, console.width, initial_indent="- ", subsequent_indent="  ")
         )

@@ -144,7 +144,7 @@ class Scenario(Settings):
 
     @model_validator(mode="after")
     def _names_resolve(self) -> Self:
-        """A slip is refused now, and not after a minute of waiting for a pod that never was."""
+        """A misspelt name is refused now, and not after a minute of waiting for it."""
         place: tuple[str | int, ...] = ("steps",)
         gpus: list[str] = []
         pods: list[str] = []

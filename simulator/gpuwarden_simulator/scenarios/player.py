@@ -33,7 +33,7 @@ class Script(NamedTuple):
 
 
 def load_all(files: list[Path], policy_file: Path | None) -> list[Script]:
-    """Every file is read before a cluster starts, so that a slip costs no time."""
+    """Every file is read before a cluster starts, so that a mistake costs no time."""
     base = documents.load(policy_file, Policy) if policy_file else Policy()
     scripts = []
     for file in files:

@@ -1,18 +1,19 @@
+import json
 from pathlib import Path
 
 import pytest
 
 from gpuwarden.errors import UserError
 from gpuwarden_simulator.replay.files import read_history
-from gpuwarden_simulator.replay.history import DAY, HOUR
+from gpuwarden_simulator.replay.history import DAY, HOUR, DateOrder, TimeFormat, TimeUnit
 from gpuwarden_simulator.replay.placement import place
 from gpuwarden_simulator.replay.symptoms import symptom_of
-from gpuwarden_simulator.replay.times import DateOrder, TimeFormat, TimeUnit
 
 HERE = Path(__file__).parent
 HEADER = "node,gpu,fault,start,end\n"
 ROW = "nöde-1,3,Xid 79,2025-03-01 08:00,2025-03-01 20:00\n"
 PLAIN = HEADER + ROW
+NOTES, NOTED = HEADER.replace("\n", ",notes\n"), ROW.replace("\n", ",")
 EVENTS = (HERE / "events.json").read_text()
 
 
@@ -40,6 +41,10 @@ def read(tmp_path):
         "Host Name,GPU #,Fault Type,Started At,End time (UTC)\n" + ROW,
         'end,notes,start,xid,gpu_index,node\n45717.5,"a,\nb",45717,Xid 79,GPU3,NÖDE-1\n',
         "node;gpu;fault;start;end\nnöde-1;3,0;Xid 79;1,125;1,625\n",
+        f'{NOTES}{NOTED}"tried\nGPUs 0, 1, 2, 3, 4, 5"\n',
+        f'{NOTES}{NOTED}"new" card\n',
+        "node,gpu,fault,start,end (h)\nnöde-1,3,Xid 79,8,20\n",
+        'node,gpu,fault,start,end\nnöde-1,3,Xid 79,"1,203.25","1,203.75"\n',
         "node,gpu,fault,start (h),end (h)\nnöde-1,gpu-3,Xid 79,8,20\n",
     ],
 )
@@ -62,6 +67,12 @@ def test_a_table_reads_the_same_however_it_was_saved(read, content):
         "45730.6458333333",
         "1741966200",
         "1741966200000",
+        "1741966200000000",
+        "1741966200000000000",
+        "202503141530",
+        "20250314153000",
+        "Fri Mar 14 2025 17:30:00 GMT+0200",
+        "March 14th, 2025 at 3:30 p.m.",
     ],
 )
 def test_a_time_may_be_written_in_many_ways(read, end):
@@ -82,6 +93,27 @@ def test_an_ambiguous_date_is_refused_until_a_flag_or_another_date_settles_it(re
 def test_plain_numbers_are_days_unless_a_flag_says_otherwise(read):
     assert read(f"{HEADER}n,0,79,1,3").seconds == 2 * DAY
     assert read(f"{HEADER}n,0,79,1,3", unit=TimeUnit.MINUTES).seconds == 120
+    assert read(f"{HEADER}n,0,79,20250331,20250401", unit=TimeUnit.SECONDS).seconds == 70
+
+
+@pytest.mark.parametrize(
+    "times",
+    [(1743429900, 1743433500), (1743429900000, 1743433500000), ("31/03/25 9:00", "31/03/25 10:00")],
+)
+def test_events_have_their_times_read_as_a_table_does(read, times):
+    fault = {"node_id": "n", "fault_type": {"Class": "GPU", "Desc": "GPU Lost"}}
+    events = [
+        fault | {"event_type": kind, "event_time": time}
+        for kind, time in zip(("fault_start", "fault_end"), times, strict=True)
+    ]
+    history, table = read(json.dumps(events)), read(f"{HEADER}n,0,79,{times[0]},{times[1]}")
+    assert (history.seconds, history.notes) == (HOUR, table.notes)
+
+
+def test_a_number_sign_may_begin_a_name_and_a_row_that_is_commented_out_is_reported(read):
+    history = read(f"{HEADER}#12,0,79,1,2\n#1 cause: heat\n#old-node,0,79,1,2\n")
+    assert history.nodes == {"#12"}
+    assert "Lines that begin with # are left out: 4." in history.notes
 
 
 @pytest.mark.parametrize(
@@ -89,6 +121,9 @@ def test_plain_numbers_are_days_unless_a_flag_says_otherwise(read):
     [
         ("n,0,79,soon,", "'soon' is not a date"),
         ("n,0,79,2025-02-30,", "is not a date"),
+        ("n,0,79,March 2025,", "is not a date"),
+        ("n,0,79,14:05,", "is not a date"),
+        ("n,0,79,2025-03-02 08:00 CST,", "is not a date"),
         ("n,0,79,2025-03-01 25:00,", "is not a date"),
         ("n,0,79,13/01/2025,01/14/2025", "is not a date with the day first"),
         ("n,0,79,2025-03-02,2025-03-01", "before it starts"),
@@ -116,7 +151,16 @@ def test_a_malformed_row_is_named_by_its_line(read, row, problem):
         (ROW, "no header"),
         ("node,gpu,fault,start\n", "no 'end' column"),
         ("node,fault,start date,start time,end\n", "both 'start date' and 'start time'"),
-        (b"PK\x03\x04\x14\0", "save the sheet as CSV"),
+        (b"PK\x03\x04\x14\0\x06\0\x08", "save the sheet as CSV"),
+        ("node,fault,start,end,Fault\n", "line 1: both 'fault' and 'Fault'"),
+        ("node,gpu,fault,start,end,gpu\n", "line 1: both 'gpu' and 'gpu'"),
+        ("node,fault,start (h),end (days)\nn,79,1,2", "different units"),
+        (f'{NOTES}{NOTED}"see ticket\n{NOTED}\n', "line 2: a quote is not closed"),
+        (f'{NOTES}{NOTED}"see ticket\n{NOTED}"and this\n', "line 2: a quote is not closed"),
+        (f'{NOTES}{NOTED}"see ticket\n{NOTED}"done"\n', "line 2: a quote is not closed"),
+        (f'{HEADER}# also,"see ticket\n{ROW}', "line 2: a quote is not closed"),
+        (EVENTS.replace('"n2",', '"n2", "node_id": "n3",'), "line 3: key 'node_id' is repeated"),
+        (EVENTS.replace('"NIC",', '"NIC", "class": "GPU",'), "line 3: key 'class' is repeated"),
         ("[]", "holds no fault"),
         ("[{}]", "line 1: this event has no node_id"),
         ("[" * 500_000, "nested too deeply"),
