@@ -51,9 +51,9 @@ def test_the_probe_carries_on_from_its_state_file(file, tmp_path):
     assert leaves(json.loads(file.read_text())) - leaves(memory.to_json()) == set()
 
     before = memory.status
+    assert any(gpu.faults for gpu in before.gpus)
     node = NodeHealth.restore(NodePolicy(), before, before.heartbeat.timestamp())
     for old, new in zip(before.gpus, node.status(before.heartbeat).gpus, strict=True):
-        assert old.faults
         assert (new.faults, new.baselines) == (old.faults, old.baselines)
 
 
@@ -84,7 +84,8 @@ async def test_a_fault_from_a_newer_probe_fences_its_gpu_and_evicts_nobody(sandb
     assert await sandbox.rules("NoExecute") == []
 
 
-async def test_the_controller_carries_on_from_what_was_stored(sandbox, stored):
+async def test_the_controller_puts_back_the_rules_of_stored_quarantines(sandbox):
+    stored = list(yaml.safe_load_all((STORED / "0.1.0.yaml").read_text()))
     await sandbox.client.create(kinds.NODE, node_object("node-1"))
     for body in stored:
         # Both writes are strict, so a field that the CRD has dropped fails here.

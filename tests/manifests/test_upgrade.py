@@ -1,0 +1,88 @@
+"""An upgrade from a release changes no rule and no deadline, and its daemons may go one by one."""
+
+import shutil
+from pathlib import Path
+
+import yaml
+
+from gpuwarden import names
+from gpuwarden.kube import kinds
+from tests.controller.reconcile.looking import BOTH, until_status, until_taints
+
+STORED = Path(__file__).with_name("stored")
+KINDS = (kinds.POD, kinds.CLAIM, kinds.REPORT, kinds.QUARANTINE, kinds.RULE, kinds.EVICTION)
+
+
+async def restore(client, text):
+    """Each object gets a new UID, and what refers to it must follow."""
+    uids = {}
+    for kind in KINDS:
+        for old, new in uids.items():
+            text = text.replace(old, new)
+        for body in yaml.safe_load_all(text):
+            if body["kind"] == kind.name:
+                uid, meta = body["metadata"].pop("uid"), body["metadata"]
+                uids[uid] = (await client.create(kind, body))["metadata"]["uid"]
+                if body.get("status"):
+                    status, namespace = {"status": body["status"]}, meta.get("namespace", "")
+                    await client.patch(kind, meta["name"], status, namespace, "status")
+
+
+async def test_what_a_release_stored_opens_whole_and_changes_no_rule(sandbox):
+    text = (STORED / "0.1.0-countdown.yaml").read_text()
+    node = await sandbox.add_node(count=4)
+    await restore(sandbox.client, text)
+    before = (await sandbox.report(node)).status
+    node.machine.inject(0, "ecc-uncorrectable")
+    node.machine.inject(1, "reset-required")
+    (node.machine.directory / "proc/sys/kernel/random/boot_id").write_text(before.boot_id)
+    (state := sandbox.directory / "probe-state" / node.name).mkdir(parents=True)
+    shutil.copy(STORED / "0.1.0-countdown-probe-state.json", state / "node-1.json")
+
+    async def what_counts():
+        pods = await sandbox.client.list_all(kinds.POD, "default")
+        quarantines = [await sandbox.quarantine(node.uuid(minor)) for minor in range(3)]
+        return (
+            await sandbox.rules(),
+            await sandbox.client.list_all(kinds.EVICTION),
+            [pod["metadata"]["annotations"][names.EVICT_AT_ANNOTATION] for pod in pods],
+            [(q.spec, q.status.phase, q.status.fence, q.status.strikes) for q in quarantines],
+            [[fault.id for fault in q.status.faults] for q in quarantines],
+            [[pod.evict_at for pod in q.status.pods] for q in quarantines],
+        )
+
+    stored = await what_counts()
+    assert [len(part) for part in stored[:3]] == [5, 2, 2]
+    await sandbox.start_gpuwarden()
+
+    async def reported():
+        status = (await sandbox.report(node)).status
+        return status.heartbeat > before.heartbeat and all(
+            g.sight == "reading" for g in status.gpus
+        )
+
+    await sandbox.until(reported, "the new probe to read every GPU")
+    # Once this has its rules, the new controller has planned all that was there before.
+    node.machine.inject(3, "gpu-lost")
+    await until_status(sandbox, node.uuid(3), lambda status: status.node_needs)
+    rules, *rest = await what_counts()
+    assert [r for r in rules if r["spec"]["deviceSelector"]["device"] != "gpu-3"] == stored[0]
+    assert tuple(rest) == stored[1:]
+
+
+async def test_a_new_controller_works_beside_a_released_probe(sandbox, tmp_path, monkeypatch):
+    # Made with `git archive 0dd084d core health`, as a shallow clone lacks that commit.
+    shutil.unpack_archive(STORED / "0.1.0-probe.tar.gz", tmp_path)
+    node = await sandbox.add_node(count=2)
+    await sandbox.start_controller()
+    with monkeypatch.context() as patch:
+        patch.setenv("PYTHONPATH", f"{tmp_path}/core:{tmp_path}/health")
+        await sandbox.start_probe(node)
+    assert list(tmp_path.glob("health/*/__pycache__/slim_imports.*")), (
+        "it is the released code that runs"
+    )
+
+    node.machine.inject(0, "reset-required")
+    await until_taints(sandbox, {"gpu-0": BOTH})
+    await node.reset(0)
+    await until_taints(sandbox, {})
