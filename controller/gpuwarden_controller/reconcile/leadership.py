@@ -2,6 +2,9 @@
 
 Expiry is measured on this process's monotonic clock from when it saw the Lease change, so clocks
 need not agree. The leader stops five seconds before any standby may begin.
+
+A missing Lease may have been deleted under a leader that has not noticed yet. So whoever creates
+it, unless that is the leader itself, writes nothing else for one full term.
 """
 
 import asyncio
@@ -21,7 +24,7 @@ from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError, retry_delay
 from gpuwarden.policy.file import PolicyFile
 from gpuwarden.resources.base import Json
-from gpuwarden.text import clip
+from gpuwarden.text import clip, printable
 from gpuwarden_controller.cluster import clock
 
 log = structlog.get_logger()
@@ -45,10 +48,14 @@ class Leadership:
         self._spec_seen: Json | None = None
         self._holder_seen: str | None = None
         self._changed_at = 0.0
-        self._write_until = 0.0
+        self._write_from = self._write_until = 0.0
 
     @property
     def leading(self) -> bool:
+        return self._write_from <= time.monotonic() < self._write_until
+
+    @property
+    def _holding(self) -> bool:
         return time.monotonic() < self._write_until
 
     def guard(self) -> None:
@@ -74,21 +81,29 @@ class Leadership:
             while True:
                 while True:
                     wait = await self._try()
-                    if self.leading:
+                    if self._holding:
                         break
                     await asyncio.sleep(wait)
-                log.info("leading", identity=self.identity)
                 async with asyncio.TaskGroup() as group:
-                    work = group.create_task(lead())
+                    work = group.create_task(self._lead_when_safe(lead))
                     await self._keep()
                     work.cancel()
                 log.warning("lost the Lease; standing by", identity=self.identity)
         finally:
             await self._resign()
 
+    async def _lead_when_safe(self, lead: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        if (wait := self._write_from - time.monotonic()) > 0:
+            log.info(
+                "made a new Lease; waiting for any earlier leader to stop", seconds=round(wait)
+            )
+            await asyncio.sleep(wait)
+        log.info("leading", identity=self.identity)
+        await lead()
+
     async def _keep(self) -> None:
         pause = _RENEW_SECONDS
-        while self.leading:
+        while self._holding:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._write_until - time.monotonic()):
                     await asyncio.sleep(pause)
@@ -98,12 +113,14 @@ class Leadership:
         """Take or renew the Lease. Returns 0 on success, or else the seconds to wait."""
         try:
             async with asyncio.timeout(_CALL_SECONDS):
-                if not self.leading or self._lease is None:
+                if not self._holding or self._lease is None:
                     await self._look()
                 if not self._is_free():
                     self._write_until = 0.0
                     return _POLL_SECONDS
                 asked_at, lease, self._lease = time.monotonic(), self._lease, None
+                if lease is None and not self._holding:
+                    self._write_from = asked_at + LEASE_SECONDS
                 write = self._client.replace if lease else self._client.create
                 self._lease = await write(kinds.LEASE, self._claim(lease))
                 self._holder_seen, self._write_until = self.identity, asked_at + _WRITE_SECONDS
@@ -122,10 +139,11 @@ class Leadership:
         self._lease = lease
 
     def _is_free(self) -> bool:
-        # A deleted Lease keeps its last holder, who may not have noticed yet.
         if self._holder_seen in (None, "", self.identity):
             return True
-        seconds = (self._spec_seen or {}).get("leaseDurationSeconds", LEASE_SECONDS)
+        # A leader that lives puts a deleted Lease back by itself, with no pause in its work.
+        spec = self._spec_seen or {"leaseDurationSeconds": 2 * _RENEW_SECONDS}
+        seconds = spec.get("leaseDurationSeconds", LEASE_SECONDS)
         return bool(time.monotonic() > self._changed_at + seconds)
 
     def _claim(self, lease: Json | None) -> Json:
@@ -138,7 +156,7 @@ class Leadership:
         policy = self._policy.policy.to_json()
         annotations = meta.get("annotations", {}) | {
             names.POLICY_ANNOTATION: policy if len(policy.encode()) < _MAX_POLICY_BYTES else "",
-            names.POLICY_ERROR_ANNOTATION: clip(self._policy.error or "", 1000),
+            names.POLICY_ERROR_ANNOTATION: clip(printable(self._policy.error or ""), 1000),
         }
         return {
             "metadata": meta | {"annotations": annotations},

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import yaml
 
+from gpuwarden import names
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import MERGE_PATCH, connect
 from gpuwarden.kube.errors import ApiError
@@ -59,6 +60,16 @@ async def install_access(plane: ControlPlane, chart: Chart) -> None:
     text = "\n".join(map(json.dumps, chart.access))
     await plane.output("kubectl", "create", "--validate=false", "-f-", stdin=text)
     await _until_enforced(plane)
+
+
+async def leave_free_lease(plane: ControlPlane) -> None:
+    """As a controller does when it stops. One that finds no Lease at all waits out a whole term."""
+    lease = {"metadata": {"name": names.LEASE, "namespace": NAMESPACE}}
+    try:
+        await plane.client.create(kinds.LEASE, lease)
+    except ApiError as error:
+        if error.status != 409:
+            raise
 
 
 async def controller_token(plane: ControlPlane, chart: Chart) -> str:

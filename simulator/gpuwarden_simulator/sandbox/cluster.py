@@ -113,6 +113,7 @@ class Sandbox:
         command = ["gpuwarden_controller", *chart.arguments_of(pod_spec, "--tls-", *_LOCAL)]
         if tls:
             command += [f"--tls-cert={self.plane.certificate}", f"--tls-key={self.plane.key}"]
+        await chart.leave_free_lease(self.plane)
         token = await chart.controller_token(self.plane, self.chart)
         name = f"controller-{next(self._numbers)}"
         return await self._launch(name, command, flags, token, {}, options)

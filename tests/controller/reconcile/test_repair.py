@@ -138,7 +138,7 @@ async def test_a_controller_killed_at_each_step_starts_no_second_job(sandbox, pr
         await sandbox.until(due.is_set, f"a step after {seen}")
         await controller.kill()
         # Saves waiting for the Lease to run out.
-        await sandbox.client.delete(kinds.LEASE, names.LEASE, NAMESPACE)
+        await sandbox.client.patch(kinds.LEASE, names.LEASE, {"spec": None}, NAMESPACE)
         due.clear()
         await controller.start(wait=False)
     await until_status(sandbox, node.uuid(0), "Released")
