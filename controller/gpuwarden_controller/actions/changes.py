@@ -1,7 +1,7 @@
 """Place a hold, lift a hold, release a GPU."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpuwarden.faults import Action
 from gpuwarden.kube.client import Client
@@ -34,6 +34,17 @@ from gpuwarden_controller.queries.states import STATE_OF_PHASE, open_faults
 _MAX_NAME = 256
 _MAX_ACKNOWLEDGED = 64
 _UNREAD = "its probe can't read it now; if it is still broken, jobs will be given it all the same"
+_UNCONFIRMED = (
+    "no controller has acted on the hold yet; it stays, and may have to wait for a budget"
+)
+_PATIENCE_SECONDS = 8.0
+
+
+class _Bid(NamedTuple):
+    """A stored hold that needs room in a budget, and the one in force before it."""
+
+    hold: Hold
+    replaced: Hold | None
 
 
 def hold_id(by: str, key: str, topic: str) -> str:
@@ -41,7 +52,8 @@ def hold_id(by: str, key: str, topic: str) -> str:
 
 
 class Actions:
-    def __init__(self, client: Client, caches: Caches) -> None:
+    def __init__(self, client: Client, caches: Caches, leader_expected: bool = True) -> None:
+        self._patience = _PATIENCE_SECONDS if leader_expected else 0.0
         self.fleet = caches.fleet
         self._client = client
         self._specs = Specs(client, caches)
@@ -52,19 +64,48 @@ class Actions:
         """A repeat is the same hold, on the repeat's terms."""
         key = targets.key_of(self.fleet, target)
 
-        async def decide() -> tuple[QuarantineSpec | None, Placed]:
+        async def decide() -> tuple[QuarantineSpec | None, tuple[Placed, _Bid | None]]:
             pods = await read_pods(self._client, self.fleet.view(key, target))
             view, now = self.fleet.view(key, target), clock.now()
             spec, hold, old = _with_hold(view, target, terms, by, terms.reason, now)
             status = forecast(self.fleet, key, spec, pods, self._specs.writing, now)
             # A hold that is only renewed asks for nothing that it doesn't have.
-            if old is None or old.effect is not hold.effect:
+            if asks := old is None or old.effect is not hold.effect:
                 self._check(view, hold, status)
             info = hold_info(key, target, view.identity.node, hold)
             answer = Placed(**dict(info), **_outlook(status, dry_run), created=old is None)
-            return None if dry_run or hold == old else spec, answer
+            needs_room = asks and _granted(hold, status) and not (dry_run or hold.force)
+            bid = _Bid(hold, old) if needs_room else None
+            return None if dry_run or hold == old else spec, (answer, bid)
 
-        return await self._specs.edit(key, decide)
+        answer, bid = await self._specs.edit(key, decide)
+        if bid and not await self._confirm(key, bid):
+            return answer.model_copy(update={"state": State.PENDING, "message": _UNCONFIRMED})
+        return answer
+
+    async def _confirm(self, key: str, bid: _Bid) -> bool:
+        """Only the leader knows who got a budget's last seat: another replica may have promised it.
+
+        A hold that lost is taken back, and refused. False if the leader has not decided in time.
+        """
+        hold = bid.hold
+
+        def decided(status: QuarantineStatus) -> bool:
+            return hold.id in status.holds and bool(status.blocked or _granted(hold, status))
+
+        async def take_back() -> tuple[QuarantineSpec | None, Problem | None]:
+            found = self.fleet.quarantines.get(key)
+            if found is None or not (refusal := self._over_budget(hold, found.status)):
+                return None, None
+            before = bid.replaced or hold.model_copy(update={"lifted_by": hold.by})
+            holds = tuple(before if other.id == hold.id else other for other in found.spec.holds)
+            return found.spec.model_copy(update={"holds": holds}), refusal
+
+        if not await self._specs.await_status(key, decided, self._patience):
+            return False
+        if refusal := await self._specs.edit(key, take_back):
+            raise refusal
+        return True
 
     async def enqueue(self, target: Target, terms: HoldTerms, by: str, topic: str) -> HoldInfo:
         """A hold that waits for its budget instead of being refused. `topic` identifies it."""
@@ -135,16 +176,24 @@ class Actions:
             cure = "change its labels or the policy's overrides" if where else "set mode: enforce"
             detail = f"gpuwarden is in observe mode{where}, so it makes no rule; {cure}"
             raise Problem(Cause.OBSERVE_MODE, detail)
-        granted = status.countdown if hold.effect is Effect.NO_EXECUTE else status.fence
-        if status.blocked and not granted:
-            budget = Budget(status.blocked.budget)
-            limit = counted(self.fleet.budgets.limit(budget), "GPU")
-            if budget is Budget.EVICTIONS:
-                window = format_duration(self.fleet.policy.budget.window)
-                spent = f"budget.evictions allows {limit} in {window}, and is spent"
-            else:
-                spent = f"budget.quarantined allows {limit} of the {budget} kind, and is full"
-            raise Problem(Cause.OVER_BUDGET, f"{spent}; wait, raise it in the policy, or use force")
+        if refusal := self._over_budget(hold, status):
+            raise refusal
+
+    def _over_budget(self, hold: Hold, status: QuarantineStatus) -> Problem | None:
+        if status.blocked is None or _granted(hold, status):
+            return None
+        budget = Budget(status.blocked.budget)
+        limit = counted(self.fleet.budgets.limit(budget), "GPU")
+        if budget is Budget.EVICTIONS:
+            window = format_duration(self.fleet.policy.budget.window)
+            spent = f"budget.evictions allows {limit} in {window}, and is spent"
+        else:
+            spent = f"budget.quarantined allows {limit} of the {budget} kind, and is full"
+        return Problem(Cause.OVER_BUDGET, f"{spent}; wait, raise it in the policy, or use force")
+
+
+def _granted(hold: Hold, status: QuarantineStatus) -> bool:
+    return bool(status.countdown if hold.effect is Effect.NO_EXECUTE else status.fence)
 
 
 def _spec_of(view: View, target: Target) -> QuarantineSpec:

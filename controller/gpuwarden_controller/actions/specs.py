@@ -1,14 +1,16 @@
 """Edits a GPUQuarantine's spec without losing anyone else's edit."""
 
 import asyncio
+import itertools
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError, retry_delay
-from gpuwarden.resources.quarantine import QuarantineSpec
+from gpuwarden.resources.quarantine import QuarantineSpec, QuarantineStatus
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.interface.problems import Cause, Problem
 
@@ -40,6 +42,19 @@ class Specs:
                     return answer
                 await asyncio.sleep(retry_delay(attempt, longest=2.0) / 10)
         raise Problem(Cause.UNAVAILABLE, f"GPUQuarantine {key} keeps changing; try again")
+
+    async def await_status(
+        self, key: str, check: Callable[[QuarantineStatus], bool], seconds: float
+    ) -> bool:
+        """Whether the status passes `check` within this time."""
+        with suppress(TimeoutError, ApiError):
+            async with asyncio.timeout(seconds):
+                for attempt in itertools.count():
+                    await asyncio.sleep(retry_delay(attempt, longest=1.0) / 2)
+                    await self._refresh(key)
+                    if (found := self._fleet.quarantines.get(key)) and check(found.status):
+                        return True
+        return False
 
     async def _refresh(self, key: str) -> None:
         before = self._fleet.quarantines.get(key)

@@ -13,7 +13,6 @@ from gpuwarden.kube.errors import ApiError
 from gpuwarden.resources.quarantine import GPUQuarantine, Target
 from gpuwarden.text import counted
 from gpuwarden.units import format_time, parse_duration
-from gpuwarden_controller.actions.changes import Actions
 from gpuwarden_controller.cli import terminal
 from gpuwarden_controller.cli.explain import pod_row
 from gpuwarden_controller.cli.session import EXIT_NO, agreed, open_session
@@ -21,7 +20,7 @@ from gpuwarden_controller.cli.terminal import Terminal, warn
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.version import known_bad
 from gpuwarden_controller.interface.access import Permission
-from gpuwarden_controller.interface.answers import Placed, Released
+from gpuwarden_controller.interface.answers import Placed, Released, State
 from gpuwarden_controller.interface.problems import Cause, Problem, invalid
 from gpuwarden_controller.interface.requests import HoldTerms, ReleaseRequest
 from gpuwarden_controller.queries import targets
@@ -51,7 +50,7 @@ async def taint(
     except ValueError as error:
         raise UserError(f"--timeout: {error}") from None
     async with open_session() as session:
-        client, actions = session.client, Actions(session.client, session.caches)
+        client, actions = session.client, session.actions
         by = await session.caller(Permission.HOLD, *[Permission.FORCE] * terms.force)
         if not allow_known_bad:
             session.fleet.halted = known_bad(await client.server_version())
@@ -76,6 +75,8 @@ async def taint(
                 _print_hold(out, placed)
             done = f"{'Placed' if placed.created else 'Renewed'} hold {placed.id}"
             out.line("Dry run: nothing was changed." if flags.dry_run else done)
+            if placed.state is State.PENDING:
+                warn(placed.message)
         if (wait or patience is not None) and not flags.dry_run:
             return await _until_drained(client, placed, patience, out)
     return 0
@@ -124,7 +125,7 @@ async def _until_drained(
 
 async def untaint(gpu: str, every: bool, as_json: bool) -> int:
     async with open_session() as session:
-        fleet, actions = session.fleet, Actions(session.client, session.caches)
+        fleet, actions = session.fleet, session.actions
         by = await session.caller(Permission.HOLD)
         key, dot, _ = gpu.strip().lower().partition(".")
         if dot and key in fleet.quarantines:
@@ -153,7 +154,7 @@ async def untaint(gpu: str, every: bool, as_json: bool) -> int:
 async def release(gpu: str, reason: str, flags: Flags) -> int:
     request, out = _checked(ReleaseRequest, {"reason": reason}), Terminal(stderr=flags.as_json)
     async with open_session() as session:
-        actions = Actions(session.client, session.caches)
+        actions = session.actions
         by = await session.caller(Permission.RELEASE)
         target = targets.by_text(session.fleet, gpu)
         released = await actions.release(target, request, by, dry_run=True)

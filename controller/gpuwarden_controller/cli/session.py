@@ -16,6 +16,7 @@ from gpuwarden.kube.errors import ApiError
 from gpuwarden.kube.requirements import require
 from gpuwarden.runtime.commands import EXIT_ERROR
 from gpuwarden.runtime.logs import configure_logs
+from gpuwarden_controller.actions.changes import Actions
 from gpuwarden_controller.cli.terminal import warn
 from gpuwarden_controller.cluster.caches import NEEDED, Caches
 from gpuwarden_controller.cluster.fleet import Fleet
@@ -33,6 +34,7 @@ class Session:
     client: Client
     caches: Caches
     fleet: Fleet
+    actions: Actions
 
     async def caller(self, *permissions: access.Permission) -> str:
         """The user's name, once they are known to have these permissions."""
@@ -52,11 +54,11 @@ async def open_session() -> AsyncIterator[Session]:
         leaders = await find_leaders(client)
         caches = Caches(client, fleet := Fleet(policy_of(leaders)))
         await caches.load()
-        if not (leaders and leaders[0].alive):
+        if not (led := bool(leaders) and leaders[0].alive):
             warn("no controller is running, so nothing will change; see `gpuwarden doctor`")
         elif trouble := leaders[0].policy_trouble:
             warn(trouble)
-        yield Session(client, caches, fleet)
+        yield Session(client, caches, fleet, Actions(client, caches, leader_expected=led))
 
 
 def run(command: Coroutine[Any, Any, int]) -> None:
