@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from pydantic import ValidationError
+
 from gpuwarden.faults import Action, fault_class
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
@@ -155,7 +157,10 @@ async def _read_report(client: Client, node: str) -> ReportStatus | None:
     """The cache drops what planning has no use for, such as counters."""
     query = {"fieldSelector": f"metadata.name={node}"}
     found = await client.list_all(kinds.REPORT, query=query) if node else []
-    return GPUReport.model_validate(found[0]).status if found else None
+    try:
+        return GPUReport.model_validate(found[0]).status if found else None
+    except ValidationError:
+        return None
 
 
 def _running(view: View) -> tuple[answers.PodInfo, ...]:

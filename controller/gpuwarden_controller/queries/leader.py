@@ -7,7 +7,7 @@ from gpuwarden import names
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.policy import Policy
-from gpuwarden.resources.base import Json
+from gpuwarden.resources.base import Json, parse_time
 from gpuwarden_controller.cluster import clock
 
 # Four times the Lease, as this machine's clock is compared with the controller's.
@@ -51,6 +51,6 @@ def _leader(lease: Json) -> Leader:
         policy = Policy.model_validate_json(meta["annotations"][names.POLICY_ANNOTATION])
     except (KeyError, ValueError):
         policy = None
-    renewed = datetime.fromisoformat(spec.get("renewTime") or meta["creationTimestamp"])
+    renewed = parse_time(spec.get("renewTime") or meta["creationTimestamp"])
     refusal = meta.get("annotations", {}).get(names.POLICY_ERROR_ANNOTATION, "")
     return Leader(meta["namespace"], spec.get("holderIdentity", ""), renewed, policy, refusal)

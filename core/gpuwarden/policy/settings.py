@@ -6,13 +6,16 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticCustomError
 
-from gpuwarden.text import nearest
+from gpuwarden.text import nearest, printable
 from gpuwarden.units import shown
 
 
 def key_error(key: object, message: str) -> PydanticCustomError:
     """An error about one key of a mapping; the file reader points at that key's line."""
-    return PydanticCustomError("bad_key", "{message}", {"key": str(key), "message": message})
+    # pydantic can't hold a lone surrogate, which JSON can spell.
+    return PydanticCustomError(
+        "bad_key", "{message}", {"key": printable(str(key)), "message": printable(message)}
+    )
 
 
 class Settings(BaseModel):

@@ -1,10 +1,12 @@
 import asyncio
+import json
 from datetime import UTC, datetime, timedelta
 
 from gpuwarden.kube import kinds
 from gpuwarden.resources.quarantine import MAX_HOLDS
 from gpuwarden_simulator.sandbox.slices import Layout
 from gpuwarden_simulator.sandbox.workloads import toleration
+from tests.controller.reconcile.looking import BOTH, until_taints
 
 ALICE = "system:serviceaccount:default:alice"
 
@@ -129,6 +131,27 @@ async def test_a_burst_of_holds_gets_no_more_than_the_budget_unless_forced(sandb
     await sandbox.until(lambda: sandbox.rules(device=f"gpu-{minor}"), "the forced fence")
 
 
+async def test_two_replicas_promise_no_more_than_the_budget_between_them(sandbox, connect):
+    sandbox.set_policy({"budget": {"quarantined": 5}})
+    node = await sandbox.add_node(count=10)
+    replicas = [
+        connect(c) for c in await asyncio.gather(*(sandbox.start_controller() for _ in "ab"))
+    ]
+    # With their tokens checked beforehand, the requests really meet.
+    await asyncio.gather(*(api.hold(node.uuid(0), params={"dryRun": "true"}) for api in replicas))
+
+    answers = await asyncio.gather(
+        *(replicas[n % 2].hold(node.uuid(n), "NoExecute") for n in range(10))
+    )
+
+    placed = {f"gpu-{n}": a.json() for n, a in enumerate(answers) if a.status_code == 201}
+    assert [hold["state"] for hold in placed.values()] == ["evicted"] * 5
+    assert [cause_of(a) for a in answers if a.status_code != 201] == [(409, "over-budget")] * 5
+    await until_taints(sandbox, dict.fromkeys(placed, BOTH))
+    stored = filter(None, [await sandbox.quarantine(node.uuid(n)) for n in range(10)])
+    assert sum(hold.active(datetime.now(UTC)) for q in stored for hold in q.spec.holds) == 5
+
+
 async def test_only_an_occupied_gpu_is_refused_for_a_spent_evictions_budget(sandbox, node, connect):
     sandbox.set_policy({"budget": {"evictions": 0}})
     await sandbox.run_pod("train", node, "gpu-0")
@@ -208,6 +231,17 @@ async def test_bad_requests_are_refused_by_name_and_change_nothing(sandbox, node
         assert words in response.json()["detail"], change
     for content in (b"", b"{", b"[]", b"\xff", b"[" * 30_000, b'{"reason": "\\ud800"}'):
         assert cause_of(await api.post("/v1/taints", content=content)) == (422, "invalid")
+    odd = "\ud800"
+    for change in [{odd: 1}, *({key: odd} for key in (*good, *name, "ttl")), {"ttl": {odd: odd}}]:
+        response = await api.post("/v1/taints", content=json.dumps(good | change))
+        assert cause_of(response) == (422, "invalid"), ascii(change)
+    for body in ({odd: 1}, {"reason": odd}, {"faults": [odd]}, {"faults": {odd: 1}}):
+        response = await api.post(f"/v1/gpus/{uuid}/release", content=json.dumps(body))
+        assert cause_of(response) == (422, "invalid"), ascii(body)
+    labels = [{odd: 1}, {"UUID": odd}, {"UUID": uuid, "alertname": odd, "gpuwarden_ttl": odd}]
+    batch = {odd: 1, "alerts": [odd, *({"status": "firing", "labels": each} for each in labels)]}
+    outcomes = (await api.post("/v1/alertmanager", content=json.dumps(batch))).json()["alerts"]
+    assert [outcome["result"] for outcome in outcomes] == ["refused"] * 4
     for query in ("dryrun=true", "dryRun=maybe", "dryRun=true&dryRun=false"):
         assert cause_of(await api.post(f"/v1/taints?{query}", json=good)) == (422, "invalid")
     for id_ in ("nothing", "a/b.c", "%2E%2E.x", f"{uuid}.x", "x" * 300 + ".y"):

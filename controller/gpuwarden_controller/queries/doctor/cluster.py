@@ -61,7 +61,7 @@ def controller(leaders: list[Leader]) -> Iterator[Finding]:
     for leader in alive[:1]:
         if trouble := leader.policy_trouble:
             if leader.refusal:
-                yield found(Level.ERROR, "policy", trouble, "mend it, or no daemon can restart")
+                yield found(Level.ERROR, "policy", trouble, "mend it before a daemon restarts")
             else:
                 yield found(Level.WARNING, "policy", trouble, "use the controller's version")
         if leader.policy and leader.policy.mode is Mode.OBSERVE:
