@@ -164,6 +164,37 @@ async def test_the_file_is_followed_through_a_configmap_swap_and_a_bad_one_is_no
     following.cancel()
 
 
+POOL = "overrides:\n- nodeLabels: {pool: a}\n  mode: observe\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "refusal"),
+    [
+        ("mode: observe", "", "it is empty"),
+        ("mode: observe", "# Our policy\n---\n", "it is empty"),
+        ("mode: observe", "mode:", "mode has no value"),
+        ("{}", "mode: ~\nreleaseAfter: 1m", "mode has no value"),
+        (POOL, POOL.removesuffix(" observe\n"), "overrides.0.mode has no value"),
+        (POOL, "overrides:\n", "overrides has no value"),
+        ("budget:\n  evictions: 0", "budget:\n  evictions:", "budget.evictions has no value"),
+        ("mode: observe", "{}", None),
+        ("faults:\nreleaseAfter: 1m", "faults:\nreleaseAfter: 2m", None),
+    ],
+)
+async def test_a_reload_refuses_a_file_that_was_cut_short(
+    before, after, refusal, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("gpuwarden.policy.file._POLL_SECONDS", 0.001)
+    (path := tmp_path / "policy.yaml").write_text(before)
+    file, changed = PolicyFile(path), asyncio.Event()
+    following = asyncio.create_task(file.follow(changed.set))
+    path.write_text(after)
+    await changed.wait()
+    following.cancel()
+    assert file.policy == read(before if refusal else after)
+    assert refusal in file.error if refusal else file.error is None
+
+
 @pytest.mark.parametrize(
     ("value", "mode"),
     [("true", "observe"), ("Yes", "observe"), ("", "observe"), ("False", "enforce")],

@@ -43,12 +43,25 @@ def decode(data: bytes, name: str) -> str:
 
 
 def parse(data: bytes, model: type[M], name: str) -> M:
+    tree = _tree(data, name)
+    try:
+        return model.model_validate({} if tree.root is None else tree.root)
+    except ValidationError as error:
+        raise UserError(tree.describe(error)) from None
+
+
+def values(data: bytes, name: str) -> Any:
+    """As written, with None for an empty file and for each key that has no value."""
+    return _tree(data, name).root
+
+
+def _tree(data: bytes, name: str) -> "_Tree":
     if len(data) > MAX_BYTES:
         raise UserError(f"{name}: larger than 1 MiB; check that this is the right file")
     # Text pasted from a web page brings no-break spaces; DOS editors end a file with Ctrl-Z.
     text = decode(data, name).replace("\xa0", " ").rstrip("\x1a")
     try:
-        tree = _Tree(yaml.parse(text, _LOADER), name)
+        return _Tree(yaml.parse(text, _LOADER), name)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         tabbed = "\t" in "".join(text.splitlines()[line - 1 : line])
@@ -56,10 +69,6 @@ def parse(data: bytes, model: type[M], name: str) -> M:
         raise UserError(f"{name}:{line}: not valid YAML ({error.problem}); {cure}") from None
     except yaml.YAMLError:
         raise UserError(f"{name}: holds control characters; save it as plain text") from None
-    try:
-        return model.model_validate({} if tree.root is None else tree.root)
-    except ValidationError as error:
-        raise UserError(tree.describe(error)) from None
 
 
 def _scalar(event: yaml.ScalarEvent) -> Any:

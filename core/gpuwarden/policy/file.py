@@ -1,7 +1,7 @@
 """Keeps a daemon's policy in step with its file."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import structlog
@@ -34,11 +34,11 @@ class PolicyFile:
                 continue
             try:
                 data = documents.read(self._path)
-                # An editor truncates before it writes, and an empty file means "enforce".
+                # An editor truncates before it writes, so the file must read the same twice.
                 settled, previous = data == previous, data
                 if not settled or (data == self._data and self.error is None):
                     continue
-                self.policy = documents.parse(data, Policy, str(self._path))
+                self.policy = self._reload(data)
                 self._data, self.error = data, None
                 log.info("policy reloaded", path=str(self._path))
             except UserError as error:
@@ -47,3 +47,28 @@ class PolicyFile:
                 self.error = str(error)
                 log.error("policy refused; the last good one stays", error=self.error)
             on_change()
+
+    def _reload(self, data: bytes) -> Policy:
+        """What is left empty gets its default, so a file that was cut short would enforce."""
+        name = str(self._path)
+        policy = documents.parse(data, Policy, name)
+        for keys in _emptied(documents.values(self._data, name), documents.values(data, name)):
+            what = f"{'.'.join(keys)} has no value" if keys else "it is empty"
+            cure = "give it one, or remove the key" if keys else "write {} for the defaults"
+            raise UserError(f"{name}: {what}, as if the file was cut short; {cure}")
+        return policy
+
+
+def _emptied(old: object, new: object, keys: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """The places that lost their value, and any `mode` that has none."""
+    if new is None and (old is not None or keys[-1:] == ("mode",)):
+        yield keys
+    before = _children(old)
+    for key, value in _children(new).items():
+        yield from _emptied(before.get(key), value, (*keys, key))
+
+
+def _children(value: object) -> dict[str, object]:
+    if isinstance(value, list):
+        return {str(index): item for index, item in enumerate(value)}
+    return value if isinstance(value, dict) else {}
