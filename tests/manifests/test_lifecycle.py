@@ -7,13 +7,13 @@ import pytest
 
 from gpuwarden.kube import kinds
 from gpuwarden.kube.kinds import Kind
-from gpuwarden.names import EVICT_AT_ANNOTATION
 from gpuwarden_simulator.gpus import Machine
 from gpuwarden_simulator.sandbox.chart import MANIFESTS, NAMESPACE
 from gpuwarden_simulator.sandbox.cluster import open_sandbox
 from gpuwarden_simulator.sandbox.kinds import DAEMON_SET, DEPLOYMENT
 from gpuwarden_simulator.sandbox.nodes import node_object
 from gpuwarden_simulator.sandbox.workloads import toleration
+from tests.controller.reconcile.looking import until_warned, warning
 
 SECRET = Kind("Secret", "secrets")
 
@@ -64,11 +64,7 @@ async def test_a_gpu_stays_tainted_through_upgrade_uninstall_and_the_plain_file(
     await sandbox.run_pod("patient", node, "gpu-0", tolerations=[toleration(600)])
     await node.report({0: ["gpu-lost"], 1: ["gpu-lost"]})
 
-    async def warning():
-        pod = await sandbox.workloads.running("patient")
-        return pod["metadata"].get("annotations", {}).get(EVICT_AT_ANNOTATION)
-
-    deadline = await sandbox.until(warning, "the warning")
+    deadline = await until_warned(sandbox, "patient")
     await sandbox.until(lambda: sandbox.rules("NoExecute", "gpu-1"), "the idle GPU's rule")
     before = await versions(sandbox)
 
@@ -81,7 +77,7 @@ async def test_a_gpu_stays_tainted_through_upgrade_uninstall_and_the_plain_file(
 
     await sandbox.until(planned_again, "the new controller to act")
     assert await versions(sandbox) == before
-    assert await warning() == deadline
+    assert await warning(sandbox, "patient") == deadline
     assert (await sandbox.client.get(SECRET, "gpuwarden-tls", NAMESPACE))["data"] == secret["data"]
 
     await controller.stop()

@@ -30,8 +30,7 @@ async def show(every: bool, check: bool, as_json: bool) -> int:
         terminal.print_json(fleet.model_dump() | ({"items": gpus} if every else {}))
     else:
         _print(Terminal(), fleet, gpus)
-    well = fleet.states[State.HEALTHY] + fleet.states[State.RETIRED]
-    return EXIT_NO if check and well < fleet.gpus else 0
+    return EXIT_NO if check and fleet.states[State.HEALTHY] < fleet.gpus else 0
 
 
 def _print(out: Terminal, fleet: FleetInfo, gpus: Sequence[GpuInfo]) -> None:

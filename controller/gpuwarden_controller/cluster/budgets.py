@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from gpuwarden.policy import BudgetPolicy
-from gpuwarden.resources.quarantine import Blocked, QuarantineStatus, RepairStep
+from gpuwarden.resources.quarantine import Blocked, Phase, QuarantineStatus, RepairStep
 
 # The floors of a percentage.
 LEAST_QUARANTINED, LEAST_EVICTIONS = 8, 2
@@ -44,7 +44,8 @@ def repair_seats(key: str, node: str) -> list[Seat]:
 
 def seats_of(key: str, status: QuarantineStatus) -> list[Seat]:
     seats = []
-    if status.fence:
+    # A retired GPU keeps its fence in case it comes back, but the fleet has one GPU less.
+    if status.fence and status.phase is not Phase.RETIRED:
         seats.append(_seat(status.fence.budget, key))
     if status.countdown and status.countdown.spent:
         seats.append(eviction_seat(key, status.countdown.started_at))
@@ -111,15 +112,21 @@ class Budgets:
             return None
         return datetime.fromtimestamp(spends[first][1], UTC) + self._spend_lasts()
 
+    def still_counts(self, spent_at: datetime, now: datetime) -> bool:
+        return now < spent_at + self._spend_lasts()
+
     def waiting(self, budget: Budget) -> list[str]:
         return [key for _, _, key in self._queue(budget)]
 
-    def admits(self, key: str, place: Blocked, now: datetime) -> bool:
-        """Whether there is room for `key` after all who are ahead of this place in the queue."""
+    def admits(self, key: str, place: Blocked, now: datetime, returned: int = 0) -> bool:
+        """Whether there is room for `key` after all who are ahead of this place in the queue.
+
+        `returned` is how many seats it would give back.
+        """
         budget = Budget(place.budget)
         queue = self._queue(budget)
         ahead = bisect_left(queue, (place.rank, place.since.timestamp(), key))
-        return ahead < self._room(budget, now)
+        return ahead < self._room(budget, now) + returned
 
     def admissible(self, now: datetime) -> list[str]:
         """Those at the head of each queue for whom there is now room."""

@@ -7,7 +7,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from gpuwarden.policy import NodePolicy
-from gpuwarden.resources.quarantine import Device, QuarantineSpec, QuarantineStatus, Target
+from gpuwarden.resources.eviction import EvictionSpec
+from gpuwarden.resources.quarantine import Channel, Device, QuarantineSpec, QuarantineStatus, Target
 from gpuwarden.resources.report import Fault, GpuRequest, Sight
 
 Name = tuple[str, str, str]
@@ -133,6 +134,18 @@ class Refusal(NamedTuple):
     message: str
 
 
+class Delivery(NamedTuple):
+    """This leader's last attempt to give a pod a warning, or to withdraw it."""
+
+    at: datetime
+    """When the API server had answered."""
+    notice: Notice | None
+    by: Channel | None
+    """None if nothing reached the pod."""
+    error: str = ""
+    """Why the annotations could not be written."""
+
+
 class Pod(NamedTuple):
     created: datetime
     terminating: bool = False
@@ -142,6 +155,7 @@ class Pod(NamedTuple):
     refusal: Refusal | None = None
     disruptions_allowed: Mapping[str, int] | None = None
     """By PodDisruptionBudget. None until a plan asks for them to be read."""
+    delivery: Delivery | None = None
 
 
 class Role(StrEnum):
@@ -207,7 +221,9 @@ class Identity:
     contested: frozenset[Device] = frozenset()
     """Names that an incomplete pool gives to another GPU: their rules stay, and none is added."""
     retired: str | None = None
-    """Why the device is no longer in the cluster."""
+    """Why the device is no longer in the cluster. It may come back, so it keeps its names."""
+    replaced: bool = False
+    """Another card has its slot, so it has been switched off since its faults."""
 
 
 @dataclass(frozen=True)
@@ -225,8 +241,8 @@ class View:
     uses: tuple[Use, ...] = ()
     rules: tuple[Rule, ...] = ()
     jobs: tuple[Job, ...] = ()
-    evictions: frozenset[str] = frozenset()
-    """The names of this device's GPUEvictions."""
+    evictions: Mapping[str, EvictionSpec] = field(default_factory=dict)
+    """This device's GPUEvictions, by name."""
     pods: Mapping[str, Pod] = field(default_factory=dict)
     """By UID. A pod that a claim names and this lacks is gone or has finished."""
     halted: str | None = None

@@ -12,7 +12,7 @@ from gpuwarden.resources.quarantine import Device, QuarantineStatus, Target
 from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.budgets import Budgets, eviction_seat, repair_seats, seats_of
 from gpuwarden_controller.cluster.facts import Name, name_of
-from gpuwarden_controller.cluster.identity import identify_device, identify_gpu
+from gpuwarden_controller.cluster.identity import cards_in, identify_device, identify_gpu
 from gpuwarden_controller.cluster.index import Index
 from gpuwarden_controller.cluster.inventory import Inventory
 
@@ -207,7 +207,7 @@ class Fleet:
             uses=tuple(u for device in identity.devices for u in self.uses_of(name_of(device))),
             rules=tuple(self.rules[name] for name in sorted(self._rules_by_key[key])),
             jobs=tuple(self.jobs[name] for name in sorted(self._jobs_by_key[key])),
-            evictions=frozenset(self._evictions_by_key[key]),
+            evictions={name: self.evictions[name] for name in self._evictions_by_key[key]},
             halted=self.halted,
             runs_jobs=self.runs_jobs,
         )
@@ -260,11 +260,7 @@ class Fleet:
         self.on_news(node)
         report = self.reports.get(node)
         self._touch([*self._keys_by_node[node], *_troubled_keys(report)])
-        gpus = set(_uuids(report))
-        for pool in self.inventory.on_node(node):
-            if pool.has_gpus:
-                gpus.update(device.uuid for device in pool.devices.values() if device.uuid)
-        size = len(gpus) if node in self.nodes else 0
+        size = len(cards_in(report, self.inventory.on_node(node))) if node in self.nodes else 0
         self.budgets.fleet_size += size - (_store(self._sizes, node, size or None) or 0)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
-from gpuwarden.resources.quarantine import Device, QuarantineStatus
+from gpuwarden.resources.quarantine import Device, Phase, QuarantineStatus
 from gpuwarden_controller.cluster.facts import Identity, Node, Published, Report
 from gpuwarden_controller.cluster.inventory import Inventory, Pool
 
@@ -16,10 +16,9 @@ def identify_device(
     """A device that is held by name has no other identity."""
     pool = inventory.pools.get((device.driver, device.pool))
     node = pool.node if pool else stored.node
-    if node and node not in nodes:
-        return Identity(node, retired=f"node {node} was deleted")
     published = pool is not None and device.device in pool.devices
-    return Identity(node, (device,), frozenset(() if published else (device,)))
+    unpublished = frozenset(() if published else (device,))
+    return Identity(node, (device,), unpublished, retired=_deleted(node, nodes))
 
 
 def identify_gpu(
@@ -31,8 +30,6 @@ def identify_gpu(
     reporters: Iterable[str],
 ) -> Identity:
     node = _locate(uuid, stored, inventory, nodes, reports, reporters)
-    if node and node not in nodes:
-        return Identity(node, retired=f"node {node} was deleted")
     report = reports.get(node)
     gpu = report.gpu(uuid) if report else None
     pools = [pool for pool in inventory.on_node(node) if pool.has_gpus]
@@ -43,7 +40,7 @@ def identify_gpu(
     pci = next(filter(None, addresses), "")
 
     if successor := _successor(uuid, pci, report, pools):
-        return Identity(node, retired=f"{successor} took its slot")
+        return Identity(node, retired=f"{successor} took its slot", replaced=True)
 
     def is_mine(device: Published) -> bool:
         return device.uuid == uuid if device.uuid else bool(pci) and device.pci == pci
@@ -60,7 +57,30 @@ def identify_gpu(
         elif not pool.complete:
             contested.add(device)
     devices = tuple(sorted(current | unpublished | contested, key=str))
-    return Identity(node, devices, frozenset(unpublished), frozenset(contested))
+    retired = _deleted(node, nodes)
+    if node and not (retired or current or gpu):
+        # Its probe goes on listing a card that is merely lost.
+        probe_agrees = bool(report and report.gpus) or not devices
+        driver_agrees = bool(pools) and all(pool.complete for pool in pools)
+        if (probe_agrees and driver_agrees) or stored.phase is Phase.RETIRED:
+            retired = f"node {node} no longer has it"
+    return Identity(node, devices, frozenset(unpublished), frozenset(contested), retired)
+
+
+def cards_in(report: Report | None, pools: Iterable[Pool]) -> set[str]:
+    """The UUIDs of a node's cards. While probe and driver disagree on a slot, it counts once."""
+    devices = [d for pool in pools if pool.has_gpus for d in pool.devices.values() if d.uuid]
+    cards = {device.uuid for device in devices}
+    for gpu in report.gpus if report else ():
+        if report and gpu.uuid not in cards:
+            rivals = {d.uuid for d in devices if d.pci == gpu.pci != "" and not report.gpu(d.uuid)}
+            if gpu.readable or not rivals:
+                cards = cards - rivals | {gpu.uuid}
+    return cards
+
+
+def _deleted(node: str, nodes: Mapping[str, Node]) -> str | None:
+    return f"node {node} was deleted" if node and node not in nodes else None
 
 
 def _device(pool: Pool, published: Published) -> Device:

@@ -7,7 +7,7 @@ from gpuwarden.resources.quarantine import Blocked, Countdown, Fence
 from gpuwarden.text import clip
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.budgets import Budget
-from gpuwarden_controller.cluster.facts import PodRef, Taint, name_of
+from gpuwarden_controller.cluster.facts import PodRef, Taint, Use
 from gpuwarden_controller.planning.demands import Demand
 from gpuwarden_controller.planning.draft import Draft
 from gpuwarden_controller.planning.grace import countdown_start, grace_of
@@ -40,27 +40,42 @@ def admit_countdown(draft: Draft, demands: list[Demand]) -> None:
     evicting = [d for d in demands if d.escalated or (d.evict_class and evict_class)]
     if draft.observing or fence is None or not evicting:
         status.countdown = status.disruption_wait_since = None
-    elif old and not _found_new_jobs(draft):
+    elif old and (old.spent or not _evictable_uses(draft, old.key, old.value)):
         # Jobs keep the key that they were warned under: they may not tolerate the new one.
         if not draft.busy_uses():
             status.countdown = old.under_key(draft.policy.taint_key)
     else:
+        # One that began on an empty GPU spent nothing, so it starts again if jobs turn up.
         status.countdown = None
         if current := [demand for demand in evicting if demand.current]:
             _start(draft, current)
 
 
-def _found_new_jobs(draft: Draft) -> bool:
-    """Jobs under a name that is newly this GPU's have had no grace, so the countdown restarts."""
-    known = {name_of(device) for device in draft.before.devices}
-    return any(use.device not in known for use in draft.busy_uses())
+def unused_evictions(draft: Draft) -> list[str]:
+    """This GPU's spends that still count, though all their pods are still here. A new one
+    replaces them, so that a fault that comes and goes is charged once.
+    """
+    pods = draft.view.pods
+    born = {str(p): pods[p.uid].created for use in draft.view.uses for p in draft.running_on(use)}
+    return [
+        name
+        for name, spend in draft.view.evictions.items()
+        if draft.budgets.still_counts(spend.at, draft.now)
+        and spend.pods
+        # A StatefulSet's new pod has the name of the one that was evicted.
+        and all(pod in born and born[pod] < spend.at for pod in spend.pods)
+    ]
+
+
+def _evictable_uses(draft: Draft, key: str, value: str) -> dict[Use, timedelta]:
+    """The busy allocations that don't tolerate this taint for ever, with their grace."""
+    graces = {use: grace_of(use, Taint(key, value, "NoExecute")).owed for use in draft.busy_uses()}
+    return {use: grace for use, grace in graces.items() if grace is not None}
 
 
 def _start(draft: Draft, evicting: list[Demand]) -> None:
     worst = evicting[0]
-    taint = Taint(draft.policy.taint_key, worst.cause, "NoExecute")
-    graces = {use: grace_of(use, taint).owed for use in draft.busy_uses()}
-    going = [use for use, grace in graces.items() if grace is not None]
+    going = _evictable_uses(draft, draft.policy.taint_key, worst.cause)
     pods = sorted({pod for use in going for pod in draft.running_on(use)})
     if all(demand.escalated for demand in evicting):
         if any(draft.view.pods[pod.uid].disruptions_allowed is None for pod in pods):
@@ -75,9 +90,9 @@ def _start(draft: Draft, evicting: list[Demand]) -> None:
         return
     draft.status.disruption_wait_since = None
     draft.status.countdown = Countdown(
-        started_at=countdown_start(draft.now, any(graces.values())),
+        started_at=countdown_start(draft.now, any(going.values())),
         value=worst.cause,
-        key=taint.key,
+        key=draft.policy.taint_key,
         reason=clip(worst.reason, 256),
         spent=bool(going),
     )
@@ -104,7 +119,9 @@ def _wait_for_disruption_budget(draft: Draft, name: str, limit: datetime) -> Non
 
 def _has_room(draft: Draft, budget: Budget, demands: list[Demand]) -> bool:
     place = _place_in_queue(draft, budget, demands)
-    return any(d.force for d in demands) or draft.budgets.admits(draft.view.key, place, draft.now)
+    returned = len(unused_evictions(draft)) if budget is Budget.EVICTIONS else 0
+    forced = any(demand.force for demand in demands)
+    return forced or draft.budgets.admits(draft.view.key, place, draft.now, returned)
 
 
 def _join_queue(draft: Draft, budget: Budget, demands: list[Demand]) -> None:

@@ -45,12 +45,11 @@ def take_release(draft: Draft) -> None:
 
 
 def take_faults(draft: Draft) -> None:
-    """A fault closes only when its GPU is read and the fault is not there."""
+    """A fault closes only when its GPU is read and the fault is not there, or is taken out."""
     known = {fault.id: fault for fault in draft.status.faults}
-    retired = draft.view.identity.retired is not None
-    gpu = None if retired else draft.fresh_gpu
+    gpu, replaced = draft.fresh_gpu, draft.view.identity.replaced
     faults = known
-    if retired or (gpu and gpu.readable):
+    if replaced or (gpu and gpu.readable):
         # The next node's probe never saw the memory fail, so that fault is kept here.
         faults = {f.id: f for f in known.values() if f.kind == FaultKind.MEMORY_FAILED}
     for fault in gpu.faults if gpu else ():
@@ -70,7 +69,7 @@ def take_faults(draft: Draft) -> None:
             evidence = Fault.model_validate(dict(fault))
             draft.record("FaultRaised", _describe(fault), fault=evidence)
     for fault in known.values():
-        if fault.id not in still_open and not retired:
+        if fault.id not in still_open and not replaced:
             draft.record("FaultCleared", f"{fault.kind} is no longer open", warning=False)
 
 

@@ -27,8 +27,9 @@ class Draft:
         self.policy = view.policy
         self.before = view.quarantine.status if view.quarantine else QuarantineStatus()
         self.status = _EditableStatus.model_construct(**dict(self.before))
-        self.fresh_gpu = view.gpu if view.report and now < view.report.stale_at else None
-        """The GPU as its probe reports it, unless that probe has gone silent."""
+        fresh = view.report and now < view.report.stale_at and not view.identity.retired
+        self.fresh_gpu = view.gpu if fresh else None
+        """The GPU as its probe reports it, unless that probe is silent or the GPU has left."""
         self.wake_at: datetime | None = None
         self.events: list[Announce] = []
         self.pod_writes: list[Write] = []

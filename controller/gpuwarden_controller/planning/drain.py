@@ -3,17 +3,18 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from gpuwarden.resources.quarantine import Device, PodStatus
-from gpuwarden.units import format_time
-from gpuwarden_controller.cluster.facts import Notice, PodRef, Taint, Use, name_of
+from gpuwarden.resources.quarantine import Countdown, Device, PodStatus
+from gpuwarden_controller.cluster.facts import PodRef, Role, Taint, Use, name_of
 from gpuwarden_controller.planning.advice import advise
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.grace import schedule
-from gpuwarden_controller.planning.writes import Announce, EvictPod, NotifyPod
+from gpuwarden_controller.planning.grace import countdown_start, grace_of
+from gpuwarden_controller.planning.warning import GraceStart, grace_start, warn, withdraw
+from gpuwarden_controller.planning.writes import Announce, EvictPod
 
 # How long Kubernetes' evictor gets, where it is expected to act, before gpuwarden does.
 EVICTOR_SLACK = timedelta(seconds=5)
 _RETRY = timedelta(seconds=10)
+_NONE = timedelta(0)
 
 
 class _Deadline(NamedTuple):
@@ -21,63 +22,100 @@ class _Deadline(NamedTuple):
     slack: timedelta
 
 
-def drain(draft: Draft, in_trouble: bool) -> list[Device]:
-    """Returns the devices whose NoExecute rule is due."""
-    due, deadlines = _deadlines(draft)
+class _Schedule:
+    """When each pod goes, and each NoExecute rule is made."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.before = {pod.uid: pod for pod in draft.before.pods}
+        self.starts: dict[PodRef, GraceStart] = {}
+        """Of the pods that asked for grace."""
+        self.deadlines: dict[PodRef, _Deadline] = {}
+        self.due: dict[Device, datetime] = {}
+
+
+def drain(draft: Draft, in_trouble: bool) -> dict[Device, datetime]:
+    """Returns the devices whose NoExecute rule is due, with its timeAdded."""
+    schedule = _Schedule(draft)
+    if countdown := draft.status.countdown:
+        for device in draft.view.identity.devices:
+            _schedule_device(draft, schedule, countdown, device)
     uses: dict[PodRef, list[Use]] = {}
     for use in draft.view.uses:
         for pod in draft.pods_on(use):
             uses.setdefault(pod, []).append(use)
-    before = {pod.uid: pod for pod in draft.before.pods}
-    statuses = [
-        _drain_pod(draft, pod, uses[pod], deadlines.get(pod), before.get(pod.uid))
-        for pod in sorted(uses)
-    ]
+    statuses = [_drain_pod(draft, schedule, pod, uses[pod]) for pod in sorted(uses)]
     draft.status.pods = tuple(statuses) if in_trouble else ()
-    return due
+    return schedule.due
 
 
-def _deadlines(draft: Draft) -> tuple[list[Device], dict[PodRef, _Deadline]]:
-    countdown, identity = draft.status.countdown, draft.view.identity
-    due: list[Device] = []
-    deadlines: dict[PodRef, _Deadline] = {}
-    if countdown is None:
-        return due, deadlines
-    taint = Taint(countdown.key, countdown.value, "NoExecute")
-    busy = draft.busy_uses()
-    for device in identity.devices:
-        uses = [use for use in busy if use.device == name_of(device)]
-        timing = schedule(uses, taint, countdown.started_at, draft.now)
-        if timing.rule_at and draft.now >= timing.rule_at:
-            due.append(device)
-        elif timing.rule_at:
-            draft.plan_again_at(timing.rule_at)
-        unseen = timing.rule_at is None or device in identity.unpublished
-        for use, at in timing.deadlines.items():
-            if at is None or device in identity.contested:
-                continue
-            deadline = _Deadline(at, timedelta(0) if unseen or use.extended else EVICTOR_SLACK)
-            for pod in draft.running_on(use):
-                deadlines[pod] = min(deadline, deadlines.get(pod, deadline))
-    return due, deadlines
+def _schedule_device(
+    draft: Draft, schedule: _Schedule, countdown: Countdown, device: Device
+) -> None:
+    """Hold the rule back until all are warned, and then for any grace that Kubernetes would cut.
+
+    It is dated from the last warning whenever it is made, so no job gets both waits.
+    """
+    view, taint = draft.view, Taint(countdown.key, countdown.value, "NoExecute")
+    graces = {u: grace_of(u, taint) for u in draft.busy_uses() if u.device == name_of(device)}
+    starts = {
+        pod: grace_start(draft, countdown, pod, schedule.before.get(pod.uid))
+        for use, grace in graces.items()
+        if grace.owed
+        for pod in draft.running_on(use)
+    }
+    ours = [grace.owed for grace in graces.values() if not grace.honoured]
+    wait = max(filter(None, ours), default=_NONE)
+    dated = max((s.at for s in starts.values()), default=_date_of_rule(draft, countdown, device))
+    ruled = None not in ours and all(start.warned_by for start in starts.values())
+    if device in view.identity.contested:
+        # Its jobs may be another card's. They lose their warning, so no rule may stay over them.
+        schedule.due |= {} if graces else {device: dated}
+        return
+    if ruled and wait and draft.now < dated + wait:
+        draft.plan_again_at(dated + wait)
+    elif ruled:
+        schedule.due[device] = dated
+    schedule.starts |= starts
+    for use, grace in graces.items():
+        if grace.owed is None:
+            continue
+        for pod in draft.running_on(use):
+            start = starts[pod].at if grace.owed else countdown.started_at
+            in_time = ruled and dated - start < EVICTOR_SLACK
+            by_rule = in_time and device not in view.identity.unpublished
+            slack = EVICTOR_SLACK if by_rule and not use.extended else _NONE
+            deadline = _Deadline(start + max(grace.owed, wait), slack)
+            schedule.deadlines[pod] = min(deadline, schedule.deadlines.get(pod, deadline))
 
 
-def _drain_pod(
-    draft: Draft, ref: PodRef, uses: list[Use], deadline: _Deadline | None, old: PodStatus | None
-) -> PodStatus:
-    pod = draft.view.pods[ref.uid]
-    old = old or PodStatus(namespace=ref.namespace, name=ref.name, uid=ref.uid, claim=uses[0].claim)
+def _date_of_rule(draft: Draft, countdown: Countdown, device: Device) -> datetime:
+    """A rule that was dated for a late warning is not made again when that pod has gone."""
+    latest = countdown_start(draft.now, True)
+    for rule in draft.view.rules:
+        same = (rule.role, rule.selector) == (Role.EVICT, name_of(device))
+        if same and rule.time_added and countdown.started_at <= rule.time_added <= latest:
+            return rule.time_added
+    return countdown.started_at
+
+
+def _drain_pod(draft: Draft, schedule: _Schedule, ref: PodRef, uses: list[Use]) -> PodStatus:
+    pod, deadline = draft.view.pods[ref.uid], schedule.deadlines.get(ref)
+    old = schedule.before.get(ref.uid) or PodStatus(
+        namespace=ref.namespace, name=ref.name, uid=ref.uid, claim=uses[0].claim
+    )
+    start = schedule.starts.get(ref)
     evict_at, budgets, refusal = old.evict_at, old.disruption_budgets, None
     if pod.terminating:
         # Pods aren't watched, and one can finish before its claim says so.
         draft.plan_again_at(draft.now + _RETRY)
+        start = GraceStart(old.grace_from, old.warned_by) if old.grace_from else None
     elif deadline:
-        _notify(draft, ref, deadline)
-        if evict_at != deadline.at:
-            evict_at, budgets = deadline.at, tuple(sorted(pod.disruptions_allowed or ()))
-        refusal = _evict_if_overdue(draft, ref, deadline, old.refusal)
+        warn(draft, ref, deadline.at, start, old)
+        if evict_at != deadline.at and pod.disruptions_allowed is not None:
+            budgets = tuple(sorted(pod.disruptions_allowed))
+        evict_at, refusal = deadline.at, _evict_if_overdue(draft, ref, deadline, old.refusal)
     else:
-        _notify(draft, ref, None)
+        withdraw(draft, ref, old)
         evict_at, budgets = None, ()
     return PodStatus(
         namespace=ref.namespace,
@@ -85,21 +123,12 @@ def _drain_pod(
         uid=ref.uid,
         claim=old.claim,
         evict_at=evict_at,
+        grace_from=start.at if start else None,
+        warned_by=start.warned_by if start else None,
         advice=advise(draft, ref, uses, old.advice),
         disruption_budgets=budgets,
         refusal=refusal,
     )
-
-
-def _notify(draft: Draft, ref: PodRef, deadline: _Deadline | None) -> None:
-    """A pod with several GPUs in trouble shows the earliest deadline."""
-    shown, key, countdown = draft.view.pods[ref.uid].notice, draft.view.key, draft.status.countdown
-    if deadline and countdown:
-        notice = Notice(format_time(deadline.at), countdown.reason, key)
-        if shown is None or (shown != notice if shown.by == key else notice[0] < shown[0]):
-            draft.pod_writes.append(NotifyPod(ref, notice))
-    elif shown and shown.by == key:
-        draft.pod_writes.append(NotifyPod(ref, None))
 
 
 def _evict_if_overdue(

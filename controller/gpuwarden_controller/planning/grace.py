@@ -8,7 +8,9 @@ from gpuwarden_controller.cluster.facts import Taint, Toleration, Use
 
 _NONE = timedelta(0)
 _AS_GOOD_AS_FOREVER = 10 * 365 * 86400
-# The warning reaches the pod a few writes after the countdown is decided.
+# From 1.35 the evictor counts in int64 nanoseconds. A longer toleration wraps, and evicts at once.
+_EVICTORS_LONGEST = (2**63 - 1) // 10**9
+# The warning usually reaches the pod a few writes after the countdown is decided.
 _TIME_TO_WARN = timedelta(milliseconds=250)
 
 
@@ -18,14 +20,6 @@ class Grace(NamedTuple):
     owed: timedelta | None
     honoured: bool
     """Kubernetes' evictor would wait that long by itself."""
-
-
-class Schedule(NamedTuple):
-    """One device's eviction."""
-
-    rule_at: datetime | None
-    """When its NoExecute rule is due; None if a toleration without limit withholds it."""
-    deadlines: dict[Use, datetime | None]
 
 
 def tolerates(toleration: Toleration, taint: Taint) -> bool:
@@ -48,30 +42,17 @@ def _tolerated_for(tolerations: Iterable[Toleration], taint: Taint) -> timedelta
 def grace_of(use: Use, taint: Taint) -> Grace:
     """The allocation tells, not the version: the evictor reads only copies that name NoExecute."""
     asked = _tolerated_for(use.asked, taint)
-    native = _tolerated_for((t for t in use.copied if t.effect), taint)
+    copied = [t for t in use.copied if t.effect and tolerates(t, taint)]
+    wraps = any((t.seconds or 0) > _EVICTORS_LONGEST for t in copied)
+    native = _NONE if wraps else _tolerated_for(copied, taint)
     honoured = native is None or (asked is not None and asked <= native)
     return Grace(native if honoured else asked, honoured)
 
 
 def countdown_start(now: datetime, someone_has_grace: bool) -> datetime:
     """A rule's timeAdded is in whole seconds. Round up if that keeps a job's last second."""
-    if someone_has_grace:
-        now += _TIME_TO_WARN + timedelta(seconds=1)
-    return now.replace(microsecond=0)
+    return rounded_up(now + _TIME_TO_WARN) if someone_has_grace else now.replace(microsecond=0)
 
 
-def schedule(uses: Iterable[Use], taint: Taint, start: datetime, now: datetime) -> Schedule:
-    """Hold the rule back until the latest deadline that Kubernetes would not honour.
-
-    The rule is dated `start` whenever it is made, so no job gets both our wait and its own.
-    """
-    graces = {use: grace_of(use, taint) for use in uses}
-    ours = [grace.owed for grace in graces.values() if not grace.honoured]
-    wait = max((owed for owed in ours if owed is not None), default=_NONE)
-    deadlines = {
-        use: None if grace.owed is None else start + max(grace.owed, wait)
-        for use, grace in graces.items()
-    }
-    if None in ours:
-        return Schedule(None, deadlines)
-    return Schedule(start + wait if wait else min(start, now), deadlines)
+def rounded_up(moment: datetime) -> datetime:
+    return moment.replace(microsecond=0) + timedelta(seconds=moment.microsecond > 0)

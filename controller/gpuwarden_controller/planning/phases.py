@@ -17,6 +17,11 @@ Demands = list[Demand]
 _BETWEEN_REPAIRS = (RepairStep.FAILED, RepairStep.SUCCEEDED)
 
 
+def _retired(draft: Draft, _: Demands) -> str:
+    kept = "; its fence stays, in case it comes back" if draft.status.fence else ""
+    return f"{draft.view.identity.retired}{kept}"
+
+
 def _observed(draft: Draft, demands: Demands) -> str:
     why = draft.view.halted or "observe mode"
     pods = draft.status.pods
@@ -46,7 +51,8 @@ def _evicting(draft: Draft, demands: Demands) -> str:
         return f"the eviction of {refused.namespace}/{refused.name} is refused: {refused.refusal}"
     last = max((pod.evict_at for pod in pods if pod.evict_at), default=None)
     when = f"to go by {format_time(last)}" if last else "still on it"
-    return f"{counted(len(pods), 'pod')} {when}; {demands[0].reason}"
+    waiting = f"; waiting for {draft.waiting_for}" if draft.waiting_for else ""
+    return f"{counted(len(pods), 'pod')} {when}; {demands[0].reason}{waiting}"
 
 
 def _out_of_service(draft: Draft, demands: Demands) -> str:
@@ -83,7 +89,7 @@ PHASES = (
     _Row(
         Phase.RETIRED,
         lambda d, _: d.view.identity.retired,
-        lambda d, _: str(d.view.identity.retired),
+        _retired,
         warning=False,
     ),
     _Row(Phase.OBSERVED, lambda d, demands: demands and d.observing, _observed),
@@ -155,7 +161,8 @@ def _set_remedy(draft: Draft, drained: bool) -> None:
         remedy = Remedy.REPLACE
     elif remedy is Remedy.RESET and beyond_repair(draft):
         remedy = Remedy.REBOOT
-    ready = status.fence and not draft.observing and (drained or status.node_needs)
+    in_use = status.fence and not (draft.observing or draft.view.identity.retired)
+    ready = in_use and (drained or status.node_needs)
     needs = remedy.value if ready and remedy in (Remedy.REBOOT, Remedy.REPLACE) and remedy else None
     if needs and needs != status.node_needs:
         what = "a reboot" if remedy is Remedy.REBOOT else "this GPU replaced"

@@ -15,7 +15,7 @@ from gpuwarden.resources.report import GpuRequest
 from gpuwarden_controller.cluster.budgets import Budgets
 from gpuwarden_controller.cluster.facts import View
 from gpuwarden_controller.planning import writes
-from gpuwarden_controller.planning.admission import admit_countdown, admit_fence
+from gpuwarden_controller.planning.admission import admit_countdown, admit_fence, unused_evictions
 from gpuwarden_controller.planning.demands import (
     collect_demands,
     take_faults,
@@ -28,8 +28,8 @@ from gpuwarden_controller.planning.phases import conclude
 from gpuwarden_controller.planning.recovery import (
     await_recovery,
     count_episodes,
-    end_episode,
     open_episode,
+    retire,
 )
 from gpuwarden_controller.planning.repair import advance_repair, has_unfinished_job
 from gpuwarden_controller.planning.rules import rule_writes
@@ -50,15 +50,14 @@ def plan(view: View, budgets: Budgets, now: datetime) -> Plan:
     demands = collect_demands(draft, holds)
 
     if view.identity.retired:
-        end_episode(draft)
-        draft.status.fence = None
+        retire(draft)
     admit_fence(draft, demands)
     count_episodes(draft)
     admit_countdown(draft, demands)
     advance_repair(draft)
     await_recovery(draft)
     unproven = open_episode(draft) or draft.status.needs_person or has_unfinished_job(draft)
-    if not (demands or unproven):
+    if not (demands or holds or unproven):
         draft.status.fence = None
 
     due = drain(draft, in_trouble=bool(demands or draft.status.fence))
@@ -71,9 +70,9 @@ def plan(view: View, budgets: Budgets, now: datetime) -> Plan:
         *rules.fences,
         *_record_eviction(draft),
         *rules.evictions,
+        *draft.pod_writes,
         *_ask_probe(draft),
         *draft.job_writes,
-        *draft.pod_writes,
         *_prune(draft, holds),
     ]
     return Plan(status, tuple(ordered), draft.wake_at, draft.needs_disruption_budgets)
@@ -114,7 +113,7 @@ def _record_eviction(draft: Draft) -> list[Write]:
         reason=countdown.reason,
         pods=tuple(f"{pod.namespace}/{pod.name}" for pod in status.pods if pod.evict_at),
     )
-    return [writes.RecordEviction(name, spec)]
+    return [*map(writes.DeleteEviction, unused_evictions(draft)), writes.RecordEviction(name, spec)]
 
 
 def _ask_probe(draft: Draft) -> list[Write]:
@@ -147,9 +146,9 @@ def _prune(draft: Draft, holds: list[Hold]) -> list[Write]:
             writes.SaveHolds(QuarantineSpec(target=target, holds=tuple(holds), release=release))
         ]
     gpu = draft.view.gpu if status.phase is Phase.RELEASED else None
-    probe_behind = gpu is not None and any(fault.id in status.acknowledged for fault in gpu.faults)
+    unheard = gpu is not None and any(fault.id in status.acknowledged for fault in gpu.faults)
     closed = status.phase in (Phase.RELEASED, Phase.RETIRED)
-    if closed and not (status.faults or status.episodes or status.needs_person or probe_behind):
+    if closed and not (holds or status.faults or status.episodes or status.needs_person or unheard):
         last_change = status.history[-1].at if status.history else status.since
         prune_at = (last_change or draft.now) + draft.view.retention
         if draft.now >= prune_at:

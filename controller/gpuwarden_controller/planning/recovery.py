@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from gpuwarden.resources.quarantine import Episode, RepairStep
+from gpuwarden.resources.quarantine import Episode, Phase, RepairStep
 from gpuwarden.units import format_duration
 from gpuwarden_controller.planning.demands import is_strike
 from gpuwarden_controller.planning.draft import Draft
@@ -70,3 +70,14 @@ def end_episode(draft: Draft) -> None:
         for e in status.episodes
     )
     status.clean_since = status.release_at = status.repair = None
+
+
+def retire(draft: Draft) -> None:
+    """A GPU that has left keeps its fence and its episode, in case it comes back as it was."""
+    status, identity = draft.status, draft.view.identity
+    since = status.since if status.phase is Phase.RETIRED and status.since else draft.now
+    draft.plan_again_at(since + draft.view.retention)
+    if not identity.devices or draft.now >= since + draft.view.retention:
+        status.fence = None
+    if identity.replaced or not (status.fence or status.faults):
+        end_episode(draft)

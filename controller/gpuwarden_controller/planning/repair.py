@@ -73,7 +73,8 @@ def advance_repair(draft: Draft) -> None:
         else:
             # The steps edit a copy, as `seen` may be the cache's own.
             draft.status.repair = seen.model_copy()
-            _STEPS[seen.step](draft, draft.status.repair)
+            step = _interrupt if draft.view.identity.retired else _STEPS[seen.step]
+            step(draft, draft.status.repair)
     repair = draft.status.repair
     if enabled and repair:
         draft.plan_again_at(repair.since + draft.policy.repair.timeout)
@@ -162,6 +163,14 @@ def _call_off(draft: Draft, repair: Repair) -> None:
     repair.attempt -= 1
     repair.diagnostics -= repair.step is RepairStep.VERIFYING
     _enter(draft, repair, RepairStep.FAILED, "called off before its Job began")
+
+
+def _interrupt(draft: Draft, repair: Repair) -> None:
+    """The GPU has left. Its attempts so far still count if it comes back."""
+    if repair.step is RepairStep.DETACHING:
+        _call_off(draft, repair)
+    elif repair.step not in (RepairStep.FAILED, RepairStep.SUCCEEDED):
+        _fail(draft, repair, str(draft.view.identity.retired))
 
 
 def _detaching(draft: Draft, repair: Repair) -> None:

@@ -1,5 +1,6 @@
 """Turns a fence and a countdown into writes to DeviceTaintRules, in an order that leaves no gap."""
 
+from datetime import datetime
 from typing import NamedTuple
 
 from gpuwarden.resources.quarantine import Device
@@ -23,7 +24,7 @@ def is_fenced(draft: Draft) -> bool:
     return draft.status.fence is not None and all(name_of(d) in fenced for d in devices)
 
 
-def rule_writes(draft: Draft, due: list[Device]) -> RuleWrites:
+def rule_writes(draft: Draft, due: dict[Device, datetime]) -> RuleWrites:
     view, fence, countdown = draft.view, draft.status.fence, draft.status.countdown
     found = {rule.name: rule for rule in view.rules}
     wanted: list[PutRule] = []
@@ -34,9 +35,9 @@ def rule_writes(draft: Draft, due: list[Device]) -> RuleWrites:
             wanted.append(PutRule(name, Role.FENCE, device, taint, replaces=found.get(name)))
     if countdown:
         taint = Taint(countdown.key, countdown.value, "NoExecute")
-        for device in due:
+        for device, dated in due.items():
             name = rule_name(view.key, device, Role.EVICT, taint.key)
-            wanted.append(PutRule(name, Role.EVICT, device, taint, countdown.started_at))
+            wanted.append(PutRule(name, Role.EVICT, device, taint, dated))
 
     writes = RuleWrites([], [], [])
     for want in wanted:

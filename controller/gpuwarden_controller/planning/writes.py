@@ -56,6 +56,11 @@ class RecordEviction:
 
 
 @dataclass(frozen=True)
+class DeleteEviction:
+    name: str
+
+
+@dataclass(frozen=True)
 class AskProbe:
     node: str
     uuid: str
@@ -90,10 +95,12 @@ class Announce:
 
 @dataclass(frozen=True)
 class NotifyPod:
-    """Warn a pod, or withdraw its warning. If it fails, the other pods' writes still go ahead."""
+    """Warn a pod, or withdraw its warning. The next plan sees the outcome as a `Delivery`."""
 
     pod: PodRef
     notice: Notice | None
+    event_from: datetime | None = None
+    """If set, an Event stands in for annotations that are refused, or that fail after this time."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +116,7 @@ Write = (
     | PutRule
     | DeleteRule
     | RecordEviction
+    | DeleteEviction
     | AskProbe
     | CreateJob
     | DeleteJob

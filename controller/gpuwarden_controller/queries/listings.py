@@ -65,7 +65,7 @@ def fleet_info(overview: Overview, now: datetime, most: int) -> answers.FleetInf
         mode=fleet.policy.mode.value,
         halted=fleet.halted,
         nodes=sum(probes.values()),
-        gpus=sum(states.values()),
+        gpus=sum(states.values()) - states[State.RETIRED],
         states=states,
         probes=probes,
         budgets=budgets(fleet, now),

@@ -11,6 +11,7 @@ from gpuwarden.resources.report import Fault
 from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.facts import Name, Published, Quarantine, Rule
 from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.cluster.identity import cards_in
 from gpuwarden_controller.cluster.inventory import Pool
 from gpuwarden_controller.interface.answers import ProbeState, State
 from gpuwarden_controller.planning.demands import HOLD_CAUSE
@@ -163,9 +164,8 @@ class Overview:
         fleet, report = self.fleet, self.fleet.reports.get(node)
         out = [q for q in quarantines if q.status.phase not in _RESTING or is_held(q, now)]
         pools = fleet.inventory.on_node(node)
-        gpus = devices_by_gpu(fleet, pools)
-        for gpu in report.gpus if report else ():
-            gpus.setdefault(gpu.uuid, [])
+        devices = devices_by_gpu(fleet, pools)
+        gpus = {uuid: devices.get(uuid, []) for uuid in cards_in(report, pools)}
         for q in out:
             gpus.setdefault(q.spec.target.gpu or q.name, published(fleet, q))
         if not (out or (node in fleet.nodes and (gpus or report))):

@@ -46,25 +46,12 @@ class Events:
         self._quiet_until: dict[str, float] = {}
 
     def emit(self, about: Json, reason: str, message: str, warning: bool = True) -> None:
-        log.info(reason, kind=about["kind"], name=about["name"], message=message)
-        stamp = format_time(clock.now())
-        unique = f"{time.time_ns():x}{secrets.token_hex(2)}"
-        event = {
-            "metadata": {
-                "name": f"{about['name'][:200].rstrip('.-')}.{unique}",
-                "namespace": about.get("namespace", "default"),
-            },
-            "involvedObject": about,
-            "reason": reason,
-            "message": clip(printable(message), 1000),
-            "type": "Warning" if warning else "Normal",
-            "source": {"component": "gpuwarden"},
-            "firstTimestamp": stamp,
-            "lastTimestamp": stamp,
-            "count": 1,
-        }
         with suppress(asyncio.QueueFull):
-            self._waiting.put_nowait(event)
+            self._waiting.put_nowait(_event(about, reason, message, warning))
+
+    async def send(self, about: Json, reason: str, message: str) -> None:
+        """At once, for a caller that must know that it was accepted."""
+        await self._client.create(kinds.EVENT, _event(about, reason, message, warning=True))
 
     def emit_rarely(self, topic: str, about: Json, reason: str, message: str) -> None:
         """At most one Event on a topic in five minutes."""
@@ -94,3 +81,23 @@ class Events:
                         log.warning("an Event was refused", error=str(error))
                         break
                     await asyncio.sleep(retry_delay(attempt, error))
+
+
+def _event(about: Json, reason: str, message: str, warning: bool) -> Json:
+    log.info(reason, kind=about["kind"], name=about["name"], message=message)
+    stamp = format_time(clock.now())
+    unique = f"{time.time_ns():x}{secrets.token_hex(2)}"
+    return {
+        "metadata": {
+            "name": f"{about['name'][:200].rstrip('.-')}.{unique}",
+            "namespace": about.get("namespace", "default"),
+        },
+        "involvedObject": about,
+        "reason": reason,
+        "message": clip(printable(message), 1000),
+        "type": "Warning" if warning else "Normal",
+        "source": {"component": "gpuwarden"},
+        "firstTimestamp": stamp,
+        "lastTimestamp": stamp,
+        "count": 1,
+    }

@@ -10,7 +10,7 @@ from gpuwarden.kube.errors import ApiError, retry_delay
 from gpuwarden_controller.cluster import clock, objects
 from gpuwarden_controller.cluster.budgets import seats_of
 from gpuwarden_controller.cluster.caches import Caches
-from gpuwarden_controller.cluster.facts import Pod, PodRef, Refusal, View
+from gpuwarden_controller.cluster.facts import Pod, PodRef, View
 from gpuwarden_controller.planning.nodes import node_needs
 from gpuwarden_controller.planning.plan import plan
 from gpuwarden_controller.planning.writes import Plan, Write
@@ -52,7 +52,6 @@ class Reconciler:
         self._housekeeping = Housekeeping(client, caches, self._events, guard)
         self._nodes: WorkQueue[str] = WorkQueue(self._reconcile_node)
         self._unsure: set[str] = set()
-        self._refusals: dict[str, dict[str, Refusal]] = {}
 
     async def run(self) -> None:
         await self._catch_up()
@@ -110,12 +109,7 @@ class Reconciler:
         view, result = await self._plan(key)
         budgets.hold(f"plan {key}", seats_of(key, result.status))
         self._unsure.add(key)
-        refusals = {u: r for u, r in self._refusals.pop(key, {}).items() if u in view.pods}
-        try:
-            await self._writer.carry_out(view, result, refusals)
-        finally:
-            if refusals:
-                self._refusals[key] = refusals
+        await self._writer.carry_out(view, result)
         self._unsure.discard(key)
         budgets.hold(f"plan {key}", ())
         self._take_changes()
@@ -147,7 +141,7 @@ class Reconciler:
     async def _read_pod(self, key: str, ref: PodRef) -> Pod | None:
         """Pods are read when needed, and never cached: a cluster has too many."""
         pod = objects.pod(await self._client.get(kinds.POD, ref.name, ref.namespace), ref.uid)
-        return pod and pod._replace(refusal=self._refusals.get(key, {}).get(ref.uid))
+        return pod and self._writer.pods.with_outcomes(key, ref.uid, pod)
 
     async def _add_disruption_budgets(self, pods: dict[PodRef, Pod | None]) -> None:
         for namespace in {ref.namespace for ref in pods}:

@@ -10,12 +10,13 @@ from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.kube.kinds import Kind
 from gpuwarden.resources.base import Json
-from gpuwarden_controller.cluster import clock, objects
+from gpuwarden_controller.cluster import objects
 from gpuwarden_controller.cluster.caches import Caches
-from gpuwarden_controller.cluster.facts import PodRef, Quarantine, Refusal, View
+from gpuwarden_controller.cluster.facts import Quarantine, View
 from gpuwarden_controller.planning import writes as w
 from gpuwarden_controller.reconcile import bodies
 from gpuwarden_controller.reconcile.events import Events, subject
+from gpuwarden_controller.reconcile.pod_writer import PodWriter, pod_subject
 from gpuwarden_controller.reconcile.repair_runner import RepairRunner
 from gpuwarden_controller.reconcile.rule_pacing import RulePacing
 
@@ -37,17 +38,20 @@ class Writer:
         self._guard = guard
         self._repairs = repairs
         self._pacing = RulePacing()
+        self.pods = PodWriter(client, caches.fleet, events)
 
-    async def carry_out(self, view: View, plan: w.Plan, refusals: dict[str, Refusal]) -> None:
-        """Evictions that are refused are added to `refusals`, by pod UID."""
+    async def carry_out(self, view: View, plan: w.Plan) -> None:
+        self.pods.forget_departed(view)
         quarantine = view.quarantine
         pod_failure: ApiError | None = None
         for write in plan.writes:
             self._guard()
             match write:
-                case w.NotifyPod() | w.EvictPod():
+                case w.NotifyPod():
+                    await self.pods.notify(view, write)
+                case w.EvictPod():
                     try:
-                        await self._write_pod(view, write, refusals)
+                        await self.pods.evict(view, write)
                     except ApiError as error:
                         pod_failure = pod_failure if error.status == 404 else error
                         continue
@@ -57,6 +61,8 @@ class Writer:
                 case w.DeleteRule(rule):
                     async with self._turn(rule.selector[1]):
                         await self._delete(kinds.RULE, rule.name, rule.uid)
+                case w.DeleteEviction(name):
+                    await self._client.delete(kinds.EVICTION, name)
                 case w.DeleteJob(job):
                     assert self._repairs is not None
                     await self._repairs.delete(job)
@@ -123,43 +129,11 @@ class Writer:
                 assert self._repairs is not None
                 await self._repairs.create(view, quarantine, write)
             case w.Announce(reason, message, warning, pod):
-                about = _pod(pod) if pod else subject(kinds.QUARANTINE, name, quarantine.uid)
+                about = pod_subject(pod) if pod else subject(kinds.QUARANTINE, name, quarantine.uid)
                 self._events.emit(about, reason, message, warning)
             case _:
                 assert_never(write)
         return quarantine
-
-    async def _write_pod(
-        self, view: View, write: w.NotifyPod | w.EvictPod, refusals: dict[str, Refusal]
-    ) -> None:
-        pod, fleet = write.pod, self._caches.fleet
-        if isinstance(write, w.NotifyPod):
-            await self._client.patch(kinds.POD, pod.name, bodies.pod_notice(write), pod.namespace)
-            fleet.touch_sharers(pod, view.identity.node, besides=view.key)
-            if notice := write.notice:
-                message = f"to be evicted from {view.target} at {notice.evict_at}; {notice.reason}"
-                self._events.emit(_pod(pod), "GPUEvictionScheduled", message)
-            else:
-                message = f"the eviction from {view.target} is withdrawn"
-                self._events.emit(_pod(pod), "GPUEvictionWithdrawn", message, warning=False)
-            return
-        eviction = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": pod.name, "namespace": pod.namespace},
-            "deleteOptions": {"preconditions": {"uid": pod.uid}},
-        }
-        path = await self._client.path(kinds.POD, pod.name, pod.namespace, "eviction")
-        fleet.dirty.add(view.key)
-        try:
-            await self._client.request("POST", path, eviction)
-        except ApiError as error:
-            if error.status in (0, 404, 409):
-                raise
-            refusals[pod.uid] = Refusal(clock.now(), str(error))
-        else:
-            message = f"evicted: it was still on {view.target} after its deadline"
-            self._events.emit(_pod(pod), "GPUEvicted", message)
 
     async def _create(self, kind: Kind, body: Json) -> Json:
         return self._saw(kind, await self._client.create(kind, body))
@@ -167,7 +141,3 @@ class Writer:
     def _saw(self, kind: Kind, item: Json) -> Json:
         self._caches.mirrors[kind].wrote(item)
         return item
-
-
-def _pod(pod: PodRef) -> Json:
-    return subject(kinds.POD, pod.name, pod.uid, pod.namespace)

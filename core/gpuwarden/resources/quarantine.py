@@ -48,6 +48,13 @@ class RepairStep(StrEnum):
     SUCCEEDED = "Succeeded"
 
 
+class Channel(StrEnum):
+    """How a warning reached a pod."""
+
+    ANNOTATION = "Annotation"
+    EVENT = "Event"
+
+
 class Device(Stored):
     """A DRA device's full name. Every part is required, because a rule without one is wider."""
 
@@ -141,7 +148,7 @@ class Fence(Stored):
 
 class Countdown(Stored):
     started_at: Time
-    """Tolerations count from here; it is also the NoExecute rules' timeAdded."""
+    """Tolerations count from here, or from a pod's `graceFrom` if its warning came later."""
     value: str
     key: str
     """The taint key that the jobs on the device were measured against."""
@@ -161,6 +168,10 @@ class PodStatus(Stored):
     claim: str
     evict_at: Time | None = None
     """Absent if no eviction is under way, or the pod tolerates it without limit."""
+    grace_from: Time | None = None
+    """When the grace that it asked for begins. It moves on until the pod is warned."""
+    warned_by: Channel | None = None
+    """Set once a pod that asked for grace is known to have had its warning."""
     advice: tuple[str, ...] = ()
     """The reasons of the Events that told its owner what to change."""
     disruption_budgets: tuple[str, ...] = ()

@@ -533,7 +533,8 @@ spec:
               countdown:
                 properties:
                   startedAt:
-                    description: Tolerations count from here; it is also the NoExecute rules' timeAdded.
+                    description: Tolerations count from here, or from a pod's `graceFrom` if its warning
+                      came later.
                     format: date-time
                     type: string
                   value:
@@ -572,6 +573,17 @@ spec:
                       type: string
                       description: Absent if no eviction is under way, or the pod tolerates it without
                         limit.
+                    graceFrom:
+                      format: date-time
+                      type: string
+                      description: When the grace that it asked for begins. It moves on until the pod
+                        is warned.
+                    warnedBy:
+                      description: Set once a pod that asked for grace is known to have had its warning.
+                      enum:
+                      - Annotation
+                      - Event
+                      type: string
                     advice:
                       description: The reasons of the Events that told its owner what to change.
                       items:

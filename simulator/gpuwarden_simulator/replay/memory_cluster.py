@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple, assert_never
 
 from gpuwarden.policy import Policy
-from gpuwarden.resources.quarantine import QuarantineSpec, QuarantineStatus
+from gpuwarden.resources.quarantine import Channel, QuarantineSpec, QuarantineStatus
 from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.budgets import Budgets
 from gpuwarden_controller.cluster.fleet import Fleet
@@ -22,6 +22,9 @@ from gpuwarden_controller.planning.plan import plan
 
 Planner = Callable[[facts.View, Budgets, datetime], w.Plan]
 _MOST_PLANS = 200
+_RETRY = timedelta(seconds=4)
+# The seconds that overflow the evictor's nanoseconds.
+_WRAPS = 2**63 / 10**9
 
 
 class Evicted(NamedTuple):
@@ -45,6 +48,8 @@ class MemoryCluster:
         self.stored: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         self.pods: dict[str, facts.Pod] = {}
         """By UID."""
+        self.deliveries: dict[tuple[str, str], facts.Delivery] = {}
+        """By quarantine and pod UID. Only the controller's memory has these."""
         self.evicted: list[Evicted] = []
         self.on_write: Callable[[facts.View, w.Write], None] = lambda view, write: None
         self.lagging: dict[str, deque[tuple[str, Any]]] = {}
@@ -85,7 +90,7 @@ class MemoryCluster:
         """Forget everything but what is stored."""
         old, self.fleet = self.fleet, Fleet(self.fleet.policy)
         self.fleet.halted, self.fleet.runs_jobs = old.halted, old.runs_jobs
-        self.lagging, self._wakes = {}, {}
+        self.lagging, self.deliveries, self._wakes = {}, {}, {}
         for kind, table in self.stored.items():
             for name, value in table.items():
                 self._show(kind, name, value)
@@ -118,7 +123,10 @@ class MemoryCluster:
             self.put("rule", rule.name, None)
 
     def plan_for(self, key: str) -> tuple[facts.View, w.Plan]:
-        view = replace(self.fleet.view(key), pods=self.pods)
+        view = self.fleet.view(key)
+        uids = {pod.uid for use in view.uses for pod in use.pods} & self.pods.keys()
+        pods = {u: self.pods[u]._replace(delivery=self.deliveries.get((key, u))) for u in uids}
+        view = replace(view, pods=pods)
         return view, self._planner(view, self.fleet.budgets, self.now)
 
     def steps(self) -> Iterator[None]:
@@ -126,6 +134,11 @@ class MemoryCluster:
         plans: defaultdict[str, int] = defaultdict(int)
         while True:
             self._run_evictor()
+            while self._timers and self._timers[0][0] <= self.now:
+                at, key = heapq.heappop(self._timers)
+                if self._wakes.get(key) == at:
+                    del self._wakes[key]
+                    self.fleet.dirty.add(key)
             self.fleet.dirty.update(self.fleet.budgets.admissible(self.now))
             keys, self.fleet.dirty = sorted(self.fleet.dirty, key=self.fleet.urgency), set()
             self.fleet.dirty_nodes.clear()
@@ -142,8 +155,15 @@ class MemoryCluster:
                 for write in result.writes:
                     if not isinstance(write, w.Announce):
                         yield
+                        if not self.accepts(write):
+                            self._wake(key, self.now + _RETRY)
+                            break
                     self._apply(view, write)
                     self.on_write(view, write)
+
+    def accepts(self, write: w.Write) -> bool:
+        """A write that the API server refuses ends its plan, which is tried again."""
+        return True
 
     def settle(self) -> None:
         deque(self.steps(), maxlen=0)
@@ -153,11 +173,6 @@ class MemoryCluster:
         self.settle()
         while self.now < until:
             self.now = min(until, self.next_due() or until)
-            while self._timers and self._timers[0][0] <= self.now:
-                at, key = heapq.heappop(self._timers)
-                if self._wakes.get(key) == at:
-                    del self._wakes[key]
-                    self.fleet.dirty.add(key)
             self.settle()
 
     def next_due(self) -> datetime | None:
@@ -190,7 +205,7 @@ class MemoryCluster:
                     and (t.operator == "Exists" or t.value == rule.taint.value)
                 ]
                 if use.pods and None not in seconds and not use.extended:
-                    wait = min((s for s in seconds if s is not None), default=0)
+                    wait = min((s * (s < _WRAPS) for s in seconds if s is not None), default=0)
                     yield rule.time_added + timedelta(seconds=wait), use, rule
 
     def _run_evictor(self) -> None:
@@ -202,6 +217,14 @@ class MemoryCluster:
         if pod.uid in self.pods:
             self.evicted.append(Evicted(pod, use, self.now, by))
             self.end_pod(pod)
+
+    def _notify(self, view: facts.View, write: w.NotifyPod) -> None:
+        if write.pod.uid in self.pods:
+            self.pods[write.pod.uid] = self.pods[write.pod.uid]._replace(notice=write.notice)
+            delivery = facts.Delivery(self.now, write.notice, Channel.ANNOTATION)
+            self.deliveries[view.key, write.pod.uid] = delivery
+            self.fleet.touch_sharers(write.pod, view.identity.node, besides=view.key)
+        self.fleet.dirty.add(view.key)
 
     def _apply(self, view: facts.View, write: w.Write) -> None:
         key = view.key
@@ -222,6 +245,8 @@ class MemoryCluster:
                 self.put("rule", rule.name, None)
             case w.RecordEviction(name, record):
                 self.put("eviction", name, record)
+            case w.DeleteEviction(name):
+                self.put("eviction", name, None)
             case w.AskProbe(node, uuid, request):
                 if report := self.stored["report"].get(node):
                     requests = {**report.requests, uuid: request}
@@ -233,10 +258,8 @@ class MemoryCluster:
                 self.put("job", name, facts.Job(name, next(self._uids), key, view.identity.node))
             case w.DeleteJob(job):
                 self.put("job", job.name, job._replace(deleting=True))
-            case w.NotifyPod(pod, notice):
-                if pod.uid in self.pods:
-                    self.pods[pod.uid] = self.pods[pod.uid]._replace(notice=notice)
-                    self.fleet.touch_sharers(pod, view.identity.node, besides=key)
+            case w.NotifyPod():
+                self._notify(view, write)
             case w.EvictPod(pod):
                 self._evict(pod, next(use for use in view.uses if pod in use.pods), key)
                 self.fleet.dirty.add(key)

@@ -82,6 +82,47 @@ def test_neither_a_restart_nor_deleting_the_quarantine_refills_the_evictions():
     assert world.evicted_after(waiting) is None
 
 
+def flap(world, gpu, times):
+    for _ in range(times):
+        world.fail(gpu, "thermal-critical")
+        world.wait(20)
+        world.heal(gpu)
+        world.wait(20)
+
+
+def test_a_fault_that_comes_and_goes_under_one_job_is_charged_once():
+    world = World({"budget": {"evictions": 2}})
+    hot, broken = world.run(1, tolerating(300)), world.run(2)
+    flap(world, 1, times=5)
+    assert len(world.stored["eviction"]) == 1
+    world.fail(2)
+    assert [each.pod for each in world.evicted] == [broken]
+    world.fail(1, "thermal-critical")
+    world.wait(302)
+    assert [each.pod for each in world.evicted] == [broken, hot]
+
+
+def test_a_fault_that_comes_and_goes_does_not_keep_the_last_seat_from_a_graver_one():
+    world = World({"budget": {"evictions": 1}})
+    world.run(1, tolerating(300))
+    broken = world.run(2)
+    flap(world, 1, times=1)
+    world.fail(2)
+    flap(world, 1, times=20)
+    assert 600 <= world.evicted_after(broken) <= 602
+
+
+def test_a_new_pod_of_an_evicted_ones_name_is_a_new_spend():
+    world = World({"budget": {"evictions": 1}})
+    for _ in range(2):
+        pod = world.run(1, name="db-0")
+        world.hold(1)
+        world.wait(10)
+        world.edit_spec(1, holds=())
+        world.wait(10)
+    assert (len(world.evicted), world.evicted_after(pod)) == (1, None)
+
+
 def test_holds_count_and_force_passes_a_budget_but_never_grace():
     world = World({"budget": {"quarantined": 1, "evictions": 0}})
     pod = world.run(2, tolerating(60))
@@ -117,7 +158,8 @@ def test_a_deleted_node_gives_back_its_share():
     world.fail(10)
     world.put("node", "node-0", None)
     world.settle()
-    assert (world.status(0).phase, world.effects(0), world.effects(10)) == ("Retired", [], EVICTED)
+    assert world.status(0).phase == "Retired"
+    assert (world.effects(0), world.effects(10)) == (FENCED, EVICTED)
     assert world.fleet.budgets.fleet_size == 8
 
 

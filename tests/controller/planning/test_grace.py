@@ -21,6 +21,8 @@ CASES = {
     "no limit": ([tolerating(None)], None),
     "no limit and no effect": ([tolerating(None, effect="")], None),
     "no limit beside a limit": ([tolerating(60), tolerating(None)], None),
+    "more than the evictor can count": ([tolerating(9999999999)], None),
+    "that, beside a limit": ([tolerating(9999999999), tolerating(60)], 60),
     "the largest integer": ([tolerating(2**63 - 1, effect="")], None),
 }
 

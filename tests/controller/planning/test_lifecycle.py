@@ -157,15 +157,6 @@ def test_heat_and_fences_are_no_strikes_and_strikes_are_forgotten_after_a_week()
     assert (world.effects(3), world.status(3).strikes) == ([], 1)
 
 
-def test_a_gpu_that_waits_for_a_person_is_fenced_again_when_its_node_comes_back():
-    world = World({"strikes": {"limit": 1}})
-    episode(world)
-    for node, expected in [(None, []), (facts.Node({}), FENCED)]:
-        world.put("node", "node-0", node)
-        world.settle()
-        assert world.effects(3) == expected
-
-
 def test_a_release_acknowledges_the_old_evidence_but_not_the_new():
     world = World()
     world.fail(3)

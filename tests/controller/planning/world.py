@@ -5,9 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 from gpuwarden.names import NVIDIA_DRIVER
 from gpuwarden.policy import Policy
-from gpuwarden.resources.quarantine import Hold, QuarantineSpec, Release, Target
+from gpuwarden.resources.quarantine import Channel, Hold, QuarantineSpec, Release, Target
 from gpuwarden.resources.report import Fault
 from gpuwarden_controller.cluster import facts
+from gpuwarden_controller.planning import writes as w
 from gpuwarden_controller.planning.plan import plan
 from gpuwarden_simulator.replay.memory_cluster import MemoryCluster
 
@@ -37,6 +38,15 @@ class World(MemoryCluster):
         self.faults = {}
         self.overrides = {}
         self.silent = set()
+        self.absent = set()
+        self.addresses = {}
+        """Of the cards that are not at their slot's usual one."""
+        self.refused = ()
+        """The types of write that the API server refuses."""
+        self.pod_updates = "accepted"
+        """Or "failing", or "refused"."""
+        self.told = {}
+        """When each pod that is under warning got it, and how."""
         self.writes = []
         self.on_write = lambda view, write: self.writes.append(write)
         self._ids = itertools.count()
@@ -44,6 +54,33 @@ class World(MemoryCluster):
             self.put("node", node, facts.Node({}))
             self.publish(node)
             self.report(node)
+
+    def accepts(self, write):
+        return not isinstance(write, self.refused)
+
+    def _notify(self, view, write):
+        pod, by = write.pod, Channel.ANNOTATION
+        if self.pod_updates == "accepted":
+            super()._notify(view, write)
+        else:
+            due = write.event_from and (
+                self.pod_updates == "refused" or self.now >= write.event_from
+            )
+            by = Channel.EVENT if due and w.Announce not in self.refused else None
+            self.deliveries[view.key, pod.uid] = facts.Delivery(self.now, write.notice, by, "no")
+            self.fleet.dirty.add(view.key)
+        if by and write.notice:
+            self.told.setdefault(pod, {}).setdefault(by, self.now)
+        elif by:
+            self.told.pop(pod, None)
+
+    def freeze(self, seconds):
+        """Time passes for Kubernetes' evictor, while the controller does nothing."""
+        end = self.now + timedelta(seconds=seconds)
+        for at in sorted(at for at, _, _ in self._scheduled_evictions() if at < end):
+            self.now = max(self.now, at)
+            self._run_evictor()
+        self.now = end
 
     def set_policy(self, policy):
         self.fleet.set_policy(Policy.model_validate(policy))
@@ -59,20 +96,38 @@ class World(MemoryCluster):
     def publish(self, node, devices=None, slice_count=1):
         if devices is None:
             devices = [
-                facts.Published(self.device(gpu)[2], uuid(gpu), f"pci-{slot}")
-                for slot, gpu in enumerate(self.cards[node])
+                facts.Published(self.device(gpu)[2], uuid(gpu), self.address(gpu))
+                for gpu in self.cards[node]
             ]
         piece = facts.Slice(NVIDIA_DRIVER, node, node, next(self._ids), slice_count, tuple(devices))
         self.put("slice", node, piece)
 
+    def delete_node(self, node):
+        """With its slice, its report and its pods."""
+        self.absent.add(node)
+        for uses in list(self.stored["claim"].values()):
+            for pod in uses[0].pods if uses[0].device[1] == node else ():
+                self.end_pod(pod)
+        for kind in ("node", "slice", "report"):
+            self.put(kind, node, None)
+
+    def bring_back(self, node):
+        self.absent.discard(node)
+        self.put("node", node, facts.Node({}))
+        self.publish(node)
+        self.report(node)
+
+    def address(self, gpu):
+        return self.addresses.get(gpu) or f"pci-{self.cards[self.node_of(gpu)].index(gpu)}"
+
     def report(self, node):
-        if node in self.silent:
+        if node in self.silent or node in self.absent:
             return
         old = self.stored["report"].get(node)
         gpus = tuple(
             facts.Gpu(
                 uuid(gpu),
-                f"pci-{slot}",
+                self.address(gpu),
                 slot,
                 "H100",
                 f"serial-{gpu}",

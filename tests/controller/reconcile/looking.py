@@ -52,6 +52,18 @@ async def warning(sandbox, pod):
     return text and datetime.fromisoformat(text)
 
 
+async def until_warned(sandbox, pod):
+    """The deadline that stands: a warning that was slow to arrive is followed by a later one."""
+
+    async def settled():
+        found = await sandbox.client.list_all(kinds.QUARANTINE)
+        pods = [p for q in found for p in q.get("status", {}).get("pods", ()) if p["name"] == pod]
+        final = [datetime.fromisoformat(p["evictAt"]) for p in pods if "warnedBy" in p]
+        return final and await warning(sandbox, pod) == final[0] and final[0]
+
+    return await sandbox.until(settled, f"{pod} to be warned")
+
+
 async def until_evicted(sandbox, pod):
     return await sandbox.until(lambda: sandbox.deleted_at(pod), f"{pod} to be evicted")
 

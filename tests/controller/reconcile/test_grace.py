@@ -12,16 +12,13 @@ from tests.controller.reconcile.looking import (
     until_evicted,
     until_status,
     until_taints,
+    until_warned,
     warning,
 )
 
 GRACE = 6
 # Half the shortest wrong answer: a job that is given its grace twice is GRACE late.
 LATE = timedelta(seconds=GRACE / 2)
-
-
-async def until_warned(sandbox, pod):
-    return await sandbox.until(lambda: warning(sandbox, pod), f"{pod} to be warned")
 
 
 async def assert_evicted_on_time(sandbox, pod, deadline):
@@ -104,6 +101,33 @@ async def test_a_restart_keeps_the_countdown_and_a_recovery_ends_it(sandbox):
         await sandbox.until(lambda p=pod: sandbox.events("GPUEvictionWithdrawn", p), "the Event")
         assert await warning(sandbox, pod) is None
     await sandbox.stays(lambda: not any(map(sandbox.deleted_at, pods[2:])), "they stay", 1.5)
+
+
+async def test_grace_counts_from_a_warning_that_is_late_or_only_an_event(sandbox, proxy):
+    node = await sandbox.add_node(count=2)
+    sandbox.set_policy(OPEN)
+    await sandbox.start_controller(server=proxy.url)
+    grace, pods = timedelta(seconds=2), ["late", "refused"]
+    for minor, pod in enumerate(pods):
+        await sandbox.run_pod(pod, node, f"gpu-{minor}", tolerations=[toleration(2)], by_hand=True)
+    failed_at = []
+
+    def trouble(request):
+        if request.method == "PATCH" and request.path.endswith("/pods/refused"):
+            return "401"
+        if request.method == "PATCH" and request.path.endswith("/pods/late") and len(failed_at) < 2:
+            failed_at.append(datetime.now(UTC))
+            return "500"
+        return None
+
+    proxy.trouble = trouble
+    await node.report({minor: ["gpu-lost"] for minor in range(2)})
+    deadline = await until_warned(sandbox, "late")
+    assert await until_evicted(sandbox, "late") >= deadline >= failed_at[-1] + grace
+    (event,) = await sandbox.events("GPUEvictionScheduled", "refused")
+    told_at = datetime.fromisoformat(event["lastTimestamp"])
+    assert await until_evicted(sandbox, "refused") >= told_at + grace
+    assert await sandbox.events("WarningRefused")
 
 
 async def test_pods_that_kubernetes_would_leave_are_evicted_or_the_quarantine_says_why(sandbox):

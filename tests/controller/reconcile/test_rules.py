@@ -162,8 +162,9 @@ async def test_a_budget_blocks_with_an_event_until_a_deleted_node_frees_it(sandb
     await until_taints(sandbox, {"gpu-0": BOTH})
 
     await sandbox.client.delete(kinds.NODE, first.name)
-    await until_taints(sandbox, {"gpu-1": BOTH})
+    await until_taints(sandbox, {"gpu-0": ("NoSchedule",), "gpu-1": BOTH})
     await sandbox.until_no(lambda: sandbox.report(first), "the deleted node's report")
+    assert (await sandbox.quarantine(first.uuid(0))).status.faults
 
 
 async def test_notes_and_silence_are_events_and_never_taints(sandbox):

@@ -1,6 +1,7 @@
 """manifests/examples/training, as shipped but for a short grace, with a real process."""
 
 import json
+import re
 from datetime import datetime
 
 import pytest
@@ -27,7 +28,8 @@ async def test_the_job_checkpoints_on_the_warning_and_finishes_on_another_gpu(sa
     pod = await sandbox.workloads.running(first)
     assert pod, "it saved on SIGTERM, and not on the warning"
     deadline = pod["metadata"]["annotations"][EVICT_AT_ANNOTATION]
-    assert f"warned of eviction at {deadline}" in training.log(first)
+    # A warning that was slow to arrive is followed by a later deadline.
+    assert re.findall(r"warned of eviction at (\S+Z)", training.log(first))[0] <= deadline
 
     second = await sandbox.until(lambda: training.working_pod(first), "the next pod")
     assert sandbox.deleted_at(first) >= datetime.fromisoformat(deadline)

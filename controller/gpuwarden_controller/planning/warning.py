@@ -1,0 +1,93 @@
+"""Warns a pod, and starts its grace only when the warning is known to have arrived.
+
+A warning promises a deadline before anyone knows how long it will take to write. If it arrives
+late, the deadline moves on, and the pod is told that too.
+"""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from gpuwarden.resources.quarantine import Channel, Countdown, PodStatus
+from gpuwarden.units import format_time
+from gpuwarden_controller.cluster.facts import Notice, PodRef
+from gpuwarden_controller.planning.draft import Draft
+from gpuwarden_controller.planning.grace import countdown_start, rounded_up
+from gpuwarden_controller.planning.writes import Announce, NotifyPod
+
+_RETRY = timedelta(seconds=2)
+# Updates of a pod that fail for this long count as refused.
+_PATIENCE = timedelta(minutes=1)
+
+
+class GraceStart(NamedTuple):
+    at: datetime
+    warned_by: Channel | None
+    """While this is None, `at` is always in the future."""
+
+
+def grace_start(
+    draft: Draft, countdown: Countdown, ref: PodRef, old: PodStatus | None
+) -> GraceStart:
+    unwarned = GraceStart(max(countdown.started_at, countdown_start(draft.now, True)), None)
+    before = draft.before.countdown
+    if not (old and old.evict_at and before and before.started_at == countdown.started_at):
+        return unwarned
+    promised, arrival = old.grace_from or countdown.started_at, _arrival(draft, ref, old.evict_at)
+    # A job watches its annotations, so if they follow an Event, its grace starts again.
+    if arrival and old.warned_by not in (Channel.ANNOTATION, arrival.warned_by):
+        # A countdown that an earlier release began has no `grace_from`, and runs on as it was.
+        late = old.grace_from is not None and arrival.at > promised
+        return GraceStart(rounded_up(arrival.at) if late else promised, arrival.warned_by)
+    return GraceStart(promised, old.warned_by) if old.warned_by else unwarned
+
+
+def _arrival(draft: Draft, ref: PodRef, evict_at: datetime) -> GraceStart | None:
+    """A time by which the pod had been told of this deadline, or of an earlier one."""
+    pod = draft.view.pods[ref.uid]
+    last = pod.delivery
+
+    def warns(notice: Notice | None) -> bool:
+        return notice is not None and notice.evict_at <= format_time(evict_at)
+
+    if last and last.by is Channel.ANNOTATION and warns(last.notice):
+        return GraceStart(last.at, last.by)
+    if warns(pod.notice):
+        return GraceStart(draft.now, Channel.ANNOTATION)
+    return GraceStart(last.at, last.by) if last and last.by and warns(last.notice) else None
+
+
+def warn(
+    draft: Draft, ref: PodRef, evict_at: datetime, start: GraceStart | None, old: PodStatus
+) -> None:
+    """`start` is None if it asked for no grace. With several bad GPUs, it shows the earliest."""
+    pod, key, countdown = draft.view.pods[ref.uid], draft.view.key, draft.status.countdown
+    assert countdown is not None
+    shown, notice = pod.notice, Notice(format_time(evict_at), countdown.reason, key)
+    unwarned = start is not None and start.warned_by is None
+    error = pod.delivery.error if pod.delivery else ""
+    if unwarned and error:
+        draft.waiting_for = f"a warning to reach {ref}: {error}"
+    elif start and start.warned_by is Channel.EVENT and old.warned_by is None:
+        message = f"{ref} was warned only by an Event, as it can't be annotated: {error}"
+        draft.record("WarningRefused", message, pods=[str(ref)])
+    if shown is None or (shown != notice if shown.by == key else notice.evict_at < shown.evict_at):
+        _write(
+            draft, NotifyPod(ref, notice, countdown.started_at + _PATIENCE if unwarned else None)
+        )
+
+
+def withdraw(draft: Draft, ref: PodRef, old: PodStatus) -> None:
+    shown = draft.view.pods[ref.uid].notice
+    if shown and shown.by == draft.view.key:
+        _write(draft, NotifyPod(ref, None))
+    elif old.warned_by is Channel.EVENT:
+        message = f"the eviction from {draft.view.target} is withdrawn"
+        draft.events.append(Announce("GPUEvictionWithdrawn", message, warning=False, pod=ref))
+
+
+def _write(draft: Draft, write: NotifyPod) -> None:
+    last = draft.view.pods[write.pod.uid].delivery
+    if last and last.error and draft.now < last.at + _RETRY:
+        draft.plan_again_at(last.at + _RETRY)
+    else:
+        draft.pod_writes.append(write)

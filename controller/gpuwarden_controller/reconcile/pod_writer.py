@@ -1,0 +1,98 @@
+"""Warns and evicts pods. A failure ends no plan: the next one is shown it, and decides."""
+
+import structlog
+
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import Client
+from gpuwarden.kube.errors import ApiError
+from gpuwarden.resources.base import Json
+from gpuwarden.resources.quarantine import Channel
+from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.cluster.facts import Delivery, Pod, PodRef, Refusal, View
+from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.planning.writes import EvictPod, NotifyPod
+from gpuwarden_controller.reconcile import bodies
+from gpuwarden_controller.reconcile.events import Events, subject
+
+log = structlog.get_logger()
+_SCHEDULED = "GPUEvictionScheduled"
+
+
+class PodWriter:
+    """What it remembers is by quarantine and pod UID. Losing that can only lengthen a grace."""
+
+    def __init__(self, client: Client, fleet: Fleet, events: Events) -> None:
+        self._client = client
+        self._fleet = fleet
+        self._events = events
+        self._deliveries: dict[str, dict[str, Delivery]] = {}
+        self._refusals: dict[str, dict[str, Refusal]] = {}
+
+    def with_outcomes(self, key: str, uid: str, pod: Pod) -> Pod:
+        delivery, refusal = self._deliveries.get(key, {}), self._refusals.get(key, {})
+        return pod._replace(delivery=delivery.get(uid), refusal=refusal.get(uid))
+
+    def forget_departed(self, view: View) -> None:
+        for table in (self._deliveries, self._refusals):
+            for uid in table.get(view.key, {}).keys() - view.pods.keys():
+                del table[view.key][uid]
+            if not table.get(view.key):
+                table.pop(view.key, None)
+
+    async def notify(self, view: View, write: NotifyPod) -> None:
+        pod, notice = write.pod, write.notice
+        message = f"the eviction from {view.target} is withdrawn"
+        if notice:
+            message = f"to be evicted from {view.target} at {notice.evict_at}; {notice.reason}"
+        try:
+            await self._client.patch(kinds.POD, pod.name, bodies.pod_notice(write), pod.namespace)
+        except ApiError as error:
+            log.warning("can't annotate a pod", pod=str(pod), error=str(error))
+            by = await self._send_event_instead(write, message, error)
+            delivery = Delivery(clock.now(), notice, by, str(error))
+        else:
+            delivery = Delivery(clock.now(), notice, Channel.ANNOTATION)
+            self._fleet.touch_sharers(pod, view.identity.node, besides=view.key)
+            reason = _SCHEDULED if notice else "GPUEvictionWithdrawn"
+            self._events.emit(pod_subject(pod), reason, message, warning=bool(notice))
+        self._deliveries.setdefault(view.key, {})[pod.uid] = delivery
+        self._fleet.dirty.add(view.key)
+
+    async def _send_event_instead(
+        self, write: NotifyPod, message: str, error: ApiError
+    ) -> Channel | None:
+        if write.event_from is None or error.status == 404:
+            return None
+        if error.transient and clock.now() < write.event_from:
+            return None
+        try:
+            await self._events.send(pod_subject(write.pod), _SCHEDULED, message)
+        except ApiError as refusal:
+            log.warning("an Event was refused", error=str(refusal))
+            return None
+        return Channel.EVENT
+
+    async def evict(self, view: View, write: EvictPod) -> None:
+        """Raises if no answer came, or the pod has gone or changed."""
+        pod = write.pod
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        }
+        path = await self._client.path(kinds.POD, pod.name, pod.namespace, "eviction")
+        self._fleet.dirty.add(view.key)
+        try:
+            await self._client.request("POST", path, eviction)
+        except ApiError as error:
+            if error.status in (0, 404, 409):
+                raise
+            self._refusals.setdefault(view.key, {})[pod.uid] = Refusal(clock.now(), str(error))
+        else:
+            message = f"evicted: it was still on {view.target} after its deadline"
+            self._events.emit(pod_subject(pod), "GPUEvicted", message)
+
+
+def pod_subject(pod: PodRef) -> Json:
+    return subject(kinds.POD, pod.name, pod.uid, pod.namespace)
