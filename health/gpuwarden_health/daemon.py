@@ -9,7 +9,7 @@ from typing import Any
 
 import structlog
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from gpuwarden.errors import UserError
 from gpuwarden.kube import kinds
@@ -19,7 +19,6 @@ from gpuwarden.kube.mirror import Mirror
 from gpuwarden.kube.requirements import require
 from gpuwarden.policy.file import PolicyFile
 from gpuwarden.runtime.daemon import Background, listen, stop_signal
-from gpuwarden_health.metrics import ProbeMetrics
 from gpuwarden_health.probe import Probe
 from gpuwarden_health.report.state_file import MemoryFile
 from gpuwarden_health.sources.host import Host
@@ -66,7 +65,10 @@ async def _start(name: str, probe: Probe, client: Client, tasks: Background) -> 
                 await reports.synced.wait()
                 await nodes.synced.wait()
     probe.start()
-    await _check_library(probe)
+    with suppress(TimeoutError):
+        await asyncio.wait_for(probe.settled.wait(), _LIBRARY_SECONDS)
+    if probe.monitor and probe.monitor.nvml.misplaced:
+        raise UserError(probe.monitor.node.driver_error)
     tasks.start("publisher", publish())
     tasks.start("policy", probe.policy.follow(probe.reconfigure))
 
@@ -81,13 +83,6 @@ async def _check_cluster(client: Client) -> bool:
         log.warning("the cluster doesn't answer; faults are kept until it does", error=str(error))
         return False
     return True
-
-
-async def _check_library(probe: Probe) -> None:
-    with suppress(TimeoutError):
-        await asyncio.wait_for(probe.settled.wait(), _LIBRARY_SECONDS)
-    if probe.monitor and probe.monitor.misplaced:
-        raise UserError(probe.monitor.node.driver_error)
 
 
 def _die_with_callbacks(background: Background) -> None:
@@ -107,15 +102,12 @@ def _die_with_callbacks(background: Background) -> None:
 
 @asynccontextmanager
 async def _serving(server: socket.socket, probe: Probe, tasks: Background) -> AsyncIterator[None]:
-    registry = CollectorRegistry()
-    registry.register(ProbeMetrics(probe))
-
     def verdict(problem: str | None) -> web.Response:
         return web.Response(text=f"{problem or 'ok'}\n", status=503 if problem else 200)
 
     async def metrics(_: web.Request) -> web.Response:
         headers = {"Content-Type": CONTENT_TYPE_LATEST}
-        return web.Response(body=generate_latest(registry), headers=headers)
+        return web.Response(body=generate_latest(probe), headers=headers)
 
     async def healthz(_: web.Request) -> web.Response:
         return verdict(f"dead: {', '.join(tasks.dead)}" if tasks.dead else None)

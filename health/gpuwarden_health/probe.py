@@ -1,42 +1,31 @@
 """The daemon's state: joins the monitor to the policy, the Node, the report and the state file."""
 
 import asyncio
-import re
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 import structlog
+from prometheus_client.core import Metric
 from pydantic import ValidationError
 
 from gpuwarden.kube.client import Client
-from gpuwarden.names import DETACH_ANNOTATION, canonical_uuid
+from gpuwarden.names import DETACH_ANNOTATION
 from gpuwarden.policy.file import PolicyFile
 from gpuwarden.resources.base import Json
 from gpuwarden.resources.report import GPUReport, ReportSpec, ReportStatus
 from gpuwarden.text import clip
-from gpuwarden_health.checks import NodeHealth, Silence
-from gpuwarden_health.monitor import Monitor, clock
+from gpuwarden_health.checks import NodeHealth
+from gpuwarden_health.monitor import Monitor
+from gpuwarden_health.report import metrics
 from gpuwarden_health.report.publisher import Publisher
 from gpuwarden_health.report.state_file import Memory, MemoryFile
-from gpuwarden_health.sources.host import Host
-from gpuwarden_health.sources.nvml.assignments import ALL
+from gpuwarden_health.sources.host import Host, clock
+from gpuwarden_health.sources.nvml.assignments import ALL, parse_detach
 
 log = structlog.get_logger()
 
 # The first report waits this long for every GPU's first reading.
 _FIRST_READING_SECONDS = 3.0
-
-
-def parse_detach(annotation: str) -> tuple[frozenset[str], list[str]]:
-    """The GPUs that the annotation names, and the words in it that name none."""
-    named, unknown = set(), []
-    for word in re.findall(r"[^\s,;\[\]\"']+", annotation):
-        if word.lower() in ("true", ALL):
-            named.add(ALL)
-        elif uuid := canonical_uuid(word):
-            named.add(uuid)
-        elif word.lower() != "false":
-            unknown.append(word)
-    return frozenset(named), unknown
 
 
 class Probe:
@@ -69,6 +58,12 @@ class Probe:
     def close(self) -> None:
         if self.monitor:
             self.monitor.close()
+
+    def collect(self) -> Iterator[Metric]:
+        yield from metrics.of_daemon(self.publisher, self.policy.error, self.memory.failing)
+        if monitor := self.monitor:
+            yield from metrics.of_node(monitor.node, monitor.nvml, monitor.settled)
+            yield from metrics.of_gpus(monitor.node, monitor.nvml, monitor.intake.counts)
 
     def on_node(self, _: str, item: Json | None) -> None:
         if item is not None:
@@ -127,7 +122,7 @@ class Probe:
         if self.monitor:
             self.monitor.node.policy = self.policy.policy.for_node(self._labels)
             self.monitor.node.obey(self._spec)
-            self.monitor.roster.keep_off = parse_detach(self._detach)[0]
+            self.monitor.nvml.keep_off = parse_detach(self._detach)[0]
             self.monitor.step()
 
     def _restore(self, status: ReportStatus | None) -> NodeHealth:
@@ -179,7 +174,7 @@ class Probe:
         assert self.monitor
         self._heartbeat = max(datetime.now(UTC), self._heartbeat + timedelta(microseconds=1))
         memory = Memory(
-            status=self.monitor.node.status(self._heartbeat, self.monitor.cursor),
+            status=self.monitor.node.status(self._heartbeat, self.monitor.log.cursor),
             spec=self._spec,
             labels=self._labels,
             detach=self._detach,
@@ -191,9 +186,7 @@ class Probe:
     def _status(self) -> ReportStatus | None:
         if self.monitor is None or not self._report_seen:
             return None
-        gpus = self.monitor.node.gpus.values()
-        unread = not self.monitor.settled or any(gpu.silence is Silence.UNREAD for gpu in gpus)
-        if unread and clock() < self._hold_until:
+        if (not self.monitor.settled or self.monitor.node.unread) and clock() < self._hold_until:
             return None
         self._hold_until = 0.0
         fresh, self._fresh = self._fresh, None

@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 from gpuwarden.policy import NodePolicy
 from gpuwarden.resources.report import GpuRequest, ReportSpec, ReportStatus
 from gpuwarden_health.checks import Heard, Identity, NodeHealth, Reading, Silence
-from gpuwarden_health.monitor import Monitor, clock
-from gpuwarden_health.sources.host import Host
+from gpuwarden_health.monitor import Monitor
+from gpuwarden_health.sources.host import Host, clock
 from gpuwarden_simulator.gpus import PROFILES, Machine
 from gpuwarden_simulator.sandbox.waiting import until
 
@@ -123,7 +123,7 @@ class Live:
 
     def stop(self):
         if self.monitor:
-            self._saved = stored_status(self.node, self.monitor.cursor)
+            self._saved = stored_status(self.node, self.monitor.log.cursor)
             self.monitor.close()
         asyncio_errors, self.errors = self.errors, []
         assert not asyncio_errors
@@ -154,7 +154,10 @@ class Live:
             since = clock()
             await until(
                 lambda since=since: all(
-                    self.gpu(minor) and self.gpu(minor).answered_at > since for minor in minors
+                    self.gpu(minor)
+                    and self.gpu(minor).silence is None
+                    and self.gpu(minor).contact.since > since
+                    for minor in minors
                 ),
                 f"a reading of {minors}",
                 30,

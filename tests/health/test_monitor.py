@@ -8,7 +8,7 @@ import pytest
 
 from gpuwarden.faults import FaultKind
 from gpuwarden_health.checks import Silence
-from gpuwarden_health.sources.nvml import supervisor as crew
+from gpuwarden_health.sources.nvml import supervisor
 from gpuwarden_simulator.gpus import PROFILES, GpuBusy
 from gpuwarden_simulator.sandbox.waiting import stays, until
 
@@ -34,9 +34,11 @@ async def test_a_healthy_gpu_of_any_model_reads_clean_and_names_its_blind_spots(
     rig = await live(profile, count=2, sustain=0).start()
     gpu = rig.gpu(0)
     assert (rig.ever, gpu.faults, gpu.reading.temperature) == (set(), {}, 45)
-    assert "fabric" in gpu.blind_spots
-    assert ("recovery-action" in gpu.blind_spots) == (profile in ("t4", "v100", "minimal"))
-    assert ("xid-events" in gpu.blind_spots) == (profile == "minimal")
+    assert "fabric" in rig.node.report_of(gpu).blind_spots
+    assert ("recovery-action" in rig.node.report_of(gpu).blind_spots) == (
+        profile in ("t4", "v100", "minimal")
+    )
+    assert ("xid-events" in rig.node.report_of(gpu).blind_spots) == (profile == "minimal")
 
 
 async def test_a_gpu_that_awaits_a_reset_is_let_go_and_the_others_miss_no_xid(live):
@@ -71,7 +73,7 @@ async def test_a_gpu_whose_other_queries_fail_is_still_heard_asking_for_a_reset(
     await rig.until_tainted({1: {"memory-failed"}, 2: {"reset-required"}})
     await rig.polls(10, 0, 2)
     assert rig.ever == {(1, "memory-failed"), (2, "reset-required")}
-    assert "temperature" in rig.gpu(2).blind_spots
+    assert "temperature" in rig.node.report_of(rig.gpu(2)).blind_spots
 
 
 @pytest.mark.parametrize(("how", "value"), [("gpu-lost", None), ("error", 15)])
@@ -81,9 +83,9 @@ async def test_a_lost_gpu_causes_no_busy_loop_and_the_others_are_still_watched(l
     await rig.until_tainted({0: {"gpu-lost"}})
     await until(lambda: rig.gpu(1).reading.watched, "the events to come back")
     await rig.polls(1, 1)
-    steps, starts = rig.steps, rig.monitor.crew.starts
+    steps, starts = rig.steps, rig.monitor.nvml.workers.starts
     await rig.polls(2, 1)
-    assert rig.steps - steps < 50 and rig.monitor.crew.starts - starts < 3
+    assert rig.steps - steps < 50 and rig.monitor.nvml.workers.starts - starts < 3
     rig.machine.inject(1, "xid", 119)
     await rig.until_tainted({0: {"gpu-lost"}, 1: {"reset-required"}})
 
@@ -104,7 +106,7 @@ async def test_a_hung_gpu_delays_no_other(live):
         ("crash", False, "gpu-lost"),
     ],
 )
-async def test_a_gpu_that_hangs_or_kills_its_child_is_set_apart(live, how, one_lock, kind):
+async def test_a_gpu_that_hangs_or_kills_its_worker_is_set_apart(live, how, one_lock, kind):
     rig = live(timeout="700ms", sustain="1s")
     rig.machine.set_driver(one_lock=one_lock)
     await rig.start()
@@ -115,14 +117,14 @@ async def test_a_gpu_that_hangs_or_kills_its_child_is_set_apart(live, how, one_l
     await rig.until_tainted({})
 
 
-async def test_children_that_cant_be_killed_are_capped(live, monkeypatch):
+async def test_workers_that_cant_be_killed_are_capped(live, monkeypatch):
     rig = await live(timeout="200ms").start()
     with monkeypatch.context() as patch:
         patch.setattr(subprocess.Popen, "kill", lambda process: None)
-        patch.setattr(crew, "_DYING_SECONDS", 0)
+        patch.setattr(supervisor, "_DYING_SECONDS", 0)
         rig.machine.inject(2, "gpu-unresponsive")
-        await until(lambda: rig.monitor.crew.abandoned >= crew.STALLED_CAP, "the cap")
-        await stays(lambda: rig.monitor.crew.abandoned <= crew.CAP + 1, "the cap", 1)
+        await until(lambda: rig.monitor.nvml.workers.abandoned >= supervisor.STALLED_CAP, "the cap")
+        await stays(lambda: rig.monitor.nvml.workers.abandoned <= supervisor.CAP + 1, "the cap", 1)
         await rig.polls(2, 0, 1, 3)
         assert "gpu-unresponsive" in rig.faults(2)
 
@@ -143,7 +145,7 @@ async def test_a_probe_that_starts_before_its_driver_waits_for_it(live):
     rig.machine.inject(0, "driver-removed")
     await rig.start(wait=False)
     await until(lambda: "no NVML library" in (rig.node.blind or ""), "blindness")
-    assert not rig.monitor.misplaced
+    assert not rig.monitor.nvml.misplaced
     rig.machine.inject(0, "recover")
     await rig.polls(1, 0, 1)
 
@@ -259,10 +261,10 @@ async def test_a_driver_that_opens_all_gpus_or_none_is_let_go_as_a_whole(live):
     rig.machine.reset(1)
 
 
-async def test_a_child_ends_with_its_parent_even_while_it_hangs(live):
+async def test_a_worker_ends_with_its_parent_even_while_it_hangs(live):
     rig = await live().start()
     rig.machine.inject(1, "gpu-unresponsive")
-    (child,) = rig.monitor.crew._current.values()
-    process = psutil.Process(child._process.pid)
-    child._hang_up()
-    await until(lambda: process.status() == psutil.STATUS_ZOMBIE, "the child's exit")
+    (worker,) = rig.monitor.nvml.workers._current.values()
+    process = psutil.Process(worker._process.pid)
+    worker._hang_up()
+    await until(lambda: process.status() == psutil.STATUS_ZOMBIE, "the worker's exit")

@@ -1,4 +1,4 @@
-"""From readings and Xids to faults. Nothing here does I/O or reads a clock.
+"""From observations to faults. Nothing here does I/O or reads a clock.
 
 Times are seconds since the epoch, and samples may be any distance apart:
 
@@ -13,7 +13,7 @@ Times are seconds since the epoch, and samples may be any distance apart:
 """
 
 from gpuwarden_health.checks.node import NodeHealth
-from gpuwarden_health.checks.readings import Identity, Reading, Silence
-from gpuwarden_health.checks.xids import Heard
+from gpuwarden_health.sources.observations import Heard, Identity, Silence
+from gpuwarden_health.sources.signals import Reading
 
 __all__ = ["Heard", "Identity", "NodeHealth", "Reading", "Silence"]

@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 from gpuwarden.faults import FaultKind
+from gpuwarden_health.sources.signals import Reading
 
 WINDOW = 1.0
 
@@ -17,9 +18,20 @@ class Suspicion(NamedTuple):
     kind: FaultKind
     from_xid: bool = False
 
+    @property
+    def message(self) -> str:
+        if self.kind is FaultKind.ECC_UNRESET and not self.from_xid:
+            return "uncorrectable ECC errors were counted while nobody watched for Xids"
+        what = (
+            "Xid 48: double-bit ECC error" if self.from_xid else "the uncorrectable ECC count rose"
+        )
+        return f"{what}, and no Xid 94 says that it was contained"
+
 
 class EccLedger:
-    def __init__(self, baseline: int | None = None) -> None:
+    def __init__(self, baseline: int | None = None, corrected: int = 0) -> None:
+        self.corrected = corrected
+        """The corrected count while a reset is awaited: if it falls, there was one."""
         self.baseline = baseline
         """The part of the count that has been accounted for."""
         self.suspicion: Suspicion | None = None
@@ -36,8 +48,14 @@ class EccLedger:
         if self._contained_at is None or abs(at - self._contained_at) > WINDOW:
             self._suspect(Suspicion(at, FaultKind.ECC_UNCORRECTABLE, from_xid=True))
 
-    def read(self, now: float, count: int, watched: bool) -> bool:
-        """True if the count went back, which takes a reset."""
+    def read(self, now: float, reading: Reading) -> bool:
+        """True if a count went back, which takes a reset."""
+        corrected, count = reading.ecc_corrected, reading.ecc_uncorrectable
+        if fell := corrected is not None and corrected < self.corrected:
+            self.corrected = 0
+        return (count is not None and self._read_count(now, count, reading.watched)) or fell
+
+    def _read_count(self, now: float, count: int, watched: bool) -> bool:
         first = self.baseline is None
         known = (self.baseline or 0) if self._count is None else self._count
         fell = count < known

@@ -2,59 +2,57 @@
 
 import math
 from collections.abc import Iterator, Set
+from dataclasses import dataclass
 
 from pydantic.alias_generators import to_camel
 
 from gpuwarden.faults import Action, FaultKind, Remedy, fault_class
-from gpuwarden.names import digest
 from gpuwarden.policy import NodePolicy
 from gpuwarden.resources.report import GpuRequest
-from gpuwarden_health.checks import signs, xids
+from gpuwarden_health.checks import xids
+from gpuwarden_health.checks.conditions import BY_NAME, Signals, read_conditions
+from gpuwarden_health.checks.contact import SILENT_KINDS, Contact
 from gpuwarden_health.checks.ecc import WINDOW, EccLedger
-from gpuwarden_health.checks.occurrence import ECC, Occurrence
-from gpuwarden_health.checks.readings import Identity, Reading, Silence, blind_spots
-from gpuwarden_health.checks.signs import BY_NAME, Sign, Signals
+from gpuwarden_health.checks.occurrence import ECC, Occurrence, OpenFaults
+from gpuwarden_health.checks.tracker import Tracker
 from gpuwarden_health.checks.trends import Trends
-from gpuwarden_health.checks.xids import Heard
+from gpuwarden_health.sources.observations import (
+    CONTAINED,
+    DOUBLE_BIT,
+    OFF_THE_BUS,
+    Heard,
+    Identity,
+    Silence,
+)
+from gpuwarden_health.sources.signals import Reading
 
 _COOL_SECONDS = 10.0
-_SILENCES = {
-    Silence.LOST: (FaultKind.GPU_LOST, "the driver answers that the GPU is lost"),
-    Silence.ERROR: (FaultKind.GPU_LOST, "every query fails, while other GPUs answer"),
-    Silence.MISSING: (FaultKind.GPU_LOST, "the driver no longer lists the GPU"),
-    Silence.TIMEOUT: (FaultKind.GPU_UNRESPONSIVE, "queries time out, while other GPUs answer"),
-}
-_GONE = {Silence.LOST, Silence.ERROR, Silence.MISSING}
 _FATAL = (FaultKind.RESET_REQUIRED, FaultKind.REBOOT_REQUIRED)
+
+
+@dataclass
+class Backlog:
+    """What the log says of a time when the probe was away. The next poll weighs it."""
+
+    fell_off: bool = False
+    old_xid: int = 0
 
 
 class GpuHealth:
     def __init__(self, identity: Identity, policy: NodePolicy) -> None:
-        self.identity = identity
-        self.policy = policy
-        self.faults: dict[FaultKind, Occurrence] = {}
+        self.identity, self.policy, self.request = identity, policy, GpuRequest()
         self.reading: Reading | None = None
-        self.architecture: int | None = None
-        """The last one read: a GPU that needs a reset may refuse to say."""
-        self.blind_spots: tuple[str, ...] = ()
-        self.silence: Silence | None = Silence.UNREAD
-        self.silent_since = self.answered_at = -math.inf
-        self.request = GpuRequest()
+        self.faults = OpenFaults(identity.uuid)
+        self.contact = Contact()
+        self.conditions = Tracker()
         self.ecc = EccLedger()
         self.trends = Trends()
-        self.signs: set[str] = set()
-        """The signs behind the open faults. One that can't be read stays."""
-        self.muted: set[str] = set()
-        """Signs and silences that a person acknowledged. They raise nothing until they end."""
-        self.corrected = 0
-        """The corrected count while a reset is awaited: if it falls, there was one."""
-        self.fell_off = False
-        """The log says so, of a time when the probe was away. It counts if the GPU is silent."""
-        self.old_xid = 0
-        """A fatal Xid from before the probe first ran, which the first reading weighs."""
+        self.backlog = Backlog()
         self._restarted = False
-        self._held: dict[FaultKind, float] = {}
-        self._raised = 0
+
+    @property
+    def silence(self) -> Silence | None:
+        return self.contact.silence
 
     @property
     def reset_due(self) -> bool:
@@ -66,101 +64,96 @@ class GpuHealth:
 
     @property
     def reset_would_show(self) -> bool:
-        flags = (BY_NAME[name].ends_with_reset for name in self.signs)
-        return bool(self.ecc.baseline or self.corrected or any(flags))
+        flags = (BY_NAME[name].ends_with_reset for name in self.conditions.on)
+        return bool(self.ecc.baseline or self.ecc.corrected or any(flags))
 
     def xid(self, now: float, code: int, at: float, heard: Heard) -> None:
         meaning = xids.meaning_of(code, self.policy.xids)
-        self._judge_ecc(now, at)
-        if code == xids.CONTAINED and heard is not Heard.OLD:
+        self.judge_ecc(now, at)
+        if code == CONTAINED and heard is not Heard.OLD:
             self.ecc.contained(at)
         if meaning is None:
             return
         kind = meaning.kind
         if kind is FaultKind.GPU_LOST and heard is not Heard.LIVE:
-            self.fell_off = True
+            self.backlog.fell_off = True
         elif heard is Heard.OLD and kind is not FaultKind.MEMORY_FAILED:
-            # The volatile count speaks for old memory errors.
-            self.old_xid = code if kind in _FATAL else self.old_xid
-        elif code == xids.DOUBLE_BIT and kind in ECC and kind not in self.faults:
+            if kind in _FATAL:  # The volatile count speaks for old memory errors.
+                self.backlog.old_xid = code
+        elif code == DOUBLE_BIT and kind in ECC and kind not in self.faults:
             self.ecc.double_bit(at)
         else:
-            self.muted.discard(kind)
-            fault = self._raise(now, kind, f"Xid {code}: {meaning.text}")
+            self.contact.muted.discard(kind)
+            fault = self.faults.open(now, kind, f"Xid {code}: {meaning.text}")
             fault.add_xid(code)
             fault.remedy = fault.remedy or meaning.remedy
             fault.recurred |= bool(self.request.detach) or fault.id in self.request.repaired
-            if kind is FaultKind.GPU_LOST and self.silence in _SILENCES:
+            if kind is FaultKind.GPU_LOST and self.contact.failing:
                 fault.last_seen = -math.inf
-            self._judge_ecc(now, at)
+            self.judge_ecc(now, at)
 
     def read(self, now: float, reading: Reading, neighbours: Set[str], troubled: Set[str]) -> None:
-        self.reading, self.silence, self.answered_at = reading, None, now
-        self.architecture = reading.architecture or self.architecture
-        self.blind_spots, self.fell_off = blind_spots(reading), False
-        for kind in (FaultKind.GPU_LOST, FaultKind.GPU_UNRESPONSIVE):
-            self.muted.discard(kind)
-            self._held.pop(kind, None)
+        self.reading, self.contact = reading, Contact(None, now)
         trends = self.trends.read(now, reading, self.policy.probe, neighbours, troubled)
         signals = vars(reading) | trends
-        on = signs.read_signs(signals)
-        gone = self._drop_signs(on, signals, reading)
-        if self._counters_fell(now, reading) or any(sign.ends_with_reset for sign in gone):
-            self._see_reset(by_driver=any(sign.name == "asks_reset" for sign in gone))
-        self._raise_signs(now, [BY_NAME[name] for name in on if on[name]], signals)
-        self._weigh_old_xid(now, reading)
-        self._judge_ecc(now, now)
+        states = read_conditions(signals)
+        ended = self.conditions.drop_ended(states, signals)
+        if self._restarted and not reading.failed:
+            # No longer supported, as after a change of driver or mode: it would stay for ever.
+            self.conditions.on &= states.keys()
+            self._restarted = False
+        if self.ecc.read(now, reading) or any(each.ends_with_reset for each in ended):
+            self.faults.see_reset(by_driver=any(each.name == "asks_reset" for each in ended))
+        self._raise_conditions(now, states, signals)
+        self._weigh_backlog(now, reading)
+        self.judge_ecc(now, now)
         for fault in list(self.faults.values()):
             fault.unread_xid = False
             if self._is_over(now, fault, reading):
                 del self.faults[fault.kind]
         awaited = any(fault.needs_reset for fault in self.faults.values())
-        self.corrected = (self.corrected or reading.ecc_corrected or 0) if awaited else 0
+        self.ecc.corrected = (self.ecc.corrected or reading.ecc_corrected or 0) if awaited else 0
 
     def fall_silent(self, now: float, silence: Silence) -> None:
-        if silence != self.silence and not {silence, self.silence} <= _GONE:
-            self.silent_since = now
-            self._held.clear()
-        self.silence = silence
-        if silence in _SILENCES and (lost := self.faults.get(FaultKind.GPU_LOST)):
+        self.contact.fall_silent(now, silence)
+        self.conditions.since.clear()
+        if self.contact.failing and (lost := self.faults.get(FaultKind.GPU_LOST)):
             lost.last_seen = -math.inf
 
     def judge_silence(self, now: float, witnessed: bool, alone: bool) -> None:
         """`witnessed`: another GPU has answered since this one fell silent."""
-        if self.fell_off and self.silence in (*_SILENCES, Silence.NO_DRIVER):
-            self.fell_off = False
-            self.xid(now, xids.OFF_THE_BUS, now, Heard.LIVE)
-        if self.silence not in _SILENCES:
-            return
-        kind, message = _SILENCES[self.silence]
-        if witnessed:
-            self._held.setdefault(kind, now)
-        else:
-            self._held.pop(kind, None)
-        at_once = self.silence is Silence.LOST and (witnessed or alone)
-        if (at_once or self._sustained(now, kind)) and kind not in self.muted:
-            self._raise(now, kind, message).last_seen = -math.inf
+        if self.backlog.fell_off and (self.contact.failing or self.silence is Silence.NO_DRIVER):
+            self.backlog.fell_off = False
+            self.xid(now, OFF_THE_BUS, now, Heard.LIVE)
+        if verdict := self.contact.judge(now, witnessed, alone, self._sustain):
+            self.faults.open(now, *verdict).last_seen = -math.inf
 
-    def tick(self, now: float) -> None:
-        self._judge_ecc(now, now)
+    def judge_ecc(self, now: float, at: float) -> None:
+        certain = FaultKind.ECC_UNCORRECTABLE in self.faults
+        if verdict := self.ecc.verdict(math.inf if certain else at):
+            kind = FaultKind.ECC_UNCORRECTABLE if certain else verdict.kind
+            fault = self.faults.open(now, kind, verdict.message)
+            if verdict.from_xid and DOUBLE_BIT not in fault.xids:
+                fault.xids = (DOUBLE_BIT, *fault.xids[:15])
+            if self.ecc.baseline:
+                fault.evidence.setdefault("eccUncorrectable", self.ecc.baseline)
 
     def due(self) -> Iterator[float]:
         if self.ecc.suspicion:
             yield self.ecc.suspicion.at + WINDOW + 0.001
-        for kind, since in self._held.items():
-            if kind not in self.faults and kind not in self.muted:
-                yield since + (self._sustain if kind not in signs.TWO_SAMPLES else self._interval)
-        lasting = {BY_NAME[name].kind for name in self.signs}
+        if self.contact.witnessed_since < math.inf:
+            yield self.contact.witnessed_since + self._sustain
+        yield from self.conditions.due(self.policy.probe)
         for fault in self.faults.values():
-            if self.silence is None and fault.kind not in lasting:
+            if self.silence is None and fault.kind not in self.conditions.kinds:
                 yield fault.last_seen + self._calm(fault.kind)
 
     def reboot(self) -> None:
-        self.silence, self.fell_off, self.old_xid = Silence.UNREAD, False, 0
-        self.ecc = EccLedger(None if self.ecc.baseline is None else 0)
-        self._held.clear()
+        self.contact, self.backlog = Contact(muted=self.contact.muted), Backlog()
+        self.ecc = EccLedger(None if self.ecc.baseline is None else 0, self.ecc.corrected)
+        self.conditions.since.clear()
+        self.conditions.muted -= {name for name, row in BY_NAME.items() if row.kind in _FATAL}
         self._restarted = True
-        self.muted -= {sign.name for sign in signs.SIGNS if sign.kind in _FATAL}
         for fault in self.faults.values():
             fault.reset_seen, fault.last_seen = True, -math.inf
 
@@ -172,7 +165,7 @@ class GpuHealth:
             if new_repair or (fault.id in before.repaired and not repaired):
                 fault.recurred = False
             if fault.id in request.acknowledged:
-                self._acknowledge(fault.kind)
+                self._release(fault.kind)
             elif repaired and not fault.recurred and fault.kind is not FaultKind.REBOOT_REQUIRED:
                 self._restarted |= not fault.reset_seen
                 fault.reset_seen = True
@@ -181,112 +174,44 @@ class GpuHealth:
     def _sustain(self) -> float:
         return self.policy.probe.sustain.total_seconds()
 
-    @property
-    def _interval(self) -> float:
-        return self.policy.probe.interval.total_seconds()
-
-    def _sustained(self, now: float, kind: FaultKind) -> bool:
-        return kind in self._held and now >= self._held[kind] + self._sustain
-
     def _calm(self, kind: FaultKind) -> float:
-        """How long a fault's signs must stay away before it clears."""
+        """How long a fault's conditions must stay away before it clears."""
         if fault_class(kind).action is Action.NOTE:
             return self.policy.probe.note_for.total_seconds()
         if kind is FaultKind.GPU_LOST:  # Only after an Xid 79 that no failed query has followed.
-            return max(self._sustain, self._interval)
+            return max(self._sustain, self.policy.probe.interval.total_seconds())
         return min(self._sustain, _COOL_SECONDS) if fault_class(kind).thermal else 0.0
 
-    def _raise(self, now: float, kind: FaultKind, message: str) -> Occurrence:
-        if kind not in self.faults:
-            self._raised += 1
-            unique = digest(self.identity.uuid, repr(now), str(self._raised), length=10)
-            self.faults[kind] = Occurrence(f"{kind}-{unique}", kind, now, message)
-        self.faults[kind].last_seen = now
-        return self.faults[kind]
-
-    def _acknowledge(self, kind: FaultKind) -> None:
+    def _release(self, kind: FaultKind) -> None:
         del self.faults[kind]
-        behind = {name for name in self.signs if BY_NAME[name].kind is kind}
-        self.signs -= behind
-        self.muted |= behind - {"link_down", "pcie_narrow"}
-        self._held.pop(kind, None)
+        self.conditions.release(kind)
         if kind in ECC:
             self.ecc.settle()
         elif kind is FaultKind.LINK_DEGRADED:
             self.trends.links = 0
         elif kind is FaultKind.PCIE_DEGRADED:
             self.trends.widest = 0
-        elif kind in (FaultKind.GPU_LOST, FaultKind.GPU_UNRESPONSIVE):
-            self.muted.add(kind)
+        elif kind in SILENT_KINDS:
+            self.contact.muted.add(kind)
 
-    def _drop_signs(self, on: dict[str, bool], signals: Signals, reading: Reading) -> list[Sign]:
-        gone = []
-        for sign in (BY_NAME[name] for name in self.signs | self.muted):
-            if sign.name in on:
-                if not (on[sign.name] or sign.lingers(signals)):
-                    gone.append(sign)
-            elif self._restarted and not reading.failed:
-                # No longer supported, as after a change of driver or mode: it would stay for ever.
-                self.signs.discard(sign.name)
-        self._restarted &= bool(reading.failed)
-        self.signs -= {sign.name for sign in gone}
-        self.muted -= {sign.name for sign in gone}
-        return gone
+    def _raise_conditions(self, now: float, states: dict[str, bool], signals: Signals) -> None:
+        for condition in self.conditions.confirmed(now, states, self.faults, self.policy.probe):
+            fault = self.faults.open(now, condition.kind, condition.message.format_map(signals))
+            if condition.name not in self.conditions.on:
+                evidence = {to_camel(name): int(signals[name] or 0) for name in condition.signals}
+                fault.evidence = evidence | fault.evidence
+            self.conditions.on.add(condition.name)
+        for kind in self.conditions.kinds:
+            self.faults[kind].last_seen = now
 
-    def _raise_signs(self, now: float, on: list[Sign], signals: Signals) -> None:
-        on = [sign for sign in on if sign.name not in self.muted]
-        before, self._held = self._held, {s.kind: self._held.get(s.kind, now) for s in on}
-        for sign in on:
-            kind = sign.kind
-            early = kind in signs.SUSTAINED and not self._sustained(now, kind)
-            early |= kind in signs.TWO_SAMPLES and kind not in before
-            if kind in self.faults or not early:
-                fault = self._raise(now, kind, sign.message.format_map(signals))
-                if sign.name not in self.signs:
-                    fault.evidence = _evidence(signals, *sign.signals) | fault.evidence
-                self.signs.add(sign.name)
-        for name in self.signs:
-            self._raise(now, BY_NAME[name].kind, name)
-
-    def _counters_fell(self, now: float, reading: Reading) -> bool:
-        fell = reading.ecc_corrected is not None and reading.ecc_corrected < self.corrected
-        if fell:
-            self.corrected = 0
-        if reading.ecc_uncorrectable is not None:
-            fell |= self.ecc.read(now, reading.ecc_uncorrectable, reading.watched)
-        return fell
-
-    def _see_reset(self, by_driver: bool) -> None:
-        for fault in self.faults.values():
-            # A wedged GPU repeats its Xid up to the reset: the driver's word settles the order.
-            if fault.needs_reset and (not fault.unread_xid or (by_driver and fault.repeat)):
-                fault.reset_seen = True
-
-    def _weigh_old_xid(self, now: float, reading: Reading) -> None:
-        code, self.old_xid = self.old_xid, 0
+    def _weigh_backlog(self, now: float, reading: Reading) -> None:
+        code, self.backlog = self.backlog.old_xid, Backlog()
         if code and reading.recovery_action is None:
             message = f"Xid {code} was logged before the probe first ran, and no reset is known of"
-            self._raise(now, FaultKind.RESET_PENDING, message).add_xid(code)
-
-    def _judge_ecc(self, now: float, at: float) -> None:
-        if self.ecc.suspicion is None:
-            return
-        certain = FaultKind.ECC_UNCORRECTABLE in self.faults
-        if verdict := self.ecc.verdict(math.inf if certain else at):
-            kind = FaultKind.ECC_UNCORRECTABLE if certain else verdict.kind
-            message = "the uncorrectable ECC count rose, and no Xid 94 says that it was contained"
-            if verdict.from_xid:
-                message = "Xid 48: double-bit ECC error, and no Xid 94 says that it was contained"
-            elif kind is FaultKind.ECC_UNRESET:
-                message = "uncorrectable ECC errors were counted while nobody watched for Xids"
-            fault = self._raise(now, kind, message)
-            if verdict.from_xid and xids.DOUBLE_BIT not in fault.xids:
-                fault.xids = (xids.DOUBLE_BIT, *fault.xids[:15])
-            if self.ecc.baseline:
-                fault.evidence.setdefault("eccUncorrectable", self.ecc.baseline)
+            self.faults.open(now, FaultKind.RESET_PENDING, message).add_xid(code, old=True)
 
     def _is_over(self, now: float, fault: Occurrence, reading: Reading) -> bool:
-        kinds = {BY_NAME[name].kind for name in self.signs}
+        kinds = self.conditions.kinds
         if fault.kind in kinds or fault.kind is FaultKind.MEMORY_FAILED:
             return False
         if not (fault.needs_reset or fault.kind is FaultKind.REBOOT_REQUIRED):
@@ -296,7 +221,3 @@ class GpuHealth:
         ):
             return False
         return fault.reset_seen and kinds.isdisjoint(_FATAL) and "device" not in reading.failed
-
-
-def _evidence(signals: Signals, *names: str) -> dict[str, int]:
-    return {to_camel(name): int(value) for name in names if (value := signals[name]) is not None}

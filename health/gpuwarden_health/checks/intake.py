@@ -1,93 +1,97 @@
-"""Takes Xids from NVML and from the kernel log, gives each to its card, and counts it once."""
+"""Takes observations from any source to the node's health. An Xid goes to its card, once."""
 
 from collections import Counter
 from collections.abc import Iterable
 
-from gpuwarden_health.checks.kernel_lines import LoggedXid, Named
 from gpuwarden_health.checks.node import NodeHealth
-from gpuwarden_health.checks.readings import Identity
-from gpuwarden_health.checks.xids import CONTAINED, DOUBLE_BIT, OFF_THE_BUS, Heard
+from gpuwarden_health.sources.observations import (
+    OFF_THE_BUS,
+    BlindSpot,
+    Driver,
+    Found,
+    Heard,
+    Identity,
+    Named,
+    Observation,
+    Polled,
+    Xid,
+)
 
-# How long an Xid from one source waits for its twin from the other.
+# How long an Xid on one channel waits for its twin on another.
 _PAIRING_SECONDS = 3.0
 _MAX_KEYS = 1024
 
 
-class XidIntake:
+class Intake:
     def __init__(self, node: NodeHealth) -> None:
         self.counts: Counter[tuple[str, int]] = Counter()
-        """By UUID and code."""
+        """Xids by UUID and code."""
         self.news: set[tuple[str, int]] = set()
-        """What has come since the caller last cleared this."""
+        """The Xids that have come since the caller last cleared this."""
         self._node = node
         self._names: dict[str, str] = {}
-        self._unpaired: dict[tuple[str, int], tuple[int, float]] = {}
-        self._unclaimed: dict[tuple[str, int], tuple[Heard, float]] = {}
+        self._recent: dict[tuple[str, int], tuple[Counter[str], float]] = {}
+        self._unclaimed: dict[tuple[str, int], tuple[Xid, float]] = {}
 
-    def from_events(self, now: float, uuid: str, code: int, count: int = 1) -> None:
-        if fresh := self._pair(now, uuid, code, count):
-            self._pass_on(now, uuid, code, fresh)
+    def take(self, now: float, observations: Iterable[Observation]) -> None:
+        node = self._node
+        for observation in observations:
+            match observation:
+                case Xid():
+                    self._take_xid(now, observation)
+                case Polled(outcomes):
+                    node.observe(now, outcomes)
+                case Found():
+                    self._take_cards(now, observation)
+                case Named(pci, uuid) if len(self._names) < _MAX_KEYS or pci in self._names:
+                    self._names[pci] = uuid
+                case Driver(version, error):
+                    node.driver_version, node.driver_error = version or node.driver_version, error
+                case BlindSpot(name, present):
+                    (node.blind_spots.add if present else node.blind_spots.discard)(name)
 
-    def from_log(self, now: float, lines: list[LoggedXid | Named], heard: Heard) -> None:
-        slots = {gpu.identity.pci: uuid for uuid, gpu in self._node.gpus.items()}
-        counts: dict[tuple[str, int, float], int] = {}
-        stamps = (line.seconds for line in reversed(lines) if isinstance(line, LoggedXid))
-        latest = next(stamps, None)
-        for line in lines:
-            if isinstance(line, Named):
-                if len(self._names) < _MAX_KEYS or line.pci in self._names:
-                    self._names[line.pci] = line.uuid
-                continue
-            pci, code, seconds = line
-            owner = self._names.get(pci) or slots.get(pci, pci)
-            if code == OFF_THE_BUS and pci not in slots and pci in self._names:
-                # NVML can't name a card that fell off before the probe first saw it.
-                self._node.identify([Identity(slots.setdefault(pci, owner), pci)])
-            # Only for these two does it matter how far apart they were.
-            timed = code in (DOUBLE_BIT, CONTAINED) and seconds is not None and latest is not None
-            ago = max(0.0, round(latest - seconds, 2)) if timed else 0.0  # type: ignore[operator]
-            counts[owner, code, ago] = counts.get((owner, code, ago), 0) + 1
-        for (owner, code, ago), count in counts.items():
-            fresh = self._pair(now, owner, code, -count) if heard is Heard.LIVE else count
-            if fresh:
-                self._pass_on(now, owner, code, fresh, ago, heard)
-
-    def claim(self, now: float, identities: Iterable[Identity]) -> None:
-        """These cards have just been seen in their slots."""
-        for card in identities:
+    def _take_cards(self, now: float, found: Found) -> None:
+        self._node.identify(found.cards)
+        if found.complete:
+            self._node.take_stock(card.uuid for card in found.cards)
+        for card in found.cards:
             if self._names.get(card.pci, card.uuid) != card.uuid:
                 del self._names[card.pci]
-            for owner, code in list(self._unclaimed):
-                if owner in (card.uuid, card.pci):
-                    heard, at = self._unclaimed.pop((owner, code))
-                    self._pass_on(now, card.uuid, code, 1, now - at, heard)
+            for key in [key for key in self._unclaimed if key[0] in (card.uuid, card.pci)]:
+                xid, at = self._unclaimed.pop(key)
+                self._pass_on(now, xid._replace(gpu=card.uuid, times=1, ago=now - at))
 
-    def _pair(self, now: float, uuid: str, code: int, count: int) -> int:
-        """How many of these are new. Events count upwards and the log downwards."""
-        balance, at = self._unpaired.pop((uuid, code), (0, now))
+    def _take_xid(self, now: float, xid: Xid) -> None:
+        slots = {
+            gpu.identity.pci: uuid for uuid, gpu in self._node.gpus.items() if gpu.identity.pci
+        }
+        owner = self._names.get(xid.gpu) or slots.get(xid.gpu, xid.gpu)
+        if xid.code == OFF_THE_BUS and xid.gpu not in slots and xid.gpu in self._names:
+            # NVML can't name a card that fell off before the probe first saw it.
+            self._node.identify([Identity(owner, xid.gpu)])
+        if times := self._count_new(now, owner, xid) if xid.heard is Heard.LIVE else xid.times:
+            self._pass_on(now, xid._replace(gpu=owner, times=times))
+
+    def _count_new(self, now: float, owner: str, xid: Xid) -> int:
+        """How many of these no other channel has told of."""
+        counts, at = self._recent.pop((owner, xid.code), (Counter(), now))
         if now > at + _PAIRING_SECONDS:
-            balance = 0
-        twins = min(abs(balance), abs(count)) if balance * count < 0 else 0
-        if balance + count:
-            self._unpaired[uuid, code] = (balance + count, at if twins == abs(count) else now)
-            if len(self._unpaired) > _MAX_KEYS:
-                del self._unpaired[next(iter(self._unpaired))]
-        return abs(count) - twins
+            counts.clear()
+        known = max(counts.values(), default=0)
+        counts[xid.channel] += xid.times
+        new = max(0, counts[xid.channel] - known)
+        self._recent[owner, xid.code] = (counts, now if new else at)
+        if len(self._recent) > _MAX_KEYS:
+            del self._recent[next(iter(self._recent))]
+        return new
 
-    def _pass_on(
-        self,
-        now: float,
-        uuid: str,
-        code: int,
-        count: int,
-        ago: float = 0,
-        heard: Heard = Heard.LIVE,
-    ) -> None:
-        if uuid not in self._node.gpus:
+    def _pass_on(self, now: float, xid: Xid) -> None:
+        key = (xid.gpu, xid.code)
+        if xid.gpu not in self._node.gpus:
             if len(self._unclaimed) < _MAX_KEYS:
-                self._unclaimed[uuid, code] = (heard, now - ago)
+                self._unclaimed[key] = (xid, now - xid.ago)
             return
-        self._node.xid(now, uuid, code, ago, heard)
-        self.news.add((uuid, code))
-        if len(self.counts) < _MAX_KEYS or (uuid, code) in self.counts:
-            self.counts[uuid, code] += count
+        self._node.xid(now, xid.gpu, xid.code, xid.ago, xid.heard)
+        self.news.add(key)
+        if len(self.counts) < _MAX_KEYS or key in self.counts:
+            self.counts[key] += xid.times

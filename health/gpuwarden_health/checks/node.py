@@ -10,12 +10,11 @@ from gpuwarden.resources.report import MAX_GPUS, Gpu, GpuRequest, ReportSpec, Re
 from gpuwarden.text import clip, counted
 from gpuwarden_health.checks import stored
 from gpuwarden_health.checks.gpu import GpuHealth
-from gpuwarden_health.checks.readings import Identity, Reading, Silence
 from gpuwarden_health.checks.trends import Trends
-from gpuwarden_health.checks.xids import Heard
+from gpuwarden_health.sources.observations import Heard, Identity, Silence
+from gpuwarden_health.sources.signals import Reading
 
 _ASIDE = (Silence.DETACHED, Silence.PASSED_THROUGH)
-_NO_REQUEST = GpuRequest()
 # The controller doubles the wait before a release up to this, for a GPU that keeps failing.
 _LATELY_SECONDS = 3600.0
 
@@ -87,7 +86,7 @@ class NodeHealth:
                 self.gpus[uuid].identity = identity
             elif len(self.gpus) < MAX_GPUS:
                 self.gpus[uuid] = GpuHealth(identity, self._policy)
-                self.gpus[uuid].obey(self._spec.gpus.get(uuid, _NO_REQUEST))
+                self.gpus[uuid].obey(self._spec.gpus.get(uuid, GpuRequest()))
 
     def take_stock(self, uuids: Iterable[str]) -> None:
         """These are all the driver's cards. A cloud VM may boot with new ones at new addresses."""
@@ -131,23 +130,29 @@ class NodeHealth:
     def obey(self, spec: ReportSpec) -> None:
         self._spec = spec
         for uuid, gpu in self.gpus.items():
-            gpu.obey(spec.gpus.get(uuid, _NO_REQUEST))
+            gpu.obey(spec.gpus.get(uuid, GpuRequest()))
 
     def tick(self, now: float) -> None:
         """Reach the verdicts that wait for time to pass, or for other GPUs to answer."""
         for uuid, gpu in list(self.gpus.items()):
-            gpu.tick(now)
-            if gpu.silence is Silence.MISSING and FaultKind.GPU_LOST in gpu.muted:
+            gpu.judge_ecc(now, now)
+            if gpu.silence is Silence.MISSING and FaultKind.GPU_LOST in gpu.contact.muted:
                 del self.gpus[uuid]  # A person has accepted that the card is gone.
             elif gpu.silence:
                 others = [other for other in self._expected() if other is not gpu]
-                witnessed = any(not o.silence and o.answered_at >= gpu.silent_since for o in others)
+                witnessed = any(
+                    not o.silence and o.contact.since >= gpu.contact.since for o in others
+                )
                 gpu.judge_silence(now, witnessed, alone=not others)
         self._mark_time(now)
 
     def due(self) -> float | None:
         moments = (moment for gpu in self.gpus.values() for moment in gpu.due())
         return min((moment for moment in moments if moment > self._now), default=None)
+
+    @property
+    def unread(self) -> bool:
+        return any(gpu.silence is Silence.UNREAD for gpu in self.gpus.values())
 
     @property
     def blind(self) -> str | None:
@@ -179,8 +184,11 @@ class NodeHealth:
             kernel_log_cursor=cursor,
             last_fault=None if troubled is None else datetime.fromtimestamp(int(troubled), UTC),
             summary=self._summary(),
-            gpus=tuple(stored.to_report(g, self._restored.get(g.identity.uuid)) for g in gpus),
+            gpus=tuple(map(self.report_of, gpus)),
         )
+
+    def report_of(self, gpu: GpuHealth) -> Gpu:
+        return stored.to_report(gpu, self._restored.get(gpu.identity.uuid))
 
     def urgent_facts(self) -> object:
         """Changes when the report must be written at once: the controller has something to do."""

@@ -1,10 +1,12 @@
-"""One open fault, and what must happen before it can clear."""
+"""Open faults, and what must happen before each can clear."""
 
 import math
+from collections.abc import Container
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from gpuwarden.faults import FaultKind
+from gpuwarden.names import digest
 from gpuwarden.resources.report import Fault
 from gpuwarden.text import clip
 
@@ -29,6 +31,8 @@ class Occurrence:
     """An Xid came since the last reading, so a reset seen in the next may have been before it."""
     repeat: bool = False
     """That Xid was nothing new."""
+    old: bool = False
+    """Its only Xids are from before the probe first ran."""
     last_seen: float = -math.inf
 
     @property
@@ -40,11 +44,10 @@ class Occurrence:
     @property
     def witnessed(self) -> bool:
         """Raised by something that the probe saw happen, and not by the state that it found."""
-        if self.kind is FaultKind.ECC_UNCORRECTABLE:
-            return True
-        return bool(self.xids) and self.message.partition(":")[0] == f"Xid {self.xids[0]}"
+        return self.kind is FaultKind.ECC_UNCORRECTABLE or (bool(self.xids) and not self.old)
 
-    def add_xid(self, code: int) -> None:
+    def add_xid(self, code: int, old: bool = False) -> None:
+        self.old = old and (self.old or not self.xids)
         self.repeat = code in self.xids and (self.repeat or not self.unread_xid)
         self.reset_seen, self.unread_xid = False, True
         if code not in self.xids and len(self.xids) < MAX_XIDS:
@@ -67,8 +70,17 @@ class Occurrence:
             remedy=self.remedy,
         )
 
+    def flags(self) -> dict[str, bool]:
+        unread = self.needs_reset and not self.read_and_needs_reset
+        return {
+            "recurred": self.recurred,
+            "resetSeen": self.reset_seen,
+            "unread": unread,
+            "old": self.old,
+        }
+
     @classmethod
-    def from_report(cls, fault: Fault) -> "Occurrence":
+    def from_report(cls, fault: Fault, baselines: Container[str]) -> "Occurrence":
         return cls(
             id=fault.id,
             kind=FaultKind(fault.kind),
@@ -77,4 +89,28 @@ class Occurrence:
             evidence=dict(fault.evidence),
             xids=fault.xids,
             remedy=fault.remedy,
+            recurred=f"recurred.{fault.kind}" in baselines,
+            reset_seen=f"resetSeen.{fault.kind}" in baselines,
+            unread_xid=f"unread.{fault.kind}" in baselines,
+            old=f"old.{fault.kind}" in baselines,
         )
+
+
+class OpenFaults(dict[FaultKind, Occurrence]):
+    def __init__(self, owner: str) -> None:
+        self._owner, self._raised = owner, 0
+
+    def open(self, now: float, kind: FaultKind, message: str) -> Occurrence:
+        """Raise it, or note that it has been seen again."""
+        if kind not in self:
+            self._raised += 1
+            unique = digest(self._owner, repr(now), str(self._raised), length=10)
+            self[kind] = Occurrence(f"{kind}-{unique}", kind, now, message)
+        self[kind].last_seen = now
+        return self[kind]
+
+    def see_reset(self, by_driver: bool) -> None:
+        for fault in self.values():
+            # A wedged GPU repeats its Xid up to the reset: the driver's word settles the order.
+            if fault.needs_reset and (not fault.unread_xid or (by_driver and fault.repeat)):
+                fault.reset_seen = True

@@ -3,7 +3,7 @@
 from collections.abc import Set
 
 from gpuwarden.policy.probe import ProbePolicy
-from gpuwarden_health.checks.readings import Reading
+from gpuwarden_health.sources.signals import Reading
 
 
 class Rate:
@@ -26,6 +26,8 @@ class Rate:
 
 class Trends:
     def __init__(self) -> None:
+        self.architecture: int | None = None
+        """The last one read: a GPU that needs a reset may refuse to say."""
         self.widest = 0
         self.links = 0
         """The NVLinks that have been up."""
@@ -43,6 +45,7 @@ class Trends:
         troubled: Set[str],
     ) -> dict[str, int | None]:
         """`neighbours` and `troubled` are PCI addresses: of all the node's GPUs, and of some."""
+        self.architecture = reading.architecture or self.architecture
         self.widest = max(self.widest, reading.pcie_width or 0)
         # Windows are much shorter than `sustain`, so that one burst can't pass for a lasting rate.
         window = policy.sustain.total_seconds() / 6

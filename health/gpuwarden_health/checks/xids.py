@@ -1,21 +1,11 @@
 """What each Xid means."""
 
 from collections.abc import Mapping
-from enum import Enum, auto
 from typing import NamedTuple
 
 from gpuwarden.faults import FaultKind, Remedy
 from gpuwarden.policy.probe import IGNORE
-
-DOUBLE_BIT, CONTAINED, OFF_THE_BUS = 48, 94, 79
-
-
-class Heard(Enum):
-    LIVE = auto()
-    MISSED = auto()
-    """From the kernel log, since the probe last read it."""
-    OLD = auto()
-    """From a log that was never read before: the GPU may have been reset since."""
+from gpuwarden_health.sources.observations import CONTAINED, DOUBLE_BIT, OFF_THE_BUS
 
 
 class Meaning(NamedTuple):
@@ -24,10 +14,8 @@ class Meaning(NamedTuple):
     remedy: Remedy | None = None
 
 
-def _all(
-    kind: FaultKind, texts: dict[int, str], remedy: Remedy | None = None
-) -> dict[int, Meaning]:
-    return {code: Meaning(kind, text, remedy) for code, text in texts.items()}
+def _all(kind: FaultKind, texts: dict[int, str]) -> dict[int, Meaning]:
+    return {code: Meaning(kind, text) for code, text in texts.items()}
 
 
 XIDS: dict[int, Meaning] = {
@@ -35,14 +23,9 @@ XIDS: dict[int, Meaning] = {
     CONTAINED: Meaning(FaultKind.ECC_CONTAINED, "a memory error was contained to one process"),
     64: Meaning(FaultKind.MEMORY_FAILED, "a row remap or page retirement failed"),
     151: Meaning(FaultKind.REBOOT_REQUIRED, "key rotation failed"),
-    **_all(
-        FaultKind.ECC_UNCORRECTABLE,
-        {
-            DOUBLE_BIT: "double-bit ECC error",
-            95: "uncontained memory error",
-            140: "an ECC error went unhandled",
-        },
-    ),
+    DOUBLE_BIT: Meaning(FaultKind.ECC_UNCORRECTABLE, "double-bit ECC error"),
+    95: Meaning(FaultKind.ECC_UNCORRECTABLE, "uncontained memory error"),
+    140: Meaning(FaultKind.ECC_UNCORRECTABLE, "an ECC error went unhandled"),
     **_all(
         FaultKind.RESET_REQUIRED,
         {
@@ -60,11 +43,8 @@ XIDS: dict[int, Meaning] = {
             158: "fatal timeout",
         },
     ),
-    **_all(
-        FaultKind.RESET_REQUIRED,
-        {54: "auxiliary power is not connected", 142: "the video encoder failed"},
-        Remedy.REPLACE,
-    ),
+    54: Meaning(FaultKind.RESET_REQUIRED, "auxiliary power is not connected", Remedy.REPLACE),
+    142: Meaning(FaultKind.RESET_REQUIRED, "the video encoder failed", Remedy.REPLACE),
     **_all(
         FaultKind.APPLICATION_ERROR,
         {

@@ -3,10 +3,10 @@
 import asyncio
 import json
 import sys
-import time
 from datetime import UTC, datetime
 from pathlib import Path
 
+import structlog
 from pydantic.alias_generators import to_camel
 from rich.console import Console
 from rich.table import Column, Table
@@ -17,21 +17,23 @@ from gpuwarden.faults import fault_class
 from gpuwarden.policy.file import PolicyFile
 from gpuwarden.resources.base import Json
 from gpuwarden.text import counted, printable
-from gpuwarden_health.checks import NodeHealth, Silence, stored
+from gpuwarden_health.checks import NodeHealth, stored
 from gpuwarden_health.checks.gpu import GpuHealth
-from gpuwarden_health.checks.kernel_lines import LoggedXid
-from gpuwarden_health.checks.readings import SIGNALS
 from gpuwarden_health.cli import snapshot
 from gpuwarden_health.sources.host import Host
+from gpuwarden_health.sources.nvml.recording import RecordedXid
+from gpuwarden_health.sources.signals import SIGNALS
 
 _EXIT_CODES = {"healthy": 0, "faulty": 1, "blind": 3}
 _COLOURS = {"healthy": "green", "faulty": "bold red", "blind": "yellow"}
 
 
 def run(host: Host, policy_path: Path | None, as_json: bool, record: Path | None) -> int:
-    policy = PolicyFile(policy_path).policy
-    taken = asyncio.run(snapshot.take(host, policy.probe.timeout.total_seconds()))
-    result = _describe(taken, taken.judge(policy, time.time()))
+    # What the daemon would log, this command shows.
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
+    monitor = asyncio.run(snapshot.take(host, PolicyFile(policy_path).policy))
+    xids = snapshot.logged_xids(host.kernel_log)
+    result = _describe(monitor.node, xids, monitor.log.file.error)
     if as_json:
         print(json.dumps(result, indent=2))
     elif result["gpus"]:
@@ -40,62 +42,47 @@ def run(host: Host, policy_path: Path | None, as_json: bool, record: Path | None
         print(f"gpuwarden-probe: {printable(result['blind'])}", file=sys.stderr)
     if record:
         try:
-            record.write_text(taken.recording().model_dump_json(indent=1, exclude_defaults=True))
+            recording = snapshot.recording(monitor, xids)
+            record.write_text(recording.model_dump_json(indent=1, exclude_defaults=True))
         except OSError as error:
             raise UserError(f"can't write {record}: {error.strerror}; check the path") from None
     return _EXIT_CODES[result["health"]]
 
 
-def _describe(taken: snapshot.Snapshot, node: NodeHealth) -> Json:
-    gpus = [_describe_gpu(gpu, taken) for gpu in node.gpus.values()]
-    answering = any(gpu.silence is None for gpu in node.gpus.values())
-    # A card that only the kernel log names is one of those that NVML lists and can't name.
-    from_log = sum(gpu.identity.index is None for gpu in node.gpus.values())
-    for index, silence in list(taken.unidentified().items())[from_log:]:
-        lost = silence is Silence.LOST and (answering or len(taken.samples) == 1)
-        fault = {"kind": "gpu-lost", "action": "evict", "message": "the driver can't reach it"}
-        gpus.append(
-            {
-                "index": index,
-                "health": "faulty" if lost else "blind",
-                "silence": silence,
-                "readings": {},
-                "faults": [fault | {"clears": fault_class("gpu-lost").clears}] if lost else [],
-                "blindSpots": [],
-                "loggedXids": [],
-            }
-        )
+def _describe(node: NodeHealth, xids: list[RecordedXid], log_error: str | None) -> Json:
+    gpus = [_describe_gpu(gpu, xids) for gpu in node.gpus.values()]
     states = {gpu["health"] for gpu in gpus} or {"blind"}
-    blind = node.blind if gpus or taken.error else "the driver lists no GPU; check nvidia-smi"
-    if blind and gpus and not node.gpus:
-        blind = "no GPU answers; check nvidia-smi and the kernel log"
+    blind = node.blind
+    if blind and not node.driver_error:
+        blind += "; check nvidia-smi and the kernel log"
     return {
         "health": next(state for state in ("faulty", "blind", "healthy") if state in states),
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
         "driverVersion": node.driver_version,
         "blind": blind,
         "blindSpots": sorted(node.blind_spots),
-        "kernelLogError": taken.log_error,
+        "kernelLogError": log_error,
         "gpus": sorted(gpus, key=lambda gpu: gpu.get("index", len(gpus))),
     }
 
 
-def _describe_gpu(gpu: GpuHealth, taken: snapshot.Snapshot) -> Json:
+def _describe_gpu(gpu: GpuHealth, xids: list[RecordedXid]) -> Json:
     report = stored.to_report(gpu).to_json()
     readings = {name: getattr(gpu.reading, name, None) for name in SIGNALS}
-    logged = (line for line in taken.lines if isinstance(line, LoggedXid))
     for fault in report["faults"]:
         del fault["id"], fault["since"]
         kind = fault["kind"]
         fault |= {"action": gpu.policy.action_for(kind), "clears": fault_class(kind).clears}
     del report["baselines"], report["sight"]
+    if gpu.identity.uuid.startswith(snapshot.NAMELESS):
+        del report["uuid"]
     return report | {
         "health": "faulty" if gpu.serious else "blind" if gpu.silence else "healthy",
         "silence": gpu.silence,
         "readings": {
             to_camel(name): value for name, value in readings.items() if value is not None
         },
-        "loggedXids": sorted({line.code for line in logged if line.pci == gpu.identity.pci}),
+        "loggedXids": sorted({xid.code for xid in xids if xid.pci == gpu.identity.pci}),
     }
 
 

@@ -1,145 +1,84 @@
-"""One look at this machine's GPUs and kernel log, with no memory of an earlier one."""
+"""One look at this machine: the daemon's own monitor, run for two samples with no memory."""
 
 import asyncio
-from dataclasses import dataclass, field
+import math
+from contextlib import closing
 from datetime import timedelta
+from pathlib import Path
 
 from gpuwarden.names import canonical_pci
 from gpuwarden.policy import NodePolicy
 from gpuwarden.resources.base import Json
-from gpuwarden_health.checks import Heard, NodeHealth, Silence
-from gpuwarden_health.checks.intake import XidIntake
-from gpuwarden_health.checks.kernel_lines import LoggedXid, Named
-from gpuwarden_health.sources.host import Host
+from gpuwarden_health.checks import Identity, NodeHealth, Silence
+from gpuwarden_health.monitor import Monitor
+from gpuwarden_health.sources.host import Host, clock
+from gpuwarden_health.sources.kernel.lines import LoggedXid
 from gpuwarden_health.sources.kernel.log import KernelLog
-from gpuwarden_health.sources.nvml.child import (
-    Child,
-    driver_of,
-    identity_of,
-    init_error,
-    job_for,
-    outcome_of,
-)
-from gpuwarden_health.sources.nvml.discovery import needs_all_open
+from gpuwarden_health.sources.nvml.discovery import Survey
 from gpuwarden_health.sources.nvml.recording import RecordedGpu, RecordedXid, Recording
+from gpuwarden_health.sources.nvml.samples import outcome_of
 
-# A condition counts as sustained if it is in two samples this far apart.
-_GAP_SECONDS = 0.5
-_START_SECONDS = 20.0
-_MAX_LOG_LINES = 1024
-
-
-@dataclass
-class Snapshot:
-    driver: str = ""
-    error: str | None = None
-    error_code: int = 0
-    samples: list[list[Json]] = field(default_factory=list)
-    """Up to two for each GPU, by index. A GPU that hangs has none."""
-    refused: bool = False
-    """The driver may answer if all of its GPUs are opened together."""
-    lines: list[LoggedXid | Named] = field(default_factory=list)
-    log_error: str | None = None
-
-    def judge(self, policy: NodePolicy, now: float) -> NodeHealth:
-        probe = policy.probe.model_copy(update={"sustain": timedelta(seconds=_GAP_SECONDS)})
-        node = NodeHealth(policy.model_copy(update={"probe": probe}))
-        node.driver_version = self.driver
-        cards = [(identity_of(taken[0]), taken) for taken in self.samples if taken]
-        node.identify(card for card, _ in cards if card)
-        XidIntake(node).from_log(now, self.lines, Heard.OLD)
-        for turn in (0, -1):
-            outcomes = {card.uuid: outcome_of(taken[turn], False) for card, taken in cards if card}
-            missing = dict.fromkeys(node.gpus, Silence.MISSING)
-            node.observe(now - turn * 2 * _GAP_SECONDS, missing | outcomes)
-        if self.error:
-            node.lose_driver(now, self.error, list(node.gpus))
-        if self.log_error:
-            node.blind_spots.add("kernel-log")
-        return node
-
-    def unidentified(self) -> dict[int, Silence]:
-        """By index, why a GPU that the driver lists didn't say who it is."""
-        found = {}
-        for index, taken in enumerate(self.samples):
-            if not (taken and identity_of(taken[0])):
-                outcome = outcome_of(taken[0], False) if taken else Silence.TIMEOUT
-                found[index] = outcome if isinstance(outcome, Silence) else Silence.ERROR
-        return found
-
-    def recording(self) -> Recording:
-        names: dict[str, str] = {}
-        xids = []
-        for line in self.lines:
-            if isinstance(line, Named):
-                names[line.pci] = line.uuid
-            else:
-                xids.append(RecordedXid(pci=line.pci, code=line.code, uuid=names.get(line.pci)))
-        return Recording(
-            format="gpuwarden-recording/1",
-            driver=self.driver,
-            init_error=self.error_code,
-            gpus=tuple(_recorded(t[-1]) if t else RecordedGpu(hung=True) for t in self.samples),
-            xids=tuple(xids),
-        )
+NAMELESS = "GPU-index-"
+# A condition counts as sustained if it is in two samples.
+_PACE = {"interval": timedelta(seconds=0.5), "sustain": timedelta(seconds=0.05)}
+_GAP_SECONDS, _MAX_XIDS = 0.3, 1024
 
 
-async def take(host: Host, timeout: float) -> Snapshot:
-    snapshot = await _read_gpus(host, timeout, singly=True)
-    if snapshot.refused:
-        snapshot = await _read_gpus(host, timeout, singly=False)
-    log = KernelLog(host.kernel_log)
-    # Only the latest of each Xid on each GPU is kept, however long the log.
-    kept: dict[object, LoggedXid | Named] = {}
+async def take(host: Host, policy: NodePolicy) -> Monitor:
+    node = NodeHealth(policy.model_copy(update={"probe": policy.probe.model_copy(update=_PACE)}))
+    stepped, started = asyncio.Event(), clock()
+    monitor = Monitor(host, node, None, stepped.set)
+    second = math.inf
+    with closing(monitor):
+        monitor.step()
+        # Each worker has a deadline, so this ends.
+        while clock() < second or any(
+            not g.silence and g.contact.since < second for g in node.gpus.values()
+        ):
+            await stepped.wait()
+            stepped.clear()
+            if monitor.settled and monitor.nvml.survey.ended and not node.unread:
+                second = min(second, clock() + _GAP_SECONDS * bool(node.gpus))
+    _add_nameless(node, monitor.nvml.survey, started)
+    return monitor
+
+
+def _add_nameless(node: NodeHealth, survey: Survey, now: float) -> None:
+    """A report can't hold a GPU that has no UUID, but a person can be shown it."""
+    nameless = [n for n in range(survey.count or 0) if not survey.found.get(str(n))]
+    for index in nameless[sum(gpu.identity.index is None for gpu in node.gpus.values()) :]:
+        sample = survey.samples.get(str(index))
+        outcome = outcome_of(sample, False) if sample else Silence.TIMEOUT
+        node.identify([card := Identity(f"{NAMELESS}{index}", index=index)])
+        node.observe(now, {card.uuid: outcome if isinstance(outcome, Silence) else Silence.ERROR})
+
+
+def logged_xids(path: Path) -> list[RecordedXid]:
+    """Each Xid of each card once, however long the log."""
+    log, names, xids = KernelLog(path), dict[str, str](), dict[tuple[str, int, str | None], None]()
     for line in (line for lines in log.read() for line in lines):
-        key = line if isinstance(line, Named) else line[:2]
-        if isinstance(line, LoggedXid):
-            kept.pop(key, None)
-        if len(kept) < _MAX_LOG_LINES:
-            kept.setdefault(key, line)
+        if not isinstance(line, LoggedXid):
+            names[line.pci] = line.uuid
+        elif len(xids) < _MAX_XIDS:
+            xids[line.pci, line.code, names.get(line.pci)] = None
     log.close()
-    snapshot.lines, snapshot.log_error = list(kept.values()), log.error
-    return snapshot
+    return [RecordedXid(pci=pci, code=code, uuid=uuid) for pci, code, uuid in xids]
 
 
-async def _read_gpus(host: Host, timeout: float, singly: bool) -> Snapshot:
-    snapshot = Snapshot()
-    messages: asyncio.Queue[Json | None] = asyncio.Queue()
-    job = job_for("survey", host, singly=singly, interval=_GAP_SECONDS, slow=0)
-    child = Child(job, lambda _, message: messages.put_nowait(message))
-    try:
-        await asyncio.wait_for(messages.get(), _START_SECONDS)
-        async with asyncio.timeout(timeout + _GAP_SECONDS):
-            while _take_in(snapshot, await messages.get()):
-                pass
-    except TimeoutError:
-        if not snapshot.samples:
-            snapshot.error = "NVML gave no answer in time; see whether nvidia-smi hangs too"
-    finally:
-        child.close()
-    return snapshot
+def recording(monitor: Monitor, xids: list[RecordedXid]) -> Recording:
+    survey = monitor.nvml.survey
+    return Recording(
+        format="gpuwarden-recording/1",
+        driver=monitor.node.driver_version,
+        init_error=survey.error_code,
+        gpus=tuple(_recorded(survey.samples.get(str(n))) for n in range(survey.count or 0)),
+        xids=tuple(xids),
+    )
 
 
-def _take_in(snapshot: Snapshot, message: Json | None) -> bool:
-    """Whether there is more to wait for."""
-    if message is None:
-        snapshot.error = "the NVML library crashed; see whether nvidia-smi does too"
-        return False
-    if "failed" in message or "samples" in message:
-        snapshot.refused = needs_all_open(message)
-    if "failed" in message:
-        snapshot.error, snapshot.error_code = init_error(message), message["failed"]
-        return False
-    if "samples" not in message:
-        return True
-    snapshot.driver = driver_of(message)
-    snapshot.samples = snapshot.samples or [[] for _ in range(message["count"])]
-    for index, sample in message["samples"].items():
-        snapshot.samples[int(index)][1:] = [sample]
-    return any(len(taken) < 2 for taken in snapshot.samples)
-
-
-def _recorded(sample: Json) -> RecordedGpu:
+def _recorded(sample: Json | None) -> RecordedGpu:
+    if sample is None:
+        return RecordedGpu(hung=True)
     identity = sample.get("identity", {})
     return RecordedGpu(
         **identity | {"pci": canonical_pci(identity.get("pci", ""))},

@@ -1,8 +1,15 @@
-"""What the probe reads from /proc and /sys."""
+"""What the probe reads of its machine: /proc, /sys and the time."""
 
+import time
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
+
+_EPOCH = time.time() - time.monotonic()
+
+
+def clock() -> float:
+    """Seconds since the epoch, unmoved by a step of the system's clock."""
+    return _EPOCH + time.monotonic()
 
 
 @dataclass(frozen=True)
@@ -13,16 +20,12 @@ class Host:
 
     def boot_id(self) -> str:
         try:
-            return self._boot_id_file.read_bytes()[:64].decode("ascii", "ignore").strip()
+            return (self.root / "proc/sys/kernel/random/boot_id").read_text().strip()[:64]
         except OSError:
             return ""
 
-    def is_passed_through(self, pci: str) -> bool:
+    def in_a_vm(self, pci: str) -> bool:
         try:
             return "vfio" in (self.root / "sys/bus/pci/devices" / pci / "driver").readlink().name
         except OSError:
             return False
-
-    @cached_property
-    def _boot_id_file(self) -> Path:
-        return self.root / "proc/sys/kernel/random/boot_id"

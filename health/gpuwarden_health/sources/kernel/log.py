@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gpuwarden.names import digest
-from gpuwarden_health.checks.kernel_lines import LoggedXid, Named, parse
+from gpuwarden_health.sources.kernel.lines import LoggedXid, parse
+from gpuwarden_health.sources.observations import Named
 
 _CHUNK = 1 << 16
 _MOST_AT_ONCE = 1 << 25

@@ -1,1 +1,1 @@
-"""The child process that calls NVML. It imports little: a node may run several."""
+"""NVML. Only worker processes call it, and they import little: a node may run several."""

@@ -1,33 +1,54 @@
-"""Decides which child, if any, may open each GPU."""
+"""Decides which worker, if any, may open each GPU."""
 
+import re
 from collections import Counter
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import NamedTuple
 
-from gpuwarden.resources.base import Json
-from gpuwarden_health.checks import Identity, NodeHealth, Silence
-from gpuwarden_health.checks.gpu import GpuHealth
-from gpuwarden_health.sources.host import Host
-from gpuwarden_health.sources.nvml.child import job_for
-from gpuwarden_health.sources.nvml.supervisor import Role
+from gpuwarden.names import canonical_uuid
+from gpuwarden_health.sources.observations import Identity, Silence
 
 ALL = "all"
-_ERRORS_BEFORE_REST = 3
+_ERRORS_BEFORE_VISITS = 3
 _GONE = (Silence.LOST, Silence.MISSING, Silence.NO_DRIVER)
 
 
-class Roster:
-    def __init__(self, host: Host, node: NodeHealth) -> None:
-        self.keep_off: frozenset[str] = frozenset()
-        """UUIDs, or ALL, that the node's annotation names."""
-        self._host, self._node = host, node
+class Role(StrEnum):
+    SURVEY = "survey"
+    WATCH = "watch"
+    VISIT = "visit"
+    """GPUs that await a reset or have stopped answering: opened for each poll, and closed."""
+    STALLED = "stalled"
+    """GPUs that hung or crashed a worker, kept where they can hold up no other."""
+
+
+class Card(NamedTuple):
+    """What the checks know of a GPU that bears on how it is read."""
+
+    identity: Identity
+    silence: Silence | None
+    awaits_reset: bool
+    detach: bool
+
+
+def parse_detach(annotation: str) -> tuple[frozenset[str], list[str]]:
+    """The GPUs that the annotation names, and the words in it that name none."""
+    named, unknown = set(), []
+    for word in re.findall(r"[^\s,;\[\]\"']+", annotation):
+        if word.lower() in ("true", ALL):
+            named.add(ALL)
+        elif uuid := canonical_uuid(word):
+            named.add(uuid)
+        elif word.lower() != "false":
+            unknown.append(word)
+    return frozenset(named), unknown
+
+
+class Assignments:
+    def __init__(self) -> None:
         self._stalled: list[str] = []
         self._errors: Counter[str] = Counter()
-
-    @property
-    def any_off_limits(self) -> bool:
-        return ALL in self.keep_off or any(map(self.is_off_limits, self._node.gpus.values()))
-
-    def is_off_limits(self, gpu: GpuHealth) -> bool:
-        return bool(gpu.request.detach) or not self.keep_off.isdisjoint((gpu.identity.uuid, ALL))
 
     def stalled(self, uuid: str) -> None:
         """The latest culprit goes last, so that it can't hide the recovery of an earlier one."""
@@ -38,37 +59,14 @@ class Roster:
         if uuid in self._stalled:
             self._stalled.remove(uuid)
 
-    def jobs(self, singly: bool) -> dict[Role, Json]:
+    def groups(self, cards: Mapping[str, Card], singly: bool) -> dict[Role, list[Identity]]:
         """A driver that can't open GPUs `singly` holds them all to the strictest one's terms."""
-        if not singly and self.any_off_limits:
-            return {}
-        groups: dict[Role, list[Identity]] = {}
-        for gpu in self._node.gpus.values():
-            if role := self._role_of(gpu):
-                groups.setdefault(role, []).append(gpu.identity)
-        if not singly and Role.REST in groups:
-            groups[Role.REST] += groups.pop(Role.WATCH, [])
-        groups.get(Role.STALLED, []).sort(key=lambda card: self._stalled.index(card.uuid))
-        probe = self._node.policy.probe
-        return {
-            role: job_for(
-                "watch" if role is Role.WATCH else "visit",
-                self._host,
-                singly=singly,
-                interval=probe.interval.total_seconds(),
-                slow=probe.slow_interval.total_seconds(),
-                cards=cards,
-            )
-            for role, cards in groups.items()
-        }
-
-    def _role_of(self, gpu: GpuHealth) -> Role | None:
-        card = gpu.identity
-        if self.is_off_limits(gpu):
-            return None
-        if gpu.silence is Silence.PASSED_THROUGH and self._host.is_passed_through(card.pci):
-            return None
-        if card.uuid in self._stalled:
-            return Role.STALLED
-        failing = gpu.silence in _GONE or self._errors[card.uuid] >= _ERRORS_BEFORE_REST
-        return Role.REST if failing or gpu.reset_due else Role.WATCH
+        groups = {Role.STALLED: [cards[uuid].identity for uuid in self._stalled if uuid in cards]}
+        for uuid, card in cards.items():
+            if uuid not in self._stalled:
+                failing = card.silence in _GONE or self._errors[uuid] >= _ERRORS_BEFORE_VISITS
+                role = Role.VISIT if failing or card.awaits_reset else Role.WATCH
+                groups.setdefault(role, []).append(card.identity)
+        if not singly and Role.VISIT in groups:
+            groups[Role.VISIT] += groups.pop(Role.WATCH, [])
+        return {role: group for role, group in groups.items() if group}

@@ -50,8 +50,7 @@ class Device:
             try:
                 return nvml.nvmlDeviceGetHandleByPciBusId(self._pci)
             except nvml.NVMLError as error:
-                absent = (nvml.NVML_ERROR_FUNCTION_NOT_FOUND, nvml.NVML_ERROR_NOT_SUPPORTED)
-                if error.value not in absent:
+                if error.value not in queries.ABSENT:
                     raise
         if self._index is None or self._index >= nvml.nvmlDeviceGetCount():
             raise nvml.NVMLError(nvml.NVML_ERROR_NOT_FOUND)
@@ -73,11 +72,8 @@ class Device:
 
     def _read_slow(self) -> Sample:
         values, errors = ask(self._handle, queries.SLOW)
-        peers: list[str] = []
-        try:
-            values["links_up"], peers = queries.links(self._handle)
-        except Exception as error:
-            errors["links_up"] = code_of(error)
+        peers = values.pop("peers", [])
+        errors.pop("peers", None)
         identity = {} if self._pci else {"index": self._index}
         identity |= ask(self._handle, queries.IDENTITY)[0]
         return {"identity": identity, "values": values, "errors": errors, "peers": peers}

@@ -3,22 +3,20 @@
 import math
 
 from gpuwarden.resources.base import Json
-from gpuwarden_health.checks import Identity
-from gpuwarden_health.sources.nvml.child import identity_of
+from gpuwarden_health.sources.nvml.samples import identity_of
+from gpuwarden_health.sources.observations import Identity
 
 _EVERY_SECONDS = 600.0
 # The others don't wait longer than this for a GPU that is slow to say who it is.
 _STRAGGLER_SECONDS = 1.0
 # Uninitialized, InvalidArgument, NotSupported, NotFound and Unknown.
-_REFUSALS = (1, 2, 3, 6, 999)
+REFUSALS = (1, 2, 3, 6, 999)
 
 
-def needs_all_open(message: Json) -> bool:
+def _needs_all_open(message: Json) -> bool:
     """Whether a survey that opened GPUs singly may have failed for that reason alone."""
-    if "failed" in message:
-        return message["failed"] in _REFUSALS
     codes = [sample["errors"].get("device") for sample in message["samples"].values()]
-    return len(codes) == message["count"] and all(code in _REFUSALS for code in codes)
+    return len(codes) == message["count"] and all(code in REFUSALS for code in codes)
 
 
 class Survey:
@@ -27,13 +25,15 @@ class Survey:
         """How many GPUs the driver lists."""
         self.found: dict[str, Identity | None] = {}
         """By index. None is a GPU that answered with an error."""
+        self.samples: dict[str, Json] = {}
+        self.error_code = 0
         self.last: list[str] = []
         """Indexes that held up a survey, and so wait a round in the next."""
         self.singly = True
         """Whether this driver can open one GPU without the others."""
         self.settles_at = math.inf
         """When the first survey has said enough to go on with."""
-        self._ended = False
+        self.ended = False
         self._ended_at = -math.inf
         self._due_at = -math.inf
 
@@ -48,12 +48,12 @@ class Survey:
         self._due_at = min(self._due_at, self._ended_at + gap)
 
     def take(self, now: float, message: Json) -> list[Identity]:
-        if self._ended:
-            self.found, self._ended = {}, False
-        if self.singly and needs_all_open(message):
+        if self.ended:
+            self.found, self.ended = {}, False
+        if self.singly and _needs_all_open(message):
             self.singly = False
             return []
-        self.count = message["count"]
+        self.count, self.samples = message["count"], self.samples | message["samples"]
         self.found |= {key: identity_of(sample) for key, sample in message["samples"].items()}
         self.settles_at = min(self.settles_at, now + _STRAGGLER_SECONDS)
         if len(self.found) >= message["count"]:
@@ -64,6 +64,6 @@ class Survey:
         if culprit is not None and culprit not in self.last:
             self.last = [*self.last, culprit]
         self.settles_at = min(self.settles_at, now)
-        self._ended, self._ended_at, self._due_at = True, now, now + _EVERY_SECONDS
+        self.ended, self._ended_at, self._due_at = True, now, now + _EVERY_SECONDS
         # Opening all GPUs together didn't help, so that wasn't the trouble.
         self.singly |= not any(self.found.values())

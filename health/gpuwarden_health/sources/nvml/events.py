@@ -24,9 +24,11 @@ Xids = list[tuple[str, int, int]]
 
 
 class Events:
-    def __init__(self, send: Callable[[Xids], None], stir: Callable[[str | None], None]) -> None:
-        """`stir` asks for a poll: of one GPU in full, or of all."""
-        self._send, self._stir = send, stir
+    def __init__(
+        self, send: Callable[[Xids], None], poll_now: Callable[[str | None], None]
+    ) -> None:
+        """`poll_now` asks for a poll: of one GPU in full, or of all."""
+        self._send, self._poll_now = send, poll_now
         self._set = nvml.nvmlEventSetCreate()
         self._keys: dict[int, str] = {}
         self._registered: set[str] = set()
@@ -61,7 +63,7 @@ class Events:
                     # It fails at once, each time, and doesn't say which GPU is lost: a poll will.
                     self._interrupted |= self._registered
                     if not backoff:
-                        self._stir(None)
+                        self._poll_now(None)
                     backoff = min(max(2 * backoff, 0.05), _LONGEST_BACKOFF)
                 else:
                     backoff = 0.0
@@ -110,7 +112,7 @@ class Events:
         self._repeats[device, kind, code] = 0
         self._batch_ends = min(self._batch_ends, time.monotonic() + _BATCH_SECONDS)
         self._send([(self._keys[device], code, 1)])
-        self._stir(self._keys[device])
+        self._poll_now(self._keys[device])
 
     def _flush(self) -> None:
         batch = [(self._keys[gpu], code, n) for (gpu, _, code), n in self._repeats.items() if n]

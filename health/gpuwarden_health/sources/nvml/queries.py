@@ -1,20 +1,48 @@
-"""Which NVML call gives which signal. Values go out raw: the checks decide what is plausible."""
+"""Makes the NVML calls that the signals name. Values go out raw, however implausible."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from ctypes import byref
 from typing import Any
 
 import pynvml as nvml
 
+from gpuwarden_health.sources.signals import SIGNALS, Call
+
 Handle = Any
-_Call = Callable[[Handle], Any]
-_ABSENT = (
+ABSENT = (
     nvml.NVML_ERROR_FUNCTION_NOT_FOUND,
     nvml.NVML_ERROR_ARGUMENT_VERSION_MISMATCH,
     nvml.NVML_ERROR_NOT_SUPPORTED,
 )
 _MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")
+
+FAST = {name: row.calls for name, row in SIGNALS.items() if row.pace == "fast"}
+SLOW = {name: row.calls for name, row in SIGNALS.items() if row.pace == "slow"}
+SLOW["peers"] = (Call("Links", item=1),)
+_NAMES = {"pci": "Address", "index": "Index", "minor": "MinorNumber", "model": "Name"}
+IDENTITY = {name: (Call(call),) for name, call in (_NAMES | {"serial": "Serial"}).items()}
+UUID = {"uuid": (Call("UUID"),)}
+
+
+def ask(
+    handle: Handle, queries: Mapping[str, Sequence[Call]]
+) -> tuple[dict[str, Any], dict[str, int]]:
+    """The values that came, and NVML's return code for each that didn't."""
+    values: dict[str, Any] = {}
+    errors: dict[str, int] = {}
+    answers: dict[object, tuple[Any, int]] = {}
+    for name, calls in queries.items():
+        for function, arguments, item in calls:
+            if (function, arguments) not in answers:
+                answers[function, arguments] = _call(handle, function, arguments)
+            answer, code = answers[function, arguments]
+            if not code:
+                values[name] = answer if item is None else answer[item]
+            if code not in ABSENT:
+                break
+        if code:
+            errors[name] = code
+    return values, errors
 
 
 def code_of(error: Exception) -> int:
@@ -25,37 +53,18 @@ def code_of(error: Exception) -> int:
     return int(nvml.NVML_ERROR_FUNCTION_NOT_FOUND if lacking else nvml.NVML_ERROR_UNKNOWN)
 
 
-def _either(newer: _Call, older: _Call) -> _Call:
-    def call(handle: Handle) -> Any:
-        try:
-            return newer(handle)
-        except Exception as error:
-            if code_of(error) not in _ABSENT:
-                raise
-        return older(handle)
-
-    return call
+def _call(handle: Handle, name: str, arguments: Sequence[int]) -> tuple[Any, int]:
+    try:
+        return (_OWN.get(name) or getattr(nvml, f"nvmlDeviceGet{name}"))(handle, *arguments), 0
+    except Exception as error:
+        return None, code_of(error)
 
 
-def _fields(*ids: int) -> _Call:
-    return lambda handle: [_field(field) for field in nvml.nvmlDeviceGetFieldValues(handle, ids)]
-
-
-def _field(field: Any) -> int | Exception:
+def _field(handle: Handle, number: int) -> int:
     """The call succeeds even when a field fails, and then that field's value is undefined."""
-    if code := field.nvmlReturn:
-        return Exception(code)
-    kind = field.valueType
-    value = getattr(field.value, _MEMBERS[kind]) if kind < len(_MEMBERS) else math.nan
-    return int(value) if math.isfinite(value) else Exception(nvml.NVML_ERROR_UNKNOWN)
-
-
-def _volatile(kind: int) -> _Call:
-    return lambda handle: nvml.nvmlDeviceGetTotalEccErrors(handle, kind, nvml.NVML_VOLATILE_ECC)
-
-
-def _limit(which: int) -> _Call:
-    return lambda handle: nvml.nvmlDeviceGetTemperatureThreshold(handle, which)
+    (field,) = nvml.nvmlDeviceGetFieldValues(handle, [number])
+    nvml._nvmlCheckReturn(field.nvmlReturn)
+    return int(getattr(field.value, _MEMBERS[field.valueType]))
 
 
 def _sram_threshold(handle: Handle) -> int:
@@ -73,108 +82,43 @@ def _unrepairable(handle: Handle) -> int:
     return int(status.unrepairableMemory if status.version == version else status.version)
 
 
-def _fabric(struct: str) -> _Call:
-    def call(handle: Handle) -> Sequence[int]:
-        info = getattr(nvml, struct)()
+def _fabric(handle: Handle, version: int = 3) -> Sequence[int]:
+    try:
+        info = getattr(nvml, f"c_nvmlGpuFabricInfo_v{version}_t")()
         nvml.nvmlDeviceGetGpuFabricInfoV(handle, byref(info))
-        # The state is one byte in nvml.h, and four in pynvml.
-        return info.state & 0xFF, info.status, info.healthMask, getattr(info, "healthSummary", 0)
-
-    return call
-
-
-Queries = dict[tuple[str, ...], _Call]
-
-FAST: Queries = {
-    ("ecc_corrected",): _volatile(nvml.NVML_MEMORY_ERROR_TYPE_CORRECTED),
-    ("ecc_uncorrectable",): _volatile(nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED),
-    ("temperature",): _either(
-        lambda handle: nvml.nvmlDeviceGetTemperatureV(handle, nvml.NVML_TEMPERATURE_GPU),
-        lambda handle: nvml.nvmlDeviceGetTemperature(handle, nvml.NVML_TEMPERATURE_GPU),
-    ),
-    ("clock_reasons",): _either(
-        nvml.nvmlDeviceGetCurrentClocksEventReasons, nvml.nvmlDeviceGetCurrentClocksThrottleReasons
-    ),
-    ("memory_temperature", "recovery_action"): _fields(
-        nvml.NVML_FI_DEV_MEMORY_TEMP, nvml.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION
-    ),
-}
-SLOW: Queries = {
-    ("operating_limit",): _limit(nvml.NVML_TEMPERATURE_THRESHOLD_GPU_MAX),
-    ("slowdown_limit",): _limit(nvml.NVML_TEMPERATURE_THRESHOLD_SLOWDOWN),
-    ("shutdown_limit",): _limit(nvml.NVML_TEMPERATURE_THRESHOLD_SHUTDOWN),
-    ("memory_limit",): _limit(nvml.NVML_TEMPERATURE_THRESHOLD_MEM_MAX),
-    ("thermal_margin",): nvml.nvmlDeviceGetMarginTemperature,
-    # The call is unsupported in MIG mode, where the fields may still answer.
-    ("remap_pending", "remap_failed"): _either(
-        lambda handle: nvml.nvmlDeviceGetRemappedRows(handle)[2:],
-        _fields(nvml.NVML_FI_DEV_REMAPPED_PENDING, nvml.NVML_FI_DEV_REMAPPED_FAILURE),
-    ),
-    ("retirement_pending",): nvml.nvmlDeviceGetRetiredPagesPendingStatus,
-    ("channel_repair_pending", "tpc_repair_pending"): nvml.nvmlDeviceGetRepairStatus,
-    ("sram_threshold",): _sram_threshold,
-    ("unrepairable",): _unrepairable,
-    ("fabric_state", "fabric_status", "fabric_mask", "fabric_summary"): _either(
-        _fabric("c_nvmlGpuFabricInfo_v3_t"), _fabric("c_nvmlGpuFabricInfo_v2_t")
-    ),
-    ("pcie_width",): nvml.nvmlDeviceGetCurrPcieLinkWidth,
-    ("pcie_replays",): nvml.nvmlDeviceGetPcieReplayCounter,
-    ("mig",): lambda handle: nvml.nvmlDeviceGetMigMode(handle)[0],
-    ("architecture",): nvml.nvmlDeviceGetArchitecture,
-}
-IDENTITY: Queries = {
-    ("pci",): lambda handle: nvml.nvmlDeviceGetPciInfo(handle).busId,
-    ("index",): nvml.nvmlDeviceGetIndex,
-    ("minor",): nvml.nvmlDeviceGetMinorNumber,
-    ("model",): nvml.nvmlDeviceGetName,
-    ("serial",): nvml.nvmlDeviceGetSerial,
-}
-UUID: Queries = {("uuid",): nvml.nvmlDeviceGetUUID}
+    except Exception as error:
+        if version == 2 or code_of(error) not in ABSENT:
+            raise
+        return _fabric(handle, 2)
+    # The state is one byte in nvml.h, and four in pynvml.
+    return info.state & 0xFF, info.status, info.healthMask, getattr(info, "healthSummary", 0)
 
 
-def ask(handle: Handle, queries: Queries) -> tuple[dict[str, Any], dict[str, int]]:
-    """The values that came, and NVML's return code for each that didn't."""
-    values: dict[str, Any] = {}
-    errors: dict[str, int] = {}
-    for names, call in queries.items():
-        try:
-            answer = call(handle)
-        except Exception as error:
-            errors |= dict.fromkeys(names, code_of(error))
-            continue
-        for name, value in zip(names, answer if len(names) > 1 else (answer,), strict=True):
-            if isinstance(value, Exception):
-                errors[name] = value.args[0]
-            else:
-                values[name] = value
-    return values, errors
-
-
-def links(handle: Handle) -> tuple[int, list[str]]:
+def _links(handle: Handle) -> tuple[int, list[str]]:
     """A bit for each NVLink that is up, and the PCI address at the far end of each link."""
     up, peers = 0, list[str]()
-    refusal = None
     for link in range(nvml.NVML_NVLINK_MAX_LINKS):
-        try:
-            active = nvml.nvmlDeviceGetNvLinkState(handle, link) == nvml.NVML_FEATURE_ENABLED
-        except nvml.NVMLError as error:
-            if error.value not in (*_ABSENT, nvml.NVML_ERROR_INVALID_ARGUMENT):
-                raise
-            refusal = error.value
-            if (
-                refusal != nvml.NVML_ERROR_NOT_SUPPORTED
-            ):  # Only that one may concern this link alone.
-                break
+        state, code = _call(handle, "NvLinkState", [link])
+        if code == nvml.NVML_ERROR_NOT_SUPPORTED:  # Only this may concern one link alone.
             continue
+        if code in (*ABSENT, nvml.NVML_ERROR_INVALID_ARGUMENT):
+            break
+        nvml._nvmlCheckReturn(code)
+        active = state == nvml.NVML_FEATURE_ENABLED
         up |= active << link
-        peers += [""] * (link - len(peers)) + [_peer(handle, link) if active else ""]
+        peer = _call(handle, "Peer", [link])[0] if active else None
+        peers += [""] * (link - len(peers)) + [peer or ""]
     if not peers:
-        raise nvml.NVMLError(refusal)
+        raise nvml.NVMLError(code)
     return up, peers
 
 
-def _peer(handle: Handle, link: int) -> str:
-    try:
-        return str(nvml.nvmlDeviceGetNvLinkRemotePciInfo(handle, link).busId)
-    except (nvml.NVMLError, UnicodeDecodeError):
-        return ""
+_OWN: dict[str, Callable[..., Any]] = {
+    "Address": lambda handle: nvml.nvmlDeviceGetPciInfo(handle).busId,
+    "Fabric": _fabric,
+    "Field": _field,
+    "Links": _links,
+    "Peer": lambda handle, link: nvml.nvmlDeviceGetNvLinkRemotePciInfo(handle, link).busId,
+    "SramThreshold": _sram_threshold,
+    "Unrepairable": _unrepairable,
+}

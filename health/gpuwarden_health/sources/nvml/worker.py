@@ -1,4 +1,4 @@
-"""The child's main loop. Its job is its argument, and it answers in lines of JSON.
+"""A worker's main loop. Its job is its argument, and it answers in lines of JSON.
 
 A `watch` job stays attached to its GPUs and waits for their Xids. A `visit` job lets go of them
 between polls. A `survey` job polls whichever GPUs the driver lists.
@@ -66,7 +66,7 @@ class Worker:
         if self._job["kind"] == "survey":
             self._devices = [Device(str(n), index=n) for n in range(self._facts["count"])]
         with suppress(nvml.NVMLError):
-            self._events = Events(self._send_xids, self._stir)
+            self._events = Events(self._send_xids, self._poll_now)
 
     def _detach(self) -> None:
         if self._events:
@@ -92,7 +92,7 @@ class Worker:
     def _poll(self) -> tuple[dict[str, Sample], list[str]]:
         """The samples that are in, and the GPUs that have just begun to fail."""
         # A GPU that hung or crashed the last survey waits until the others have been reported.
-        later = self._job["last"] if self._first_round else ()
+        later = self._job.get("last", ()) if self._first_round else ()
         queue = deque(d for d in self._devices if not (d.busy or d.key in later))
         while queue:
             thread = threading.Thread(target=self._work_through, args=(queue,), daemon=True)
@@ -121,7 +121,7 @@ class Worker:
                 self._stalled.remove(device)
                 device.busy = False
 
-    def _stir(self, key: str | None) -> None:
+    def _poll_now(self, key: str | None) -> None:
         self._refresh(key)
         self._wake.set()
 
@@ -138,7 +138,7 @@ class Worker:
     def _listen(self) -> None:
         """Each line names a GPU to poll now. The end of input means that the parent has gone."""
         for line in open(0, closefd=False):  # noqa: SIM115
-            self._stir(line.strip())
+            self._poll_now(line.strip())
         os._exit(0)
 
     def _send(self, **message: Any) -> None:

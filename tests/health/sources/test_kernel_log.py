@@ -5,9 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpuwarden_health.checks import Heard
-from gpuwarden_health.checks.intake import XidIntake
-from gpuwarden_health.checks.kernel_lines import LoggedXid, Named, parse
+from gpuwarden_health.checks.intake import Intake
+from gpuwarden_health.sources.kernel.lines import LoggedXid, parse
 from gpuwarden_health.sources.kernel.log import KernelLog
+from gpuwarden_health.sources.kernel.source import observations_of
+from gpuwarden_health.sources.observations import Named, Xid
 
 quick = settings(derandomize=True, max_examples=200, deadline=None, database=None)
 PCI = "0000:3b:00.0"
@@ -151,12 +153,12 @@ def test_an_unreadable_log_says_why_and_is_read_once_it_can_be(tmp_path):
 
 @pytest.mark.parametrize("order", ["el", "le", "eell", "elle", "llee"])
 def test_an_xid_heard_both_ways_counts_once(bench, order):
-    intake = XidIntake(bench.node)
+    intake = Intake(bench.node)
     for source in order:
         if source == "e":
-            intake.from_events(bench.now, "GPU-0", 119)
+            intake.take(bench.now, [Xid("GPU-0", 119, "events")])
         else:
-            intake.from_log(bench.now, parse(xid(119, pci="0000:01:00")), Heard.LIVE)
+            intake.take(bench.now, observations_of(parse(xid(119, pci="0000:01:00")), Heard.LIVE))
     assert intake.counts == {("GPU-0", 119): len(order) // 2}
 
 
@@ -164,7 +166,7 @@ def test_an_xid_heard_both_ways_counts_once(bench, order):
 def test_a_backlog_keeps_the_time_between_xids_48_and_94(bench, gap, tainted):
     text = xid(48, 100, "0000:01:00") + xid(94, 100 + gap, "0000:01:00")
     bench.restart()
-    XidIntake(bench.node).from_log(bench.now, parse(text), Heard.MISSED)
+    Intake(bench.node).take(bench.now, observations_of(parse(text), Heard.MISSED))
     bench.set(ecc_uncorrectable=1)
     bench.poll(watched=False)
     bench.run(3)
@@ -173,5 +175,5 @@ def test_a_backlog_keeps_the_time_between_xids_48_and_94(bench, gap, tainted):
 
 def test_an_xid_of_the_card_that_used_to_be_in_a_slot_spares_the_new_one(bench):
     text = "NVRM: GPU at PCI:0000:01:00: GPU-dead\n" + xid(64, pci="0000:01:00")
-    XidIntake(bench.node).from_log(bench.now, parse(text), Heard.MISSED)
+    Intake(bench.node).take(bench.now, observations_of(parse(text), Heard.MISSED))
     assert not bench.tainted()

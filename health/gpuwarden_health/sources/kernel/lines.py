@@ -8,7 +8,7 @@ import re
 from typing import NamedTuple
 
 from gpuwarden.names import canonical_pci, canonical_uuid
-from gpuwarden_health.checks.xids import OFF_THE_BUS
+from gpuwarden_health.sources.observations import OFF_THE_BUS, Named
 
 _ADDRESS = r"[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}(?:\.[0-7])?"
 _LINE = re.compile(
@@ -34,13 +34,6 @@ class LoggedXid(NamedTuple):
     code: int
     seconds: float | None = None
     """Since the boot, if the line says."""
-
-
-class Named(NamedTuple):
-    """The driver says which card is at an address before that card's first Xid."""
-
-    pci: str
-    uuid: str
 
 
 def parse(text: str) -> list[LoggedXid | Named]:

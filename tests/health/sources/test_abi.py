@@ -7,7 +7,8 @@ from importlib import metadata
 import pynvml
 import pytest
 
-from gpuwarden_health.checks import readings, signs
+from gpuwarden_health.checks import Silence, conditions
+from gpuwarden_health.sources.nvml.samples import interpret
 from gpuwarden_simulator.gpus.driver import abi
 
 SCALARS = {
@@ -105,17 +106,17 @@ def test_the_simulators_constants_are_the_headers(header):
 
 def test_the_checks_constants_are_the_headers(header):
     assert {
-        "nvmlClocksEventReasonSwThermalSlowdown": signs.SOFTWARE_THERMAL,
-        "nvmlClocksThrottleReasonHwThermalSlowdown": signs.HARDWARE_THERMAL,
-        "nvmlClocksThrottleReasonHwPowerBrakeSlowdown": signs.POWER_BRAKE,
+        "nvmlClocksEventReasonSwThermalSlowdown": conditions.SOFTWARE_THERMAL,
+        "nvmlClocksThrottleReasonHwThermalSlowdown": conditions.HARDWARE_THERMAL,
+        "nvmlClocksThrottleReasonHwPowerBrakeSlowdown": conditions.POWER_BRAKE,
     }.items() <= {
         name: header.constant(name)
         for name in re.findall(r"#define (nvmlClocks\w+) +0x", header.text)
     }.items()
     lost = {"temperature": header.constant("NVML_ERROR_GPU_IS_LOST")}
-    assert readings.interpret({}, lost) is readings.Silence.LOST
+    assert interpret({}, lost) is Silence.LOST
     reset = {"temperature": header.constant("NVML_ERROR_RESET_REQUIRED")}
-    assert readings.interpret({}, reset).reset_required
+    assert interpret({}, reset).reset_required
 
 
 @pytest.mark.parametrize("name", sorted(abi.STRUCTS.keys() - {"nvmlUnrepairableMemoryStatus_v1_t"}))

@@ -5,8 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpuwarden_health.checks import Heard, Silence
-from gpuwarden_health.checks.readings import SIGNALS, interpret
 from gpuwarden_health.checks.xids import XIDS
+from gpuwarden_health.sources.nvml.samples import interpret
+from gpuwarden_health.sources.signals import SIGNALS
 from tests.health.rigs import HEALTHY, Bench, stored_status
 
 quick = settings(derandomize=True, max_examples=100, deadline=None, database=None)
@@ -18,8 +19,10 @@ outcomes = st.builds(
     lambda values, errors: interpret(
         {name: value for name, value in (VALUES | values).items() if name not in errors}, errors
     ),
-    st.dictionaries(st.sampled_from(SIGNALS), numbers, max_size=6),
-    st.dictionaries(st.sampled_from(SIGNALS), st.sampled_from([3, 4, 13, 15, 16, 999]), max_size=3),
+    st.dictionaries(st.sampled_from([*SIGNALS]), numbers, max_size=6),
+    st.dictionaries(
+        st.sampled_from([*SIGNALS]), st.sampled_from([3, 4, 13, 15, 16, 999]), max_size=3
+    ),
 )
 steps = st.lists(
     st.one_of(

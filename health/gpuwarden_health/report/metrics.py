@@ -1,87 +1,63 @@
 """Prometheus metrics, read from the probe's state when they are scraped."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
 
 from gpuwarden.resources.report import Sight
-from gpuwarden_health.checks import signs, stored
-from gpuwarden_health.monitor import Monitor
-from gpuwarden_health.probe import Probe
+from gpuwarden_health.checks import NodeHealth, conditions, stored
+from gpuwarden_health.report.publisher import Publisher
+from gpuwarden_health.sources.nvml.source import NvmlSource
 
 _THROTTLES = {
     "power-cap": 0x4,
     "hardware-slowdown": 0x8,
-    "software-thermal": signs.SOFTWARE_THERMAL,
-    "hardware-thermal": signs.HARDWARE_THERMAL,
-    "power-brake": signs.POWER_BRAKE,
+    "software-thermal": conditions.SOFTWARE_THERMAL,
+    "hardware-thermal": conditions.HARDWARE_THERMAL,
+    "power-brake": conditions.POWER_BRAKE,
 }
-# A metric's name, description and label, and the signal behind each of the label's values.
-_READINGS = (
-    (
-        "temperature_celsius",
-        "Temperature.",
-        "sensor",
-        {"gpu": "temperature", "memory": "memory_temperature"},
-    ),
-    (
-        "temperature_limit_celsius",
-        "Absolute temperature limits.",
-        "limit",
-        {name: f"{name}_limit" for name in ("operating", "slowdown", "shutdown", "memory")},
-    ),
-    (
-        "ecc_errors",
-        "ECC errors since the last reset.",
-        "type",
-        {"corrected": "ecc_corrected", "uncorrectable": "ecc_uncorrectable"},
-    ),
-)
+# For each value of a metric's label, the signal behind it.
+_SENSORS = {"gpu": "temperature", "memory": "memory_temperature"}
+_LIMITS = {name: f"{name}_limit" for name in ("operating", "slowdown", "shutdown", "memory")}
+_ECC = {"corrected": "ecc_corrected", "uncorrectable": "ecc_uncorrectable"}
 
 
-class ProbeMetrics(Collector):
-    def __init__(self, probe: Probe) -> None:
-        self._probe = probe
-
-    def collect(self) -> Iterator[Metric]:
-        probe = self._probe
-        yield _flag("policy_error", "The policy file is refused.", probe.policy.error)
-        yield _flag("state_error", "The state file can't be written.", probe.memory.failing)
-        writes = CounterMetricFamily(
-            "gpuwarden_probe_report_writes", "Writes of the GPUReport.", labels=["result"]
-        )
-        writes.add_metric(["ok"], probe.publisher.writes)
-        writes.add_metric(["error"], probe.publisher.failures)
-        yield writes
-        if probe.monitor:
-            yield from _of_node(probe.monitor)
-            yield from _of_gpus(probe.monitor)
+def of_daemon(publisher: Publisher, policy_error: object, state_error: bool) -> Iterator[Metric]:
+    yield _flag("policy_error", "The policy file is refused.", policy_error)
+    yield _flag("state_error", "The state file can't be written.", state_error)
+    writes = CounterMetricFamily(
+        "gpuwarden_probe_report_writes", "Writes of the GPUReport.", labels=["result"]
+    )
+    writes.add_metric(["ok"], publisher.writes)
+    writes.add_metric(["error"], publisher.failures)
+    yield writes
 
 
 def _flag(name: str, description: str, on: object) -> Metric:
     return GaugeMetricFamily(f"gpuwarden_probe_{name}", description, value=bool(on))
 
 
-def _of_node(monitor: Monitor) -> Iterator[Metric]:
-    yield _flag("blind", "No GPU can be read.", monitor.settled and monitor.node.blind)
+def of_node(node: NodeHealth, nvml: NvmlSource, settled: bool) -> Iterator[Metric]:
+    yield _flag("blind", "No GPU can be read.", settled and node.blind)
     spots = GaugeMetricFamily(
         "gpuwarden_probe_blind_spot", "What can't be read on this node.", labels=["signal"]
     )
-    for spot in monitor.node.blind_spots:
+    for spot in node.blind_spots:
         spots.add_metric([spot], 1)
     yield spots
     yield GaugeMetricFamily(
         "gpuwarden_probe_abandoned_workers",
         "Killed NVML processes that are stuck in the driver.",
-        value=monitor.crew.abandoned,
+        value=nvml.workers.abandoned,
     )
     yield CounterMetricFamily(
-        "gpuwarden_probe_worker_starts", "NVML processes started.", value=monitor.crew.starts
+        "gpuwarden_probe_worker_starts", "NVML processes started.", value=nvml.workers.starts
     )
 
 
-def _of_gpus(monitor: Monitor) -> Iterator[Metric]:
+def of_gpus(
+    node: NodeHealth, nvml: NvmlSource, heard: Mapping[tuple[str, int], int]
+) -> Iterator[Metric]:
     families: list[Metric] = []
 
     def gauge(name: str, description: str, *labels: str) -> GaugeMetricFamily:
@@ -95,8 +71,11 @@ def _of_gpus(monitor: Monitor) -> Iterator[Metric]:
     spots = gauge("blind_spot", "Signals that can't be read.", "signal")
     throttled = gauge("throttled", "Why the clocks are held down.", "reason")
     seconds = gauge("poll_seconds", "How long the last poll took.")
-    readings = [(gauge(name, text, label), row) for name, text, label, row in _READINGS]
-    node = monitor.node
+    readings = [
+        (gauge("temperature_celsius", "Temperature.", "sensor"), _SENSORS),
+        (gauge("temperature_limit_celsius", "Absolute temperature limits.", "limit"), _LIMITS),
+        (gauge("ecc_errors", "ECC errors since the last reset.", "type"), _ECC),
+    ]
     for uuid, gpu in node.gpus.items():
         card = gpu.identity
         facts = (card.pci, card.index, card.minor, card.model, node.driver_version)
@@ -105,11 +84,11 @@ def _of_gpus(monitor: Monitor) -> Iterator[Metric]:
             sight.add_metric([uuid, state], stored.sight_of(gpu) is state)
         for kind in gpu.faults:
             faults.add_metric([uuid, kind, node.policy.action_for(kind)], 1)
-        for spot in gpu.blind_spots:
+        for spot in node.report_of(gpu).blind_spots:
             spots.add_metric([uuid, spot], 1)
         if gpu.silence or gpu.reading is None:
             continue
-        seconds.add_metric([uuid], monitor.poll_seconds.get(uuid, 0.0))
+        seconds.add_metric([uuid], nvml.poll_seconds.get(uuid, 0.0))
         for family, row in readings:
             for label, signal in row.items():
                 if (value := getattr(gpu.reading, signal)) is not None:
@@ -119,7 +98,7 @@ def _of_gpus(monitor: Monitor) -> Iterator[Metric]:
                 throttled.add_metric([uuid, reason], bool(reasons & bit))
     yield from families
     xids = CounterMetricFamily("gpuwarden_gpu_xids", "Xids heard.", labels=["gpu", "xid"])
-    for (uuid, code), count in monitor.intake.counts.items():
+    for (uuid, code), count in heard.items():
         if uuid in node.gpus:
             xids.add_metric([uuid, str(code)], count)
     yield xids

@@ -1,8 +1,6 @@
-"""`gpuwarden-probe check`, recordings, and finding the library."""
+"""`gpuwarden-probe check` and its recordings."""
 
-import ctypes
 import json
-import os
 import subprocess
 import sys
 
@@ -88,37 +86,6 @@ def test_a_bad_injection_names_the_nearest_choice_and_changes_nothing(machine, t
         Machine.create(tmp_path / "t4", "node", "T4").inject(0, "link-degraded")
 
 
-@pytest.mark.parametrize(
-    "folder",
-    [
-        "usr/lib64",
-        f"usr/lib/{os.uname().machine}-linux-gnu",
-        "lib64",
-        "usr/lib/nvidia/tesla",
-        "run/nvidia/driver/usr/lib64",
-        "home/kubernetes/bin/nvidia/lib64",
-    ],
-)
-def test_the_library_is_found_under_a_driver_root(tmp_path, monkeypatch, folder):
-    (directory := tmp_path / folder).mkdir(parents=True)
-    (directory / "libnvidia-ml.so.580").touch()
-    (directory / library.NAME).symlink_to("libnvidia-ml.so.580")
-    monkeypatch.setattr(ctypes, "CDLL", os.path.normpath)
-    assert library.load(str(tmp_path)) == str(directory / "libnvidia-ml.so.580")
-
-
-def test_a_driver_root_that_is_mounted_later_or_afresh_is_found(tmp_path, monkeypatch):
-    root = tmp_path / "driver"
-    monkeypatch.setattr(ctypes, "CDLL", lambda path: (tmp_path / path).read_text())
-    for version in ("580", "590"):
-        with pytest.raises(OSError):
-            library.load(str(root))
-        (root / "usr/lib64").mkdir(parents=True)
-        (root / "usr/lib64" / library.NAME).write_text(version)
-        assert library.load(str(root)) == version
-        root.rename(tmp_path / version)
-
-
 def test_check_takes_its_settings_from_the_daemons_variables(machine, tmp_path):
     machine.inject(0, "xid", 64)
     (policy := tmp_path / "policy.yaml").write_text("faults: {memory-failed: {action: fence}}")
@@ -134,14 +101,6 @@ def test_check_takes_its_settings_from_the_daemons_variables(machine, tmp_path):
     assert "memory-failed (fence)" in probe_command("check", **settings).stdout
     machine.inject(0, "driver-removed")
     assert "usr/lib64" in probe_command("check", **settings).stderr
-
-
-def test_an_absolute_link_stays_inside_the_driver_root(tmp_path, monkeypatch):
-    (tmp_path / "usr/lib64").mkdir(parents=True)
-    (tmp_path / "real.so").touch()
-    (tmp_path / "usr/lib64" / library.NAME).symlink_to("/real.so")
-    monkeypatch.setattr(ctypes, "CDLL", os.path.normpath)
-    assert library.load(str(tmp_path)) == str(tmp_path / "real.so")
 
 
 @pytest.mark.parametrize(

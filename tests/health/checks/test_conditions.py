@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from gpuwarden_health.checks import Heard, Identity, Reading, Silence
-from gpuwarden_health.checks.readings import interpret
+from gpuwarden_health.sources.nvml.samples import interpret
 from tests.health.rigs import HEALTHY, Bench
 
 SUSTAINED = [

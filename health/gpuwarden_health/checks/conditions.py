@@ -1,5 +1,6 @@
-"""The signs of each fault that can be read from a GPU. A new check is one more row."""
+"""The conditions that raise a fault: one row each."""
 
+import operator
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -13,17 +14,17 @@ _CRITICAL_MARGIN = 2
 _FABRIC_COMPLETE, _FABRIC_UNHEALTHY = 3, 2
 
 
-class Sign(NamedTuple):
+class Condition(NamedTuple):
     name: str
     """Stored in reports."""
     kind: FaultKind
     signals: tuple[str, ...]
-    """Fields of a Reading or of Trends. If one can't be read, the sign is neither on nor off."""
+    """Fields of a Reading or of Trends. If one can't be read, it is neither on nor off."""
     test: Callable[..., object]
     message: str
     """Formatted with the signals."""
     lingers: Callable[[Signals], bool] = lambda signals: False
-    """Whether the sign, now off, is still too close to count as gone."""
+    """Whether the condition, now off, is still too close to count as gone."""
     ends_with_reset: bool = False
     """Only a reset turns it off, so its going proves one."""
 
@@ -36,15 +37,36 @@ def _near(temperature: str, limit: str, margin: int = 0) -> Callable[[Signals], 
     return near
 
 
-def _flag(kind: FaultKind, signal: str, message: str) -> Sign:
+def _hot(name: str, kind: FaultKind, part: str, limit: str, margin: int = 0) -> Condition:
+    sensor = "memory_temperature" if part == "memory" else "temperature"
+    verb = "shuts down" if limit == "shutdown_limit" else "slows down"
+    message = f"the {part} is at {{{sensor}}} °C and {verb} at {{{limit}}} °C"
+    near = _near(sensor, limit, margin)
+    return Condition(name, kind, (sensor, limit), lambda t, most: t >= most - margin, message, near)
+
+
+def _slowed(name: str, kind: FaultKind, bit: int, limit: str = "") -> Condition:
+    message = (
+        f"{name.replace('_', ' ')} slowdown" if limit else "the power brake is slowing the clocks"
+    )
+    condition = Condition(name, kind, ("clock_reasons",), bit.__and__, message)
+    return condition._replace(lingers=_near("temperature", limit)) if limit else condition
+
+
+def _rate(name: str, kind: FaultKind, rate: str, limit: str, what: str) -> Condition:
+    signals = (f"{rate}_per_minute", f"{limit}_limit")
+    return Condition(name, kind, signals, operator.gt, f"{{{signals[0]}}} {what} a minute")
+
+
+def _flag(kind: FaultKind, signal: str, message: str) -> Condition:
     resettable = kind is not FaultKind.MEMORY_FAILED
-    return Sign(signal, kind, (signal,), bool, message, ends_with_reset=resettable)
+    return Condition(signal, kind, (signal,), bool, message, ends_with_reset=resettable)
 
 
-def _recovery(name: str, kind: FaultKind, actions: tuple[int, ...], wish: str) -> Sign:
+def _recovery(name: str, kind: FaultKind, actions: tuple[int, ...], wish: str) -> Condition:
     message = f"the driver asks for {wish} (recovery action {{recovery_action}})"
     signals = ("recovery_action",)
-    return Sign(
+    return Condition(
         name, kind, signals, actions.__contains__, message, ends_with_reset=3 not in actions
     )
 
@@ -54,7 +76,7 @@ def _fabric_mask_is_bad(mask: int) -> bool:
     return any(mask >> shift & 3 == 1 for shift in (0, 2, 4, 6))
 
 
-SIGNS: tuple[Sign, ...] = (
+CONDITIONS: tuple[Condition, ...] = (
     _flag(FaultKind.MEMORY_FAILED, "remap_failed", "a row remap failed"),
     _flag(FaultKind.MEMORY_FAILED, "sram_threshold", "SRAM errors passed their threshold"),
     _flag(FaultKind.MEMORY_FAILED, "unrepairable", "the memory can't be repaired"),
@@ -67,104 +89,51 @@ SIGNS: tuple[Sign, ...] = (
     _flag(FaultKind.RESET_PENDING, "retirement_pending", "a page retirement is pending"),
     _flag(FaultKind.RESET_PENDING, "channel_repair_pending", "a memory channel repair is pending"),
     _flag(FaultKind.RESET_PENDING, "tpc_repair_pending", "a TPC repair is pending"),
-    Sign(
-        "near_shutdown",
-        FaultKind.THERMAL_CRITICAL,
-        ("temperature", "shutdown_limit"),
-        lambda temperature, limit: temperature >= limit - _CRITICAL_MARGIN,
-        "the GPU is at {temperature} °C and shuts down at {shutdown_limit} °C",
-        _near("temperature", "shutdown_limit", _CRITICAL_MARGIN),
-    ),
-    Sign(
-        "gpu_at_limit",
-        FaultKind.THERMAL_THROTTLE,
-        ("temperature", "slowdown_limit"),
-        lambda temperature, limit: temperature >= limit,
-        "the GPU is at {temperature} °C and slows down at {slowdown_limit} °C",
-        _near("temperature", "slowdown_limit"),
-    ),
-    Sign(
-        "memory_at_limit",
-        FaultKind.THERMAL_THROTTLE,
-        ("memory_temperature", "memory_limit"),
-        lambda temperature, limit: temperature >= limit,
-        "the memory is at {memory_temperature} °C and slows down at {memory_limit} °C",
-        _near("memory_temperature", "memory_limit"),
-    ),
-    Sign(
-        "hardware_thermal",
-        FaultKind.THERMAL_THROTTLE,
-        ("clock_reasons",),
-        lambda reasons: reasons & HARDWARE_THERMAL,
-        "hardware thermal slowdown",
-        _near("temperature", "slowdown_limit"),
-    ),
-    Sign(
-        "software_thermal",
-        FaultKind.THERMAL_LIMITED,
-        ("clock_reasons",),
-        lambda reasons: reasons & SOFTWARE_THERMAL,
-        "software thermal slowdown",
-        _near("temperature", "operating_limit"),
-    ),
-    Sign(
-        "power_brake",
-        FaultKind.POWER_BRAKE,
-        ("clock_reasons",),
-        lambda reasons: reasons & POWER_BRAKE,
-        "the power brake is slowing the clocks",
-    ),
-    Sign(
-        "corrected_rate",
-        FaultKind.ECC_STORM,
-        ("corrected_per_minute", "corrected_limit"),
-        lambda rate, limit: rate > limit,
-        "{corrected_per_minute} corrected ECC errors a minute",
-    ),
-    Sign(
+    _hot("near_shutdown", FaultKind.THERMAL_CRITICAL, "GPU", "shutdown_limit", _CRITICAL_MARGIN),
+    _hot("gpu_at_limit", FaultKind.THERMAL_THROTTLE, "GPU", "slowdown_limit"),
+    _hot("memory_at_limit", FaultKind.THERMAL_THROTTLE, "memory", "memory_limit"),
+    _slowed("hardware_thermal", FaultKind.THERMAL_THROTTLE, HARDWARE_THERMAL, "slowdown_limit"),
+    _slowed("software_thermal", FaultKind.THERMAL_LIMITED, SOFTWARE_THERMAL, "operating_limit"),
+    _slowed("power_brake", FaultKind.POWER_BRAKE, POWER_BRAKE),
+    _rate("corrected_rate", FaultKind.ECC_STORM, "corrected", "corrected", "corrected ECC errors"),
+    Condition(
         "link_down",
         FaultKind.LINK_DEGRADED,
         ("links_down",),
         bool,
         "NVLinks that were up are down (mask {links_down:#x})",
     ),
-    Sign(
+    Condition(
         "fabric_failed",
         FaultKind.LINK_DEGRADED,
         ("fabric_state", "fabric_status"),
         lambda state, status: state == _FABRIC_COMPLETE and status,
         "the GPU failed to join the fabric (status {fabric_status})",
     ),
-    Sign(
+    Condition(
         "fabric_mask",
         FaultKind.LINK_DEGRADED,
         ("fabric_state", "fabric_mask"),
         lambda state, mask: state and _fabric_mask_is_bad(mask),
         "the fabric is unhealthy (mask {fabric_mask:#x})",
     ),
-    Sign(
+    Condition(
         "fabric_summary",
         FaultKind.LINK_DEGRADED,
         ("fabric_state", "fabric_summary"),
         lambda state, summary: state and summary == _FABRIC_UNHEALTHY,
         "the driver calls the fabric unhealthy",
     ),
-    Sign(
+    Condition(
         "pcie_narrow",
         FaultKind.PCIE_DEGRADED,
         ("pcie_width", "widest"),
-        lambda width, widest: width < widest,
+        operator.lt,
         "the PCIe link has {pcie_width} lanes, and had {widest}",
     ),
-    Sign(
-        "pcie_replay_rate",
-        FaultKind.PCIE_DEGRADED,
-        ("replays_per_minute", "replay_limit"),
-        lambda rate, limit: rate > limit,
-        "{replays_per_minute} PCIe replays a minute",
-    ),
+    _rate("pcie_replay_rate", FaultKind.PCIE_DEGRADED, "replays", "replay", "PCIe replays"),
 )
-BY_NAME = {sign.name: sign for sign in SIGNS}
+BY_NAME = {condition.name: condition for condition in CONDITIONS}
 
 SUSTAINED = {
     FaultKind.THERMAL_THROTTLE,
@@ -176,10 +145,10 @@ SUSTAINED = {
 TWO_SAMPLES = {FaultKind.THERMAL_CRITICAL}
 
 
-def read_signs(signals: Signals) -> dict[str, bool]:
-    """Whether each sign is on. Those that can't be read are left out."""
+def read_conditions(signals: Signals) -> dict[str, bool]:
+    """Whether each condition is on. Those that can't be read are left out."""
     return {
-        sign.name: bool(sign.test(*values))
-        for sign in SIGNS
-        if None not in (values := [signals[name] for name in sign.signals])
+        condition.name: bool(condition.test(*values))
+        for condition in CONDITIONS
+        if None not in (values := [signals[name] for name in condition.signals])
     }

@@ -1,21 +1,48 @@
-"""Feeds the kernel log to the checks: first what happened meanwhile, then each line as it comes."""
+"""The kernel log as a source: first what happened meanwhile, then each line as it comes."""
 
 import asyncio
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import structlog
 
-from gpuwarden_health.checks import Heard
-from gpuwarden_health.checks.intake import XidIntake
+from gpuwarden_health.sources.kernel.lines import LoggedXid
 from gpuwarden_health.sources.kernel.log import KernelLog
+from gpuwarden_health.sources.observations import (
+    CONTAINED,
+    DOUBLE_BIT,
+    BlindSpot,
+    Heard,
+    Named,
+    Observation,
+    Xid,
+)
 
 log = structlog.get_logger()
 _PAUSE_SECONDS = 0.05
 
 
-class LogFollower:
+def observations_of(lines: list[LoggedXid | Named], heard: Heard) -> Iterator[Named | Xid]:
+    """Like lines are counted together, which keeps a flood cheap."""
+    latest = next((x.seconds for x in reversed(lines) if isinstance(x, LoggedXid)), None)
+    counts: Counter[tuple[str, int, float]] = Counter()
+    for line in (*lines, None):
+        if isinstance(line, LoggedXid):
+            ago = 0.0
+            # Only for these two does it matter how far apart they were.
+            if line.code in (DOUBLE_BIT, CONTAINED) and latest and line.seconds is not None:
+                ago = max(0.0, round(latest - line.seconds, 2))
+            counts[line.pci, line.code, ago] += 1
+            continue
+        yield from (Xid(pci, code, "log", n, ago, heard) for (pci, code, ago), n in counts.items())
+        counts.clear()
+        if line:
+            yield line
+
+
+class KernelSource:
     def __init__(
         self, path: Path, cursor: str | None, same_boot: bool, on_readable: Callable[[], None]
     ) -> None:
@@ -29,13 +56,14 @@ class LogFollower:
         self._waiting_on: int | None = None
         self._paused_until = 0.0
 
-    def drain(self, now: float, intake: XidIntake) -> None:
+    def read(self, now: float) -> Iterator[Observation]:
         error = self.file.error
         self._stop_waiting()
         for lines in self.file.read():
             # A file that outlives a reboot doesn't say which boot its next lines are from.
             unsure = self._heard is Heard.MISSED and self.file.resumed and not self._same_boot
-            intake.from_log(now, lines, Heard.OLD if unsure else self._heard)
+            yield from observations_of(lines, Heard.OLD if unsure else self._heard)
+        yield BlindSpot("kernel-log", self.file.error is not None)
         if self.file.error is None:
             self._heard, self.cursor = Heard.LIVE, self.file.cursor
             self._wait()

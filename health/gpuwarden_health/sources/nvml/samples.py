@@ -1,0 +1,92 @@
+"""Turns what a worker sends into identities and readings, with the rubbish thrown out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from gpuwarden.names import canonical_pci, canonical_uuid
+from gpuwarden.resources.base import Json
+from gpuwarden.text import clip, printable
+from gpuwarden_health.sources.observations import Identity, Silence
+from gpuwarden_health.sources.signals import SIGNALS, Reading
+
+# These describe the GPU, and may be cached by the driver: they are no sign of life.
+_DESCRIPTIVE = {"mig", "architecture", *(name for name in SIGNALS if name.endswith("_limit"))}
+
+# NVML's return codes.
+_UNSUPPORTED = (2, 3, 13, 25, 26)
+NO_LIBRARY, _GPU_IS_LOST, _RESET_REQUIRED = 12, 15, 16
+_SILENCES = {4: Silence.DENIED, 6: Silence.MISSING, 10: Silence.TIMEOUT}
+_SILENCES |= dict.fromkeys((1, 9, 18), Silence.NO_DRIVER)
+_INIT_ERRORS = {
+    4: "NVML denies access to the GPUs; run the probe privileged, or as root",
+    9: "the NVIDIA driver is not loaded; load it, or wait for its installer",
+    NO_LIBRARY: "no NVML library ({}); install the NVIDIA driver, or give --driver-root",
+    13: "this libnvidia-ml.so.1 lacks NVML's basic functions; check --driver-root",
+    18: "the NVML library and the loaded driver differ in version; reload the driver, or reboot",
+}
+_address = lru_cache(maxsize=256)(canonical_pci)
+
+
+def interpret(
+    values: Mapping[str, int],
+    errors: Mapping[str, int],
+    peers: Sequence[str] = (),
+    watching: bool = True,
+    watched: bool = True,
+) -> Reading | Silence:
+    """`errors` holds NVML's return code for each signal that failed, and for `device` itself."""
+    codes = errors.values()
+    if _GPU_IS_LOST in codes:
+        return Silence.LOST
+    good: dict[str, Any] = {
+        name: values[name]
+        for name, row in SIGNALS.items()
+        if name in values and values[name] in row.plausible
+    }
+    if good.get("shutdown_limit", 999) <= good.get("slowdown_limit", 0):
+        del good["shutdown_limit"]
+    failed = {name: code for name, code in errors.items() if code not in _UNSUPPORTED}
+    if failed and _RESET_REQUIRED not in codes and good.keys() <= _DESCRIPTIVE:
+        return _SILENCES.get(failed.get("device", min(failed.values())), Silence.ERROR)
+    unsure = {*(SIGNALS if "device" in failed else ()), *failed, *values} - good.keys()
+    return Reading(
+        **good,
+        reset_required=_RESET_REQUIRED in codes,
+        peers=tuple(map(_address, peers)),
+        failed=frozenset(unsure),
+        watching=watching,
+        watched=watched,
+    )
+
+
+def outcome_of(sample: Json, watched: bool) -> Reading | Silence:
+    peers = sample.get("peers", ())
+    return interpret(sample["values"], sample["errors"], peers, sample["watching"], watched)
+
+
+def identity_of(sample: Json, known: Identity | None = None) -> Identity | None:
+    """Who gave this sample. Where it doesn't say, `known` does."""
+    raw = sample.get("identity", {})
+    uuid = canonical_uuid(raw.get("uuid", "")) or (known and known.uuid)
+    if not uuid:
+        return None
+    facts: dict[str, Any] = {
+        "pci": canonical_pci(raw.get("pci", "")),
+        "model": clip(printable(raw.get("model", "")), 96),
+        "serial": clip(printable(raw.get("serial", "")), 32),
+        **{name: raw[name] for name in ("index", "minor") if 0 <= raw.get(name, -1) < 4096},
+    }
+    base = known if known and known.uuid == uuid else Identity(uuid)
+    return replace(base, **{name: fact for name, fact in facts.items() if fact != ""})
+
+
+def driver_of(message: Json) -> str:
+    return clip(printable(message.get("driver", "")), 80)
+
+
+def init_error(message: Json) -> str:
+    code = message["failed"]
+    text = _INIT_ERRORS.get(code, f"NVML failed to start with error {code}; check nvidia-smi")
+    return text.format(clip(printable(message.get("detail", "")), 150))

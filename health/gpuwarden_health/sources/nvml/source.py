@@ -1,0 +1,185 @@
+"""NVML as a source: gives each GPU to a worker, and turns the answers into observations."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+import structlog
+
+from gpuwarden.names import canonical_uuid
+from gpuwarden.policy import ProbePolicy
+from gpuwarden.resources.base import Json
+from gpuwarden_health.sources.host import Host, clock
+from gpuwarden_health.sources.nvml.assignments import ALL, Assignments, Card, Role
+from gpuwarden_health.sources.nvml.discovery import REFUSALS, Survey
+from gpuwarden_health.sources.nvml.process import job_for
+from gpuwarden_health.sources.nvml.samples import NO_LIBRARY, driver_of, identity_of, outcome_of
+from gpuwarden_health.sources.nvml.supervisor import Supervisor
+from gpuwarden_health.sources.observations import (
+    BlindSpot,
+    Driver,
+    Found,
+    Identity,
+    Observation,
+    Polled,
+    Silence,
+    Xid,
+)
+from gpuwarden_health.sources.signals import Reading
+
+log = structlog.get_logger()
+
+_EXTRA_POLL_SECONDS = 5.0
+
+
+class NvmlSource:
+    def __init__(self, host: Host, wake: Callable[[], None]) -> None:
+        self.workers = Supervisor(self, wake)
+        self.keep_off: frozenset[str] = frozenset()
+        """UUIDs, or ALL, that the node's annotation names."""
+        self.misplaced = False
+        """No library, no GPU ever seen and no driver root to wait on: this is no GPU node."""
+        self.poll_seconds: dict[str, float] = {}
+        self._host = host
+        self._assignments = Assignments()
+        self._cards: Mapping[str, Card] = {}
+        self._error = ""
+        self.restart()
+
+    def restart(self) -> None:
+        """For a new boot: nothing that the workers have said, or still have to say, counts."""
+        self.workers.dismiss()
+        self.survey = Survey()
+        self._news: deque[Observation] = deque()
+        self._count: int | None = None
+        self._watched: set[str] = set()
+        self._polled_for: dict[tuple[str, int], float] = {}
+        self._raw_identities: dict[str, object] = {}
+
+    def read(self, now: float) -> Iterator[Observation]:
+        while self._news:
+            yield self._news.popleft()
+
+    def close(self) -> None:
+        self.workers.close()
+
+    def poll_after(self, now: float, xids: Iterable[tuple[str, int]]) -> None:
+        """Read a GPU after its Xid, in case its watcher didn't hear it."""
+        for uuid, code in xids:
+            if now > self._polled_for.get((uuid, code), 0):
+                self._polled_for = {key: at for key, at in self._polled_for.items() if at > now}
+                self._polled_for[uuid, code] = now + _EXTRA_POLL_SECONDS
+                self.workers.poll_now(uuid)
+
+    def assign(self, now: float, cards: Mapping[str, Card], policy: ProbePolicy) -> float:
+        """Give each GPU to the right worker. Returns when to do so again."""
+        self._cards, survey = cards, self.survey
+        deadline = self.workers.enforce(policy.timeout.total_seconds())
+        interval, slow = policy.interval.total_seconds(), policy.slow_interval.total_seconds()
+        off = {u for u, card in cards.items() if card.detach or self.keep_off & {u, ALL}}
+        jobs = {}
+        if now >= survey.settles_at and (survey.singly or not off):
+            usable = {u: c for u, c in cards.items() if u not in off and not self._is_in_a_vm(c)}
+            for role, group in self._assignments.groups(usable, survey.singly).items():
+                kind = "watch" if role is Role.WATCH else "visit"
+                jobs[role] = job_for(kind, self._host, survey.singly, interval, slow, group)
+        if off or ALL in self.keep_off:  # A survey opens every GPU.
+            survey.settles_at = min(survey.settles_at, now)
+        elif self._wants_survey(now, slow):
+            job = job_for("survey", self._host, survey.singly, 0.25, slow)
+            jobs[Role.SURVEY] = job | {"last": survey.last}
+        self.workers.assign(jobs)
+        self._let_go(off)
+        settling = [survey.settles_at] if now <= survey.settles_at else []
+        return now if self._news else min([deadline, *settling])
+
+    def sampled(self, role: Role, message: Json) -> None:
+        self._error, survey = "", self.survey
+        self._news.append(Driver(driver_of(message)))
+        if role is Role.SURVEY:
+            cards = survey.take(clock(), message)
+            self._news.append(Found(cards, complete=bool(survey.count and not survey.unidentified)))
+            return
+        if message["count"] != self._count:
+            self._count = message["count"]
+            if self._count != survey.count:
+                survey.hasten(0)
+        outcomes = {
+            uuid: self._outcome(role, self._cards[uuid].identity, sample)
+            for uuid, sample in message["samples"].items()
+            if uuid in self._cards
+        }
+        self._news.append(Polled(outcomes))
+
+    def heard(self, xids: list[tuple[str, int, int]]) -> None:
+        for uuid, code, times in xids:
+            self._news.append(Xid(canonical_uuid(uuid) or "", min(code, 10**9), "events", times))
+
+    def failed(self, role: Role, code: int, reason: str, uuids: list[str]) -> None:
+        if role is Role.SURVEY and self.survey.singly and code in REFUSALS:
+            self.survey.singly = False
+            return
+        self.misplaced = code == NO_LIBRARY and not (self._cards or self._host.driver_root)
+        if reason != self._error and not self.misplaced:
+            log.warning("NVML can't be used", reason=reason)
+        if role is Role.SURVEY:
+            self.survey.found, self.survey.error_code = {}, code
+            self.survey.end(clock())
+        self._error, self._count, self.survey.count = reason, None, None
+        self._watched.difference_update(uuids)
+        self._news += (Driver(error=reason), Polled(dict.fromkeys(uuids, Silence.NO_DRIVER)))
+
+    def cut_off(self, role: Role, silent: dict[str, Silence], culprit: str | None) -> None:
+        if role is Role.SURVEY:
+            self.survey.end(clock(), culprit)
+            return
+        if role is Role.WATCH:
+            self._watched.clear()
+        if culprit:
+            self._assignments.stalled(culprit)
+        self._news.append(Polled(silent))
+
+    def blind_spot(self, known: int) -> BlindSpot:
+        unnamed = (self.survey.count or 0) > known and self.survey.unidentified > 0
+        return BlindSpot("unidentified-gpu", unnamed)
+
+    def _outcome(self, role: Role, known: Identity, sample: Json) -> Reading | Silence:
+        uuid = known.uuid
+        if sample.get("identity") != self._raw_identities.get(uuid):
+            card = identity_of(sample, known) or known
+            self._news.append(Found([card]))
+            if card.uuid != uuid:
+                return Silence.MISSING
+            self._raw_identities[uuid] = sample.get("identity")
+        watching = sample["watching"] and role is Role.WATCH
+        outcome = outcome_of(sample, watching and uuid in self._watched)
+        (self._watched.add if watching else self._watched.discard)(uuid)
+        self.poll_seconds[uuid] = sample["seconds"]
+        self._assignments.answered(uuid, with_error=isinstance(outcome, Silence))
+        if isinstance(outcome, Silence) and self._host.in_a_vm(known.pci):
+            return Silence.PASSED_THROUGH
+        return outcome
+
+    def _is_in_a_vm(self, card: Card) -> bool:
+        return card.silence is Silence.PASSED_THROUGH and self._host.in_a_vm(card.identity.pci)
+
+    def _wants_survey(self, now: float, slow: float) -> bool:
+        missing = any(card.silence is Silence.MISSING for card in self._cards.values())
+        if not self._cards:
+            self.survey.hasten(min(5.0, slow))
+        elif missing or self.blind_spot(len(self._cards)).present:
+            self.survey.hasten(max(5.0, slow))
+        return self.survey.is_due(now)
+
+    def _let_go(self, off: set[str]) -> None:
+        """Mark the GPUs that are to be left alone as detached, once no process has them."""
+        changed = {}
+        for uuid, card in self._cards.items():
+            detached = card.silence is Silence.DETACHED
+            unpolled = uuid in off or (off and not self.survey.singly)
+            if uuid in off and not detached and not self.workers.holds(uuid):
+                changed[uuid] = Silence.DETACHED
+            elif (detached and uuid not in off) or (unpolled and card.silence is None):
+                changed[uuid] = Silence.UNREAD
+        if changed:
+            self._watched.difference_update(changed)
+            self._news.append(Polled(changed))

@@ -1,0 +1,92 @@
+"""All that a source can say, of a GPU or of the node. The checks see nothing else of a source."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+from typing import NamedTuple, Protocol
+
+from gpuwarden_health.sources.signals import Reading
+
+DOUBLE_BIT, CONTAINED, OFF_THE_BUS = 48, 94, 79
+
+
+@dataclass(frozen=True)
+class Identity:
+    uuid: str
+    pci: str = ""
+    index: int | None = None
+    minor: int | None = None
+    model: str = ""
+    serial: str = ""
+
+
+class Silence(StrEnum):
+    """Why a GPU gave no reading."""
+
+    LOST = "lost"
+    ERROR = "error"
+    MISSING = "missing"
+    TIMEOUT = "timeout"
+    # These say nothing about the GPU itself.
+    UNREAD = "unread"
+    NO_DRIVER = "no-driver"
+    DENIED = "denied"
+    DETACHED = "detached"
+    PASSED_THROUGH = "passed-through"
+
+
+class Heard(Enum):
+    LIVE = auto()
+    MISSED = auto()
+    """From the kernel log, since the probe last read it."""
+    OLD = auto()
+    """From a log that was never read before: the GPU may have been reset since."""
+
+
+class Found(NamedTuple):
+    """These cards are in their slots. If `complete`, the driver has no others."""
+
+    cards: Sequence[Identity]
+    complete: bool = False
+
+
+class Named(NamedTuple):
+    """This card is said to be, or to have been, at this address."""
+
+    pci: str
+    uuid: str
+
+
+class Polled(NamedTuple):
+    by_uuid: Mapping[str, Reading | Silence]
+
+
+class Xid(NamedTuple):
+    gpu: str
+    """A UUID or a PCI address."""
+    code: int
+    channel: str
+    """The same Xid may come once on each channel."""
+    times: int = 1
+    ago: float = 0.0
+    heard: Heard = Heard.LIVE
+
+
+class Driver(NamedTuple):
+    version: str = ""
+    error: str | None = None
+
+
+class BlindSpot(NamedTuple):
+    name: str
+    present: bool
+
+
+Observation = Found | Named | Polled | Xid | Driver | BlindSpot
+
+
+class Source(Protocol):
+    def read(self, now: float) -> Iterator[Observation]:
+        """What is new. It is asked about once a second, and must not block."""
+
+    def close(self) -> None: ...
