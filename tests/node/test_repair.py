@@ -36,7 +36,8 @@ async def test_a_reset_that_cant_start_waits_and_then_runs_and_the_gpu_returns(c
 
 async def test_a_reset_that_fails_says_why_and_restores_persistence_mode(cluster):
     await cluster.use_policy("repair")
-    with (cluster.node.machine.directory / "attached" / "5").open() as other_client:
+    slot = next(gpu.index for gpu in cluster.node.machine.gpus() if gpu.minor == 5)
+    with (cluster.node.machine.directory / "attached" / str(slot)).open() as other_client:
         fcntl.flock(other_client, fcntl.LOCK_SH)
         cluster.node.machine.inject(5, "ecc-uncorrectable")
         said = await until_event(cluster, "Escalated")
