@@ -604,6 +604,52 @@ spec:
                   - claim
                   type: object
                 type: array
+              jobPods:
+                items:
+                  description: A job's pod that is on the GPU, or that lately left it after a warning.
+                  properties:
+                    job:
+                      description: Pods with equal references are one job.
+                      properties:
+                        namespace:
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        selector:
+                          description: A label selector for its pods. Empty where no label tells them
+                            apart.
+                          type: string
+                      required:
+                      - namespace
+                      - kind
+                      - name
+                      type: object
+                    name:
+                      type: string
+                    uid:
+                      type: string
+                    created:
+                      format: date-time
+                      type: string
+                    evictAt:
+                      format: date-time
+                      type: string
+                    leftAt:
+                      format: date-time
+                      type: string
+                      description: When it was found to be gone or finished.
+                    evicted:
+                      description: It left under a NoExecute rule, after its deadline.
+                      type: boolean
+                  required:
+                  - job
+                  - name
+                  - uid
+                  - created
+                  type: object
+                type: array
               cleanSince:
                 format: date-time
                 type: string

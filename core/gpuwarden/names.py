@@ -18,6 +18,12 @@ REPAIR_NODE_ANNOTATION = f"{GROUP}/node"
 EVICT_AT_ANNOTATION = f"{GROUP}/evict-at"
 REASON_ANNOTATION = f"{GROUP}/reason"
 WARNED_BY_ANNOTATION = f"{GROUP}/warned-by"
+# On every running pod of a job.
+CHECKPOINT_BY_ANNOTATION = f"{GROUP}/checkpoint-by"
+MOVE_ADVISED_ANNOTATION = f"{GROUP}/move-advised"
+# Set on pods by their owners.
+JOB_LABEL = f"{GROUP}/job"
+EVICT_WITH_JOB_ANNOTATION = f"{GROUP}/evict-with-job"
 
 # On nodes.
 IGNORE_LABEL = f"{GROUP}/ignore"

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gpuwarden.policy import NodePolicy
 from gpuwarden.resources.eviction import EvictionSpec
+from gpuwarden.resources.job import JobRef
 from gpuwarden.resources.quarantine import Channel, Device, QuarantineSpec, QuarantineStatus, Target
 from gpuwarden.resources.report import Fault, GpuRequest, Sight
 
@@ -156,6 +157,7 @@ class Pod(NamedTuple):
     disruptions_allowed: Mapping[str, int] | None = None
     """By PodDisruptionBudget. None until a plan asks for them to be read."""
     delivery: Delivery | None = None
+    job: JobRef | None = None
 
 
 class Role(StrEnum):

@@ -8,6 +8,7 @@ from gpuwarden.faults import Action, FaultKind, severity_rank
 from gpuwarden.names import canonical_uuid
 from gpuwarden.policy import NodePolicy, Policy
 from gpuwarden.resources.eviction import EvictionSpec
+from gpuwarden.resources.job import JobRef
 from gpuwarden.resources.quarantine import Device, QuarantineStatus, Target
 from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.budgets import Budgets, eviction_seat, repair_seats, seats_of
@@ -43,6 +44,7 @@ class Fleet:
         """Quarantines that this version can't parse. Their rules are left as they are."""
         self.dirty: set[str] = set()
         self.dirty_nodes: set[str] = set()
+        self.dirty_jobs: set[JobRef] = set()
         self.on_news: Callable[[str | None], None] = lambda node: None
         """Told of each node whose GPUs may now look different; None is every node."""
         self._claims: dict[str, tuple[facts.Use, ...]] = {}
@@ -52,6 +54,7 @@ class Fleet:
         self._troubled: Index[str, str] = Index()
         self._keys_by_node: Index[str, str] = Index()
         self._keys_by_device: Index[Name, str] = Index()
+        self._keys_by_job: Index[JobRef, str] = Index()
         self._rules_by_key: Index[str, str] = Index()
         self._evictions_by_key: Index[str, str] = Index()
         self._jobs_by_key: Index[str, str] = Index()
@@ -102,6 +105,9 @@ class Fleet:
         self.budgets.hold(f"quarantine {key}", seats_of(key, after))
         self.dirty.add(key)
         self.dirty_nodes.update(s.node for s in (before, after) if s.node_needs)
+        jobs = [[pod.job for pod in status.job_pods] for status in (before, after)]
+        self._keys_by_job.move(key, *jobs)
+        self.dirty_jobs.update(*jobs)
 
     def set_rule(self, name: str, rule: facts.Rule | None) -> None:
         old = _store(self.rules, name, rule)
@@ -122,12 +128,14 @@ class Fleet:
     def forget_changes(self) -> None:
         self.dirty.clear()
         self.dirty_nodes.clear()
+        self.dirty_jobs.clear()
 
     def touch_all(self) -> None:
         indexes = (self._troubled, self._rules_by_key, self._evictions_by_key, self._jobs_by_key)
         self.dirty.update(self.quarantines, *(index.keys() for index in indexes))
         self.dirty_nodes.update(name for name, node in self.nodes.items() if node.needs)
         self.dirty_nodes.update(q.status.node for q in self.quarantines.values() if q.status.node)
+        self.dirty_jobs.update(self._keys_by_job.keys())
 
     def touch_sharers(self, pod: facts.PodRef, node: str, besides: str) -> None:
         """A pod's warning changed; the other GPUs on its node may have their own to give."""
@@ -145,6 +153,9 @@ class Fleet:
     def quarantines_on(self, node: str) -> list[facts.Quarantine]:
         """By their status. Under "" are those that have no node, or have not been planned."""
         return [self.quarantines[key] for key in sorted(self._keys_by_node[node])]
+
+    def statuses_with(self, job: JobRef) -> list[QuarantineStatus]:
+        return [self.quarantines[key].status for key in sorted(self._keys_by_job[job])]
 
     def uses_of(self, device: Name) -> list[facts.Use]:
         claims = sorted(self._claims_by_device[device])

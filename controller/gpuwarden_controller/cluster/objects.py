@@ -10,6 +10,7 @@ from gpuwarden.resources.base import Json
 from gpuwarden.resources.quarantine import GPUQuarantine
 from gpuwarden.resources.report import GPUReport
 from gpuwarden_controller.cluster import dra_driver, facts
+from gpuwarden_controller.cluster.jobs import job_of
 from gpuwarden_controller.cluster.rule_names import parse_rule_name
 
 _FROM_TEMPLATE = "resource.kubernetes.io/pod-claim-name"
@@ -156,6 +157,7 @@ def pod(item: Json | None, uid: str) -> facts.Pod | None:
         meta.get("labels", {}),
         _tolerations(item["spec"]),
         notice if notice.by else None,
+        job=job_of(item),
     )
 
 

@@ -24,6 +24,7 @@ from gpuwarden_controller.planning.demands import (
 )
 from gpuwarden_controller.planning.draft import Draft
 from gpuwarden_controller.planning.drain import drain
+from gpuwarden_controller.planning.job_pods import note_job_pods
 from gpuwarden_controller.planning.phases import conclude
 from gpuwarden_controller.planning.recovery import (
     await_recovery,
@@ -61,6 +62,7 @@ def plan(view: View, budgets: Budgets, now: datetime) -> Plan:
         draft.status.fence = None
 
     due = drain(draft, in_trouble=bool(demands or draft.status.fence))
+    note_job_pods(draft)
     conclude(draft, demands)
     rules = rule_writes(draft, due)
     status = draft.finished_status() if view.quarantine or demands else QuarantineStatus()

@@ -45,9 +45,12 @@ class Events:
         self._waiting: asyncio.Queue[Json] = asyncio.Queue(_MAX_WAITING)
         self._quiet_until: dict[str, float] = {}
 
-    def emit(self, about: Json, reason: str, message: str, warning: bool = True) -> None:
+    def emit(
+        self, about: Json, reason: str, message: str, warning: bool = True, once: str = ""
+    ) -> None:
+        """`once` names the Event, so that a repeat is dropped even if another leader sends it."""
         with suppress(asyncio.QueueFull):
-            self._waiting.put_nowait(_event(about, reason, message, warning))
+            self._waiting.put_nowait(_event(about, reason, message, warning, once))
 
     async def send(self, about: Json, reason: str, message: str) -> None:
         """At once, for a caller that must know that it was accepted."""
@@ -77,16 +80,18 @@ class Events:
                     await self._client.create(kinds.EVENT, event)
                     break
                 except ApiError as error:
+                    if error.status == 409:
+                        break
                     if not error.transient:
                         log.warning("an Event was refused", error=str(error))
                         break
                     await asyncio.sleep(retry_delay(attempt, error))
 
 
-def _event(about: Json, reason: str, message: str, warning: bool) -> Json:
+def _event(about: Json, reason: str, message: str, warning: bool, once: str = "") -> Json:
     log.info(reason, kind=about["kind"], name=about["name"], message=message)
     stamp = format_time(clock.now())
-    unique = f"{time.time_ns():x}{secrets.token_hex(2)}"
+    unique = once or f"{time.time_ns():x}{secrets.token_hex(2)}"
     return {
         "metadata": {
             "name": f"{about['name'][:200].rstrip('.-')}.{unique}",

@@ -75,16 +75,9 @@ class PodWriter:
     async def evict(self, view: View, write: EvictPod) -> None:
         """Raises if no answer came, or the pod has gone or changed."""
         pod = write.pod
-        eviction = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": pod.name, "namespace": pod.namespace},
-            "deleteOptions": {"preconditions": {"uid": pod.uid}},
-        }
-        path = await self._client.path(kinds.POD, pod.name, pod.namespace, "eviction")
         self._fleet.dirty.add(view.key)
         try:
-            await self._client.request("POST", path, eviction)
+            await request_eviction(self._client, pod)
         except ApiError as error:
             if error.status in (0, 404, 409):
                 raise
@@ -92,6 +85,17 @@ class PodWriter:
         else:
             message = f"evicted: it was still on {view.target} after its deadline"
             self._events.emit(pod_subject(pod), "GPUEvicted", message)
+
+
+async def request_eviction(client: Client, pod: PodRef) -> None:
+    eviction = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.name, "namespace": pod.namespace},
+        "deleteOptions": {"preconditions": {"uid": pod.uid}},
+    }
+    path = await client.path(kinds.POD, pod.name, pod.namespace, "eviction")
+    await client.request("POST", path, eviction)
 
 
 def pod_subject(pod: PodRef) -> Json:

@@ -17,6 +17,7 @@ from gpuwarden_controller.planning.writes import Plan, Write
 from gpuwarden_controller.reconcile import bodies
 from gpuwarden_controller.reconcile.events import Events
 from gpuwarden_controller.reconcile.housekeeping import Housekeeping
+from gpuwarden_controller.reconcile.jobs import JobReconciler
 from gpuwarden_controller.reconcile.repair_jobs import RepairSite
 from gpuwarden_controller.reconcile.repair_runner import RepairRunner
 from gpuwarden_controller.reconcile.work_queue import WorkQueue
@@ -50,6 +51,7 @@ class Reconciler:
         self._repairs = RepairRunner(client, caches, site) if site else None
         self._writer = Writer(client, caches, self._events, guard, self._repairs, on_write)
         self._housekeeping = Housekeeping(client, caches, self._events, guard)
+        self._jobs = JobReconciler(client, caches, self._events, guard)
         self._nodes: WorkQueue[str] = WorkQueue(self._reconcile_node)
         self._unsure: set[str] = set()
 
@@ -64,6 +66,7 @@ class Reconciler:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._devices.run(_WORKERS))
                 group.create_task(self._nodes.run(2))
+                group.create_task(self._jobs.run())
                 group.create_task(self._events.run())
                 group.create_task(self._housekeeping.run())
                 while True:
@@ -92,6 +95,8 @@ class Reconciler:
             self._devices.add(key)
         for node in fleet.dirty_nodes:
             self._nodes.add(node)
+        for job in fleet.dirty_jobs:
+            self._jobs.queue.add(job)
         fleet.forget_changes()
 
     async def _reconcile(self, key: str) -> float | None:

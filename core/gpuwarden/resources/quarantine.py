@@ -8,6 +8,7 @@ from pydantic import Field
 
 from gpuwarden.names import digest
 from gpuwarden.resources.base import Stored, Time, Uuid
+from gpuwarden.resources.job import JobPod
 from gpuwarden.resources.report import Fault
 from gpuwarden.units import Word
 
@@ -256,6 +257,7 @@ class QuarantineStatus(Stored):
     countdown: Countdown | None = None
     disruption_wait_since: Time | None = None
     pods: tuple[PodStatus, ...] = ()
+    job_pods: tuple[JobPod, ...] = ()
     clean_since: Time | None = None
     release_at: Time | None = None
     """The fence goes with the first clean report after this."""

@@ -33,8 +33,9 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines/status], verbs: [update]}
   - {apiGroups: [gpuwarden.dev], resources: [gpuevictions], verbs: [list, watch, create, delete]}
-  # To warn pods, and to evict those that Kubernetes leaves on a broken GPU.
-  - {apiGroups: [""], resources: [pods], verbs: [get, patch]}
+  # To warn pods, and to evict those that Kubernetes leaves on a broken GPU. It lists to find
+  # the other pods of a job, and has no right to watch.
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   # For the GPUNeedsReboot and GPUNeedsReplacement conditions.

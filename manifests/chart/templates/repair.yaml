@@ -15,8 +15,8 @@ kind: Role
 {{ include "gpuwarden.metadata" (list . "gpuwarden-repair" $namespace) }}
 rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, delete]}
-  # To learn whether a Job's pod ran and, if not, why.
-  - {apiGroups: [""], resources: [pods, events], verbs: [list]}
+  # To learn why a Job's pod did not start.
+  - {apiGroups: [""], resources: [events], verbs: [list]}
   # A diagnostic Job claims the very GPU that was reset.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [create]}
 ---

@@ -5,7 +5,7 @@ from collections.abc import Set
 from pathlib import Path
 
 from gpuwarden.errors import UserError
-from gpuwarden_simulator.bench import burst, latency, storm, upkeep, write_count
+from gpuwarden_simulator.bench import burst, job, latency, storm, upkeep, write_count
 from gpuwarden_simulator.bench.figures import Figures
 from gpuwarden_simulator.bench.load import Load
 from gpuwarden_simulator.bench.rig import Rig
@@ -52,10 +52,10 @@ async def _measure(rig: Rig, sections: Set[Section]) -> None:
     if Section.LATENCY in sections:
         await rig.grow(sizes.few_nodes)
         few = await latency.measure(rig, "few")
-    for section, measure in ((Section.STORM, storm.measure), (Section.BURST, burst.measure)):
+    for section, module in ((Section.STORM, storm), (Section.BURST, burst), (Section.JOB, job)):
         if section in sections:
             await rig.grow(sizes.storm_nodes)
-            await measure(rig)
+            await module.measure(rig)
     if Section.LATENCY in sections:
         await rig.grow(sizes.nodes)
         many = await latency.measure(rig, "many")

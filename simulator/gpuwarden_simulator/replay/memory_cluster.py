@@ -141,7 +141,7 @@ class MemoryCluster:
                     self.fleet.dirty.add(key)
             self.fleet.dirty.update(self.fleet.budgets.admissible(self.now))
             keys, self.fleet.dirty = sorted(self.fleet.dirty, key=self.fleet.urgency), set()
-            self.fleet.dirty_nodes.clear()
+            self.fleet.forget_changes()
             if not keys:
                 return
             for key in keys:

@@ -31,7 +31,7 @@ def test_a_tiny_run_measures_everything_that_has_a_target(tmp_path):
     figures = result["figures"]
     assert {key for key, figure in figures.items() if figure["atMost"] is not None} == {
         *("latency.few.ratio", "latency.many.ratio", "latency.scaling"),
-        *("storm.p90", "storm.gpus", "storm.metrics", "burst.ratio", "start.seconds"),
+        *("storm.p90", "storm.gpus", "storm.metrics", "burst.ratio", "job.ratio", "start.seconds"),
         *("steady.cpu", "steady.writes", "steady.memory", "churn.memory", "churn.growth"),
     }
     assert figures["steady.writes"]["value"] == 0

@@ -27,7 +27,7 @@ _CONTROLLER = [
     *_may("get create patch delete", kinds.QUARANTINE),
     *_may("update", kinds.QUARANTINE, sub="status"),
     *_may("create delete", kinds.EVICTION),
-    *_may("get patch", kinds.POD),
+    *_may("get list patch", kinds.POD),
     *_may("create", kinds.POD, sub="eviction"),
     *_may("list", kinds.DISRUPTION_BUDGET),
     *_may("patch", kinds.NODE, sub="status"),

@@ -1,0 +1,146 @@
+"""Which job a pod belongs to. To add a kind of job, add a row to `KINDS`."""
+
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+from gpuwarden import names
+from gpuwarden.resources.base import Json
+from gpuwarden.resources.job import JobRef
+
+_JOBSET, _LWS = "jobset.sigs.k8s.io/", "leaderworkerset.sigs.k8s.io/"
+_KUBEFLOW, _BATCH = "training.kubeflow.org/", "batch.kubernetes.io/"
+_KUEUE = "kueue.x-k8s.io/pod-group-name"
+
+
+class JobKind(NamedTuple):
+    kind: str
+    labels: tuple[str, ...] = ()
+    """The pods of one job agree on these. The first holds its name; the rest may be absent."""
+    name: Callable[[Json], str] | None = None
+    """Gives the job's name, or nothing, for a kind that a label alone doesn't show."""
+    api_version: str = ""
+    """Of the job's own object, where that is not the pod's direct owner."""
+    uid_label: str = ""
+
+
+def _annotation(pod: Json, key: str) -> str:
+    return str(pod["metadata"].get("annotations", {}).get(key, ""))
+
+
+def _volcano_group(pod: Json) -> str:
+    # Volcano makes up a group, with this prefix, for pods that asked for none.
+    group = _annotation(pod, "scheduling.k8s.io/group-name")
+    return "" if group.startswith("podgroup-") else group
+
+
+def _pod_group(pod: Json) -> str:
+    if group := pod["spec"].get("schedulingGroup"):
+        return str(group.get("podGroupName", ""))
+    old = pod["spec"].get("workloadRef", {})  # Kubernetes 1.35
+    return "/".join(old[key] for key in ("name", "podGroup", "podGroupReplicaKey") if old.get(key))
+
+
+def _indexed_job(pod: Json) -> str:
+    """The pods of any other Job work apart."""
+    indexed = _annotation(pod, f"{_BATCH}job-completion-index")
+    return indexed and str(pod["metadata"].get("labels", {}).get(f"{_BATCH}job-name", ""))
+
+
+# The first row that fits decides: a JobSet's pod is an Indexed Job's too, and may be in a group.
+KINDS = (
+    JobKind("Labelled", (names.JOB_LABEL,)),
+    JobKind(
+        "JobSet",  # Kubeflow Trainer makes these too.
+        (f"{_JOBSET}jobset-name", f"{_JOBSET}jobset-uid", f"{_JOBSET}restart-attempt"),
+        api_version="jobset.x-k8s.io/v1alpha2",
+        uid_label=f"{_JOBSET}jobset-uid",
+    ),
+    JobKind("Kubeflow", (f"{_KUBEFLOW}job-name", f"{_KUBEFLOW}operator-name")),
+    JobKind(
+        "LeaderWorkerSet",
+        (f"{_LWS}name", f"{_LWS}group-index"),
+        api_version="leaderworkerset.x-k8s.io/v1",
+    ),
+    JobKind("RayCluster", ("ray.io/cluster",)),
+    JobKind("Kueue", (_KUEUE,)),
+    JobKind("Kueue", name=lambda pod: _annotation(pod, _KUEUE)),
+    JobKind("Volcano", name=_volcano_group),
+    JobKind("Coscheduling", ("scheduling.x-k8s.io/pod-group",)),
+    JobKind("PodGroup", name=_pod_group),
+    JobKind("Job", (f"{_BATCH}controller-uid",), name=_indexed_job),
+)
+
+
+class Owner(NamedTuple):
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+
+
+class Member(NamedTuple):
+    """A pod of a job."""
+
+    name: str
+    uid: str
+    created: datetime
+    working: bool
+    """It has a node, and has neither finished nor been deleted."""
+    finished: bool
+    lost_at: datetime | None
+    """When it was evicted, or failed by itself."""
+    annotations: Mapping[str, str]
+    owner: Owner | None
+    """The object that stands for its job."""
+
+
+def job_of(pod: Json) -> JobRef | None:
+    meta = pod["metadata"]
+    labels, owner = meta.get("labels", {}), _direct_owner(pod)
+    # A Deployment's replicas are one job only if their owner says so with gpuwarden's label.
+    for row in KINDS[:1] if owner and owner.kind == "ReplicaSet" else KINDS:
+        if name := row.name(pod) if row.name else labels.get(row.labels[0]):
+            selector = ",".join(f"{key}={labels[key]}" for key in row.labels if key in labels)
+            return JobRef(namespace=meta["namespace"], kind=row.kind, name=name, selector=selector)
+    return None
+
+
+def member(pod: Json, job: JobRef) -> Member:
+    meta, phase = pod["metadata"], pod.get("status", {}).get("phase")
+    finished = phase in ("Succeeded", "Failed")
+    row = next(row for row in KINDS if row.kind == job.kind)
+    owner = _direct_owner(pod)
+    if row.api_version:
+        owner = Owner(row.api_version, row.kind, job.name, meta["labels"].get(row.uid_label, ""))
+    return Member(
+        meta["name"],
+        meta["uid"],
+        datetime.fromisoformat(meta["creationTimestamp"]),
+        working=bool(pod["spec"].get("nodeName")) and not (finished or "deletionTimestamp" in meta),
+        finished=finished,
+        lost_at=_lost_at(pod),
+        annotations=meta.get("annotations", {}),
+        owner=owner,
+    )
+
+
+def _direct_owner(pod: Json) -> Owner | None:
+    for ref in pod["metadata"].get("ownerReferences", ()):
+        if ref.get("controller"):
+            return Owner(ref["apiVersion"], ref["kind"], ref["name"], ref["uid"])
+    return None
+
+
+def _lost_at(pod: Json) -> datetime | None:
+    """A pod that a person deletes also ends as Failed, but its job lost nothing to the GPU."""
+    meta, status = pod["metadata"], pod.get("status", {})
+    if "deletionTimestamp" in meta:
+        conditions = (c for c in status.get("conditions", ()) if c["type"] == "DisruptionTarget")
+        times = [c.get("lastTransitionTime") for c in conditions if c["status"] == "True"]
+    elif status.get("phase") == "Failed":
+        ends = (c["state"].get("terminated", {}) for c in status.get("containerStatuses", ()))
+        times = [meta["creationTimestamp"], *(end.get("finishedAt") for end in ends)]
+    else:
+        return None
+    return max((datetime.fromisoformat(time) for time in times if time), default=None)

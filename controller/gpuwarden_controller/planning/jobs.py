@@ -1,0 +1,133 @@
+"""Plans one job of many pods: what each pod is told, and which go with a pod that was lost.
+
+It works from the quarantines' statuses and one list of the job's pods, so a new leader reaches the
+same answer as the old.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from gpuwarden import names
+from gpuwarden.resources.job import JobPod, JobRef
+from gpuwarden.resources.quarantine import Phase, QuarantineStatus
+from gpuwarden.units import format_time
+from gpuwarden_controller.cluster.jobs import Member, Owner
+
+ANNOTATIONS = (names.CHECKPOINT_BY_ANNOTATION, names.MOVE_ADVISED_ANNOTATION)
+# Pods aren't watched, so these bound how long one that joins the job goes untold.
+_WARNED_POLL, _ADVISED_POLL = timedelta(seconds=10), timedelta(minutes=1)
+_SOONEST = timedelta(milliseconds=500)
+_SECOND = timedelta(seconds=1)
+_CLOCKS_DIFFER = timedelta(minutes=1)
+
+
+class OwnerEvent(NamedTuple):
+    owner: Owner
+    pod_uid: str
+    """One Event is sent for each pod and reason."""
+    reason: str
+    message: str
+
+
+class JobPlan(NamedTuple):
+    annotate: list[tuple[Member, Mapping[str, str | None]]]
+    """None removes an annotation."""
+    evict: list[tuple[Member, str]]
+    """Each with the reason."""
+    event: OwnerEvent | None
+    wake_at: datetime | None
+
+
+class _Trouble(NamedTuple):
+    """One of the job's pods on one GPU that is out of service."""
+
+    entry: JobPod
+    status: QuarantineStatus
+    pod: Member | None
+
+    @property
+    def gpu(self) -> str:
+        devices = self.status.devices
+        where = f"{self.status.node}/{devices[0].device}" if devices else self.status.node
+        return f"{where} ({self.status.cause})"
+
+    @property
+    def deadline(self) -> datetime | None:
+        """While the warned pod is still there."""
+        there = self.pod and not self.pod.finished and not self.entry.left_at
+        return self.entry.evict_at if there else None
+
+    @property
+    def only_fenced(self) -> bool:
+        fenced = self.status.fence and self.status.phase not in (Phase.OBSERVED, Phase.RECOVERING)
+        return bool(fenced and self.entry.evict_at is None and self.pod and self.pod.working)
+
+    @property
+    def lost_at(self) -> datetime | None:
+        """When the warned pod was evicted or failed. One that just vanished may have succeeded."""
+        entry = self.entry
+        if self.pod is None or entry.evict_at is None:
+            return entry.evict_at if entry.evicted else None
+        lost_at = self.pod.lost_at
+        elsewhere = lost_at and entry.left_at and lost_at > entry.left_at + _CLOCKS_DIFFER
+        return None if elsewhere else lost_at
+
+    def concerns(self, pod: Member) -> bool:
+        """Not a pod of the job's next run. Times are in whole seconds, so a tie counts as later."""
+        lost_at = self.lost_at
+        return lost_at is None or pod.created <= max(lost_at - _SECOND, self.entry.created)
+
+
+def plan_job(
+    job: JobRef, statuses: Sequence[QuarantineStatus], pods: Sequence[Member], now: datetime
+) -> JobPlan:
+    by_uid = {pod.uid: pod for pod in pods}
+    troubles = [
+        _Trouble(entry, status, by_uid.get(entry.uid))
+        for status in statuses
+        for entry in status.job_pods
+        if entry.job == job
+    ]
+    warned = sorted((t for t in troubles if t.deadline), key=lambda t: t.deadline or now)
+    fenced = [trouble for trouble in troubles if trouble.only_fenced]
+    lost = [trouble for trouble in troubles if trouble.lost_at]
+    advice = fenced and f"pod {fenced[0].entry.name} is on {fenced[0].gpu}, which is fenced"
+
+    annotate: list[tuple[Member, Mapping[str, str | None]]] = []
+    evict: list[tuple[Member, str]] = []
+    for pod in (pod for pod in pods if pod.working):
+        deadline = next((t.deadline for t in warned if t.concerns(pod)), None)
+        wanted = (format_time(deadline) if deadline else None, advice or None)
+        changes = {
+            key: value
+            for key, value in zip(ANNOTATIONS, wanted, strict=True)
+            if pod.annotations.get(key) != value
+        }
+        if changes:
+            annotate.append((pod, changes))
+        asked = pod.annotations.get(names.EVICT_WITH_JOB_ANNOTATION, "").strip().lower() == "true"
+        if asked and (cause := next((t for t in lost if t.concerns(pod)), None)):
+            evict.append((pod, f"pod {cause.entry.name} of its job was lost to {cause.gpu}"))
+
+    waits = [_next_look(trouble, now) for trouble in warned] + [_ADVISED_POLL] * bool(fenced)
+    event = _event([*warned, *lost * bool(evict), *fenced], pods) if annotate or evict else None
+    return JobPlan(annotate, evict, event, now + min(waits) if waits else None)
+
+
+def _next_look(trouble: _Trouble, now: datetime) -> timedelta:
+    """Often around the deadline, when the pod should go, and less often the longer it stays."""
+    left = (trouble.deadline or now) - now
+    return min(max(left, -left / 4, _SOONEST), _WARNED_POLL)
+
+
+def _event(troubles: list[_Trouble], pods: Sequence[Member]) -> OwnerEvent | None:
+    first = next(iter(troubles), None)
+    owner = first and (first.pod or pods[0]).owner
+    if not (first and owner):
+        return None
+    reason, then = "GPUJobMoveAdvised", "which is fenced; move the job at its next checkpoint"
+    if evict_at := first.entry.evict_at:
+        reason, then = "GPUJobWarned", f"and must leave it by {format_time(evict_at)}"
+    message = f"pod {first.entry.name} is on {first.gpu}, {then}"
+    return OwnerEvent(owner, first.entry.uid, reason, message)
