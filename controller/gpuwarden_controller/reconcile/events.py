@@ -16,6 +16,7 @@ from gpuwarden.resources.base import Json
 from gpuwarden.text import clip, printable
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.reconcile.work_queue import give_way
 
 log = structlog.get_logger()
 
@@ -71,9 +72,7 @@ class Events:
     async def run(self) -> None:
         while True:
             event = await self._waiting.get()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_GIVE_WAY_SECONDS):
-                    await self._lull.wait()
+            await give_way(self._lull, _GIVE_WAY_SECONDS)
             for attempt in range(_ATTEMPTS):
                 try:
                     self._guard()

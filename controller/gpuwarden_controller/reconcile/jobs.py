@@ -16,18 +16,26 @@ from gpuwarden_controller.cluster.jobs import Member, job_of, member
 from gpuwarden_controller.planning.jobs import ANNOTATIONS, OwnerEvent, plan_job
 from gpuwarden_controller.reconcile.events import Events
 from gpuwarden_controller.reconcile.pod_writer import pod_subject, request_eviction
-from gpuwarden_controller.reconcile.work_queue import WorkQueue
+from gpuwarden_controller.reconcile.work_queue import WorkQueue, give_way
 
 _JOBS_AT_ONCE = 4
 # For all jobs together: enough to keep the API server busy, and too few to hold up a fence.
-_WRITES_AT_ONCE = 8
+_WRITES_AT_ONCE = 4
+_GIVE_WAY_SECONDS = 0.1
 _REFUSED_SECONDS = 10.0
 
 
 class JobReconciler:
     def __init__(
-        self, client: Client, caches: Caches, events: Events, guard: Callable[[], None]
+        self,
+        client: Client,
+        caches: Caches,
+        events: Events,
+        guard: Callable[[], None],
+        lull: asyncio.Event,
     ) -> None:
+        """Each write gives way for a moment, unless `lull` is set."""
+        self._lull = lull
         self.queue: WorkQueue[JobRef] = WorkQueue(self._reconcile)
         self._search: WorkQueue[str] = WorkQueue(self._find_told_jobs)
         self._client = client
@@ -87,6 +95,7 @@ class JobReconciler:
         async def work() -> None:
             for write in waiting:
                 async with self._writes:
+                    await give_way(self._lull, _GIVE_WAY_SECONDS)
                     try:
                         self._guard()
                         await write()

@@ -51,7 +51,7 @@ class Reconciler:
         self._repairs = RepairRunner(client, caches, site) if site else None
         self._writer = Writer(client, caches, self._events, guard, self._repairs, on_write)
         self._housekeeping = Housekeeping(client, caches, self._events, guard)
-        self._jobs = JobReconciler(client, caches, self._events, guard)
+        self._jobs = JobReconciler(client, caches, self._events, guard, self._devices.idle)
         self._nodes: WorkQueue[str] = WorkQueue(self._reconcile_node)
         self._unsure: set[str] = set()
 

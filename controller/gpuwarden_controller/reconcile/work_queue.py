@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 import structlog
@@ -79,3 +80,10 @@ class WorkQueue(Generic[K]):
         elif error.status != 409 or failures:
             log.warning("reconcile will be retried", key=key, error=str(error))
         return retry_delay(failures, error, longest=4.0)
+
+
+async def give_way(idle: asyncio.Event, seconds: float) -> None:
+    """Lets a queue's work go first, but for no longer than `seconds`."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await idle.wait()
