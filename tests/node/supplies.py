@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from gpuwarden.names import digest
 from gpuwarden_simulator.sandbox.binaries import install_packages
 
 ROOT = Path(__file__).parents[2]
@@ -18,7 +19,7 @@ KUBELET = "1.34.3"
 
 BASE_IMAGE = "docker.io/library/python:3.13-slim"
 IMAGE = "docker.io/library/gpuwarden:0.1.0"
-_BASE_PACKAGES = "python3,python3-venv,python-is-python3,ca-certificates"
+_BASE_PACKAGES = "python3,python3-venv,python-is-python3,ca-certificates,libstdc++6"
 _BASE_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _TRUST = "/etc/ssl/certs/ca-certificates.crt"
 
@@ -58,7 +59,7 @@ def _buildah(*arguments):
 
 def build_images(into):
     """The project's Dockerfile, unchanged, on a stand-in for its base image."""
-    base = CACHE / "base.tar"
+    base = CACHE / f"base-{digest(_BASE_PACKAGES)}.tar"
     if not base.exists():
         print("Building a base image from Debian's packages", flush=True)
         _build_base(base)

@@ -1,6 +1,7 @@
 """`gpuwarden-sim demo`. Each "ok" line is something read back from the cluster."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 from pathlib import Path
@@ -12,6 +13,7 @@ from gpuwarden.names import EVICT_AT_ANNOTATION
 from gpuwarden.resources.base import Json
 from gpuwarden_simulator.sandbox.binaries import find_binaries
 from gpuwarden_simulator.sandbox.cluster import Sandbox, open_sandbox
+from gpuwarden_simulator.sandbox.distributed import DistributedJob, running_ranks
 from gpuwarden_simulator.sandbox.names import GpuName
 from gpuwarden_simulator.sandbox.narration import Narrator
 from gpuwarden_simulator.sandbox.nodes import Node
@@ -20,6 +22,7 @@ from gpuwarden_simulator.sandbox.waiting import NotSeen, T, until, until_no
 
 _BROKEN = 3
 _GRACE = 5
+_LONG_GRACE = 300
 
 
 async def show(kubernetes: str, kube_bin: Path | None) -> bool:
@@ -53,7 +56,10 @@ class Demo:
         version = await self._sandbox.client.server_version()
         self._say.saw(f"Kubernetes {version.partition('-')[0]} is up")
         full = await self._sandbox.add_node("node-42", 8)
-        spare = await self._sandbox.add_node("node-43", 2)
+        for name in ("node-43", "node-44"):
+            await self._sandbox.add_node(name, 4)
+        # The default budgets of so small a fleet would hold back the third eviction.
+        self._sandbox.set_policy({"budget": {"quarantined": 3, "evictions": 3}})
         with self._say.waiting("starting gpuwarden"):
             await self._sandbox.start_gpuwarden()
         report = await self._sandbox.report(full)
@@ -65,7 +71,9 @@ class Demo:
         await self._break_one(full)
         await self._bring_it_back(full)
         self._say.heading(f"A training job asks for {_GRACE} seconds to checkpoint")
-        await self._warn_a_job(spare)
+        await self._warn_a_job()
+        self._say.heading("A job of four pods saves together, and doesn't wait out its grace")
+        await self._move_a_distributed_job()
 
     async def _break_one(self, node: Node) -> None:
         names = [f"job-{minor}" for minor in range(8)]
@@ -117,7 +125,7 @@ class Demo:
         self._say.saw(f"job-8 runs on {device}, and the other seven never stopped")
         await self._draw(node, [*others, "job-8"])
 
-    async def _warn_a_job(self, node: Node) -> None:
+    async def _warn_a_job(self) -> None:
         training = Training(self._sandbox)
         await training.start(_GRACE)
         first = await self._see(training.working_pod, "the training Job to start")
@@ -125,9 +133,7 @@ class Demo:
         self._say.saw(f"{first}, a real process, trains on {place}")
         await until(lambda: len(training.steps(first)) >= 5, "five steps")
 
-        gpu = GpuName.parse(place)
-        self._say.did(f"give {gpu.device} an uncorrectable ECC error")
-        node.machine.inject(gpu.minor, "ecc-uncorrectable")
+        self._overheat(place)
         deadline = await self._see(lambda: self._warning(first), "a warning on the pod")
         self._say.saw(f"the pod is warned: {EVICT_AT_ANNOTATION}={deadline}")
         saved = (await until(lambda: training.steps(first, "saved"), "a checkpoint"))[-1]
@@ -146,6 +152,39 @@ class Demo:
         _require(new_place != place, "another GPU")
         _require(resumed == training.steps(first)[-1] + 1, "no step to be lost")
         self._say.saw(f"{second} resumed on {new_place} with step {resumed}: no step was lost")
+
+    async def _move_a_distributed_job(self) -> None:
+        job = DistributedJob(self._sandbox)
+        await job.start(_LONG_GRACE)
+        first = await self._see(job.working_pods, "four ranks to train")
+        places = await self._places(first)
+        self._say.saw(f"four real processes train in step, on {', '.join(places)}")
+
+        self._overheat(places[2])
+        started = time.monotonic()
+        with self._say.waiting("waiting for the ranks to save"):
+            await until_no(lambda: running_ranks(self._sandbox), "a running rank")
+        last = {job.steps(pod)[-1] for pod in first}
+        _require(len(last) == 1, "every rank to stop at the same step")
+        self._say.saw(
+            f"only rank 2's GPU is bad, but all four saved step {min(last)} and left, "
+            f"after {time.monotonic() - started:.1f}s of their {_LONG_GRACE}"
+        )
+
+        second = await self._see(job.working_pods, "the Job controller, which pauses for 10s")
+        _require(places[2] not in await self._places(second), "other GPUs")
+        _require({job.steps(pod)[0] - 1 for pod in second} == last, "no step to be lost")
+        _require(not await job.retries_spent(), "no retry to be spent")
+        self._say.saw(f"all four resumed with step {min(last) + 1}: no step lost, no retry spent")
+
+    def _overheat(self, place: str) -> None:
+        """Unlike a memory error, this leaves a real process running, and so able to save."""
+        gpu = GpuName.parse(place)
+        self._say.did(f"overheat {place}")
+        self._sandbox.nodes[gpu.node].machine.inject(gpu.minor, "thermal-critical")
+
+    async def _places(self, pods: list[str]) -> list[str]:
+        return [place for pod in pods for place in await self._pods.devices_of(pod)]
 
     async def _see(self, check: Callable[[], Awaitable[T | None]], what: str) -> T:
         with self._say.waiting(f"waiting for {what}"):

@@ -1,0 +1,158 @@
+"""gpuwarden_job, copied by itself and run with no package installed."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import gpuwarden_job
+from gpuwarden import names
+
+DEADLINE = f'{names.CHECKPOINT_BY_ANNOTATION}="2030-01-01T00:00:00Z"'
+ADVICE = f'{names.MOVE_ADVISED_ANNOTATION}="gpu-3: thermal-throttle"'
+
+
+@pytest.fixture
+def annotations(tmp_path, monkeypatch):
+    path = tmp_path / "annotations"
+    path.write_text('kubernetes.io/config.source="api"')
+    monkeypatch.setenv("GPUWARDEN_ANNOTATIONS", str(path))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    return path
+
+
+def exit_code_after_a_checkpoint(*any_rank):
+    try:
+        return gpuwarden_job.restart_if_warned(*any_rank)
+    except SystemExit as leaving:
+        return leaving.code
+
+
+@pytest.mark.parametrize(
+    ("line", "now", "code"),
+    [
+        ("", False, None),
+        (DEADLINE, True, 75),
+        ('gpuwarden.dev/evict-at="2030-01-01T00:00:00Z"', True, 75),
+        (ADVICE, False, 75),
+        ('gpuwarden.dev/evict-with-job="true"', False, None),
+        (f'note="é\\n{DEADLINE}"', False, None),
+        (f"example.{DEADLINE}", False, None),
+    ],
+)
+def test_a_deadline_asks_for_a_checkpoint_and_advice_waits_for_one(annotations, line, now, code):
+    annotations.write_text(f'a="1"\n{line}\nz="2"', "utf-8")
+    assert gpuwarden_job.should_checkpoint() is now
+    assert exit_code_after_a_checkpoint() == code
+
+
+def test_a_warning_that_is_withdrawn_during_the_checkpoint_restarts_nothing(annotations):
+    annotations.write_text(DEADLINE)
+    assert gpuwarden_job.should_checkpoint()
+    annotations.write_text("")
+    assert exit_code_after_a_checkpoint() is None
+
+
+def test_a_missing_file_is_an_error_in_a_pod_but_not_during_a_swap_or_outside(
+    annotations, monkeypatch
+):
+    annotations.unlink()
+    with pytest.raises(FileNotFoundError, match=r"mount metadata\.annotations there"):
+        gpuwarden_job.should_checkpoint()
+    annotations.symlink_to("..data/annotations")
+    assert not gpuwarden_job.should_checkpoint()
+    annotations.unlink()
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST")
+    assert not gpuwarden_job.should_checkpoint()
+
+
+def test_ranks_with_no_way_to_agree_are_refused(annotations, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "4")
+    with pytest.raises(RuntimeError, match="init_process_group, or pass any_rank"):
+        gpuwarden_job.should_checkpoint()
+
+
+def test_no_rank_leaves_before_every_rank_has_saved(annotations):
+    annotations.write_text(DEADLINE)
+    barrier, saved = threading.Barrier(2, timeout=30), threading.Event()
+
+    def any_rank(flag):
+        barrier.wait()
+        return flag
+
+    with ThreadPoolExecutor() as pool:
+        quick = pool.submit(lambda: (exit_code_after_a_checkpoint(any_rank), saved.is_set()))
+        while not (barrier.n_waiting or quick.done()):
+            pass
+        saved.set()
+        assert exit_code_after_a_checkpoint(any_rank) == 75
+    assert quick.result() == (75, True)
+
+
+@pytest.fixture
+def launch(tmp_path, annotations):
+    shutil.copy(gpuwarden_job.__file__, tmp_path)
+
+    def launch(program, patience=None):
+        python = [sys.executable, "-S", "-E"]
+        start = ["gpuwarden_job.py"]
+        if patience is not None:
+            start = [
+                "-c",
+                f"import sys, gpuwarden_job as j; sys.exit(j.launch(sys.argv[1:], {patience}))",
+            ]
+        command = [
+            *python,
+            *start,
+            *python,
+            "-uc",
+            f"import gpuwarden_job, os, sys, time\n{program}",
+        ]
+        return subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True)
+
+    return launch
+
+
+@pytest.mark.parametrize(
+    ("program", "line", "code"),
+    [
+        ("pass", "", 0),
+        ("pass", DEADLINE, 0),
+        ("sys.exit(3)", "", 3),
+        ("sys.exit(3)", ADVICE, 3),
+        ("os.kill(os.getpid(), 9)", "", 137),
+        ("sys.exit(3)", DEADLINE, 75),
+        # As torchrun does, on a rank that heard of the warning only from its peers.
+        ("try: gpuwarden_job.restart_if_warned(lambda _: True)\nfinally: os._exit(1)", "", 75),
+    ],
+)
+def test_the_launcher_excuses_only_an_end_that_a_gpu_caused(
+    launch, annotations, program, line, code
+):
+    annotations.write_text(line)
+    with launch(program, patience=0.15) as launcher:
+        assert launcher.wait() == code
+
+
+def test_a_crash_that_comes_before_its_warning_is_excused(launch, annotations):
+    with launch("print(os.getpid()); sys.exit(1)") as launcher:
+        worker = int(launcher.stdout.readline())
+        with pytest.raises(ProcessLookupError):
+            while True:
+                os.kill(worker, 0)
+        annotations.write_text(DEADLINE)
+        assert launcher.wait() == 75
+
+
+@pytest.mark.parametrize("handler", ["signal.SIG_DFL", "lambda *_: sys.exit(0)"])
+def test_sigterm_reaches_the_job_and_is_never_a_success(launch, handler):
+    program = f"import signal; signal.signal(15, {handler}); print(); time.sleep(600)"
+    with launch(program) as launcher:
+        launcher.stdout.readline()
+        launcher.send_signal(signal.SIGTERM)
+        assert launcher.wait(10) == 143
