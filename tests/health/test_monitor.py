@@ -55,6 +55,16 @@ async def test_a_gpu_that_awaits_a_reset_is_let_go_and_the_others_miss_no_xid(li
         await rig.reset(3)
 
 
+async def test_a_watcher_stays_until_its_slow_successor_has_every_gpu(live):
+    rig = await live(count=3, log=False, timeout="1m").start()
+    rig.machine.set_driver(start_seconds=5)
+    rig.machine.inject(0, "xid", 119)
+    await rig.until_tainted({0: {"reset-required"}})
+    await asyncio.sleep(3.5)
+    rig.machine.inject(1, "xid", 120)
+    await rig.until_tainted({0: {"reset-required"}, 1: {"reset-required"}})
+
+
 async def test_a_silent_rise_evicts_if_it_was_watched_and_fences_if_not(live):
     rig = await live().start()
     rig.machine.set_signals(0, ecc_uncorrectable=1)

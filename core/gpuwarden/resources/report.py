@@ -75,6 +75,8 @@ class ReportStatus(Stored):
 class GpuRequest(Stored):
     acknowledged: tuple[str, ...] = Field(default=(), max_length=MAX_FAULTS)
     """Fault ids that a person released: drop them, and raise nothing on the same evidence."""
+    released_at: Time | None = None
+    """When they did, by the node's clock. A fault with newer evidence is raised again."""
     repaired: tuple[str, ...] = Field(default=(), max_length=MAX_FAULTS)
     """Fault ids for which a reset Job succeeded: they clear if the GPU now reads clean."""
     detach: str | None = Field(default=None, max_length=64)

@@ -17,6 +17,8 @@ class Suspicion(NamedTuple):
     at: float
     kind: FaultKind
     from_xid: bool = False
+    missed: bool = False
+    """Its Xid came while the probe was away."""
 
     @property
     def message(self) -> str:
@@ -44,9 +46,9 @@ class EccLedger:
         if self.suspicion and abs(at - self.suspicion.at) <= WINDOW:
             self.settle()
 
-    def double_bit(self, at: float) -> None:
+    def double_bit(self, at: float, missed: bool) -> None:
         if self._contained_at is None or abs(at - self._contained_at) > WINDOW:
-            self._suspect(Suspicion(at, FaultKind.ECC_UNCORRECTABLE, from_xid=True))
+            self._suspect(Suspicion(at, FaultKind.ECC_UNCORRECTABLE, from_xid=True, missed=missed))
 
     def read(self, now: float, reading: Reading) -> bool:
         """True if a count went back, which takes a reset."""
@@ -91,4 +93,4 @@ class EccLedger:
         if old is None or old.kind is FaultKind.ECC_UNRESET is not new.kind:
             self.suspicion = new
         elif new.from_xid:
-            self.suspicion = old._replace(from_xid=True)
+            self.suspicion = old._replace(from_xid=True, missed=old.missed and new.missed)

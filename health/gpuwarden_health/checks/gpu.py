@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Set
-from dataclasses import dataclass
 
 from pydantic.alias_generators import to_camel
 
@@ -19,7 +18,6 @@ from gpuwarden_health.checks.trends import Trends
 from gpuwarden_health.sources.observations import (
     CONTAINED,
     DOUBLE_BIT,
-    OFF_THE_BUS,
     Heard,
     Identity,
     Silence,
@@ -28,14 +26,6 @@ from gpuwarden_health.sources.signals import Reading
 
 _COOL_SECONDS = 10.0
 _FATAL = (FaultKind.RESET_REQUIRED, FaultKind.REBOOT_REQUIRED)
-
-
-@dataclass
-class Backlog:
-    """What the log says of a time when the probe was away. The next poll weighs it."""
-
-    fell_off: bool = False
-    old_xid: int = 0
 
 
 class GpuHealth:
@@ -47,8 +37,8 @@ class GpuHealth:
         self.conditions = Tracker()
         self.ecc = EccLedger()
         self.trends = Trends()
-        self.backlog = Backlog()
-        self._restarted = False
+        self.backlog: dict[int, Heard] = {}
+        """Xids from a time when the probe was away. The next poll weighs them."""
 
     @property
     def silence(self) -> Silence | None:
@@ -74,22 +64,18 @@ class GpuHealth:
             self.ecc.contained(at)
         if meaning is None:
             return
-        kind = meaning.kind
-        if kind is FaultKind.GPU_LOST and heard is not Heard.LIVE:
-            self.backlog.fell_off = True
-        elif heard is Heard.OLD and kind is not FaultKind.MEMORY_FAILED:
+        kind, missed = meaning.kind, heard is Heard.MISSED
+        if heard is Heard.OLD and kind not in (FaultKind.MEMORY_FAILED, FaultKind.GPU_LOST):
             if kind in _FATAL:  # The volatile count speaks for old memory errors.
-                self.backlog.old_xid = code
+                self.backlog.setdefault(code, heard)
         elif code == DOUBLE_BIT and kind in ECC and kind not in self.faults:
-            self.ecc.double_bit(at)
+            self.ecc.double_bit(at, missed)
+        elif (kind is FaultKind.GPU_LOST and heard is not Heard.LIVE) or (
+            missed and kind in (*_FATAL, *ECC) and kind not in self.faults
+        ):
+            self.backlog[code] = heard
         else:
-            self.contact.muted.discard(kind)
-            fault = self.faults.open(now, kind, f"Xid {code}: {meaning.text}")
-            fault.add_xid(code)
-            fault.remedy = fault.remedy or meaning.remedy
-            fault.recurred |= bool(self.request.detach) or fault.id in self.request.repaired
-            if kind is FaultKind.GPU_LOST and self.contact.failing:
-                fault.last_seen = -math.inf
+            self._raise_xid(now, code, meaning, heard)
             self.judge_ecc(now, at)
 
     def read(self, now: float, reading: Reading, neighbours: Set[str], troubled: Set[str]) -> None:
@@ -98,10 +84,8 @@ class GpuHealth:
         signals = vars(reading) | trends
         states = read_conditions(signals)
         ended = self.conditions.drop_ended(states, signals)
-        if self._restarted and not reading.failed:
-            # No longer supported, as after a change of driver or mode: it would stay for ever.
-            self.conditions.on &= states.keys()
-            self._restarted = False
+        for kind in [fault.kind for fault in self.faults.values() if fault.reset_seen]:
+            self.conditions.drop_unsupported(kind, states, reading.failed)
         if self.ecc.read(now, reading) or any(each.ends_with_reset for each in ended):
             self.faults.see_reset(by_driver=any(each.name == "asks_reset" for each in ended))
         self._raise_conditions(now, states, signals)
@@ -122,17 +106,24 @@ class GpuHealth:
 
     def judge_silence(self, now: float, witnessed: bool, alone: bool) -> None:
         """`witnessed`: another GPU has answered since this one fell silent."""
-        if self.backlog.fell_off and (self.contact.failing or self.silence is Silence.NO_DRIVER):
-            self.backlog.fell_off = False
-            self.xid(now, OFF_THE_BUS, now, Heard.LIVE)
+        gone = self.contact.failing or self.silence is Silence.NO_DRIVER
+        for code, meaning, _ in self._backlog():
+            if meaning.kind is FaultKind.GPU_LOST and gone:
+                self._raise_xid(now, code, meaning, self.backlog.pop(code))
+            elif self.contact.failing and witnessed:
+                self._fence_for(now, code, self.backlog.pop(code))
         if verdict := self.contact.judge(now, witnessed, alone, self._sustain):
             self.faults.open(now, *verdict).last_seen = -math.inf
 
     def judge_ecc(self, now: float, at: float) -> None:
         certain = FaultKind.ECC_UNCORRECTABLE in self.faults
-        if verdict := self.ecc.verdict(math.inf if certain else at):
+        verdict = self.ecc.verdict(math.inf if certain else at)
+        if verdict and verdict.missed and not certain:
+            self.backlog[DOUBLE_BIT] = Heard.MISSED
+        elif verdict:
             kind = FaultKind.ECC_UNCORRECTABLE if certain else verdict.kind
             fault = self.faults.open(now, kind, verdict.message)
+            fault.add_reading(now)
             if verdict.from_xid and DOUBLE_BIT not in fault.xids:
                 fault.xids = (DOUBLE_BIT, *fault.xids[:15])
             if self.ecc.baseline:
@@ -149,25 +140,26 @@ class GpuHealth:
                 yield fault.last_seen + self._calm(fault.kind)
 
     def reboot(self) -> None:
-        self.contact, self.backlog = Contact(muted=self.contact.muted), Backlog()
+        self.contact, self.backlog = Contact(muted=self.contact.muted), {}
         self.ecc = EccLedger(None if self.ecc.baseline is None else 0, self.ecc.corrected)
         self.conditions.since.clear()
         self.conditions.muted -= {name for name, row in BY_NAME.items() if row.kind in _FATAL}
-        self._restarted = True
         for fault in self.faults.values():
             fault.reset_seen, fault.last_seen = True, -math.inf
 
     def obey(self, request: GpuRequest) -> None:
         before, self.request = self.request, request
+        released_at = request.released_at.timestamp() if request.released_at else math.inf
         new_repair = request.detach and request.detach != before.detach
         for fault in list(self.faults.values()):
             repaired = fault.id in request.repaired
             if new_repair or (fault.id in before.repaired and not repaired):
                 fault.recurred = False
-            if fault.id in request.acknowledged:
+            if fault.id in request.acknowledged and fault.renewed_at > released_at:
+                self.faults.raise_again(fault.renewed_at, fault.kind)
+            elif fault.id in request.acknowledged:
                 self._release(fault.kind)
             elif repaired and not fault.recurred and fault.kind is not FaultKind.REBOOT_REQUIRED:
-                self._restarted |= not fault.reset_seen
                 fault.reset_seen = True
 
     @property
@@ -200,21 +192,55 @@ class GpuHealth:
             if condition.name not in self.conditions.on:
                 evidence = {to_camel(name): int(signals[name] or 0) for name in condition.signals}
                 fault.evidence = evidence | fault.evidence
+                fault.add_reading(now)
+            fault.reset_seen &= fault.needs_restart  # The condition has outlived that restart.
             self.conditions.on.add(condition.name)
         for kind in self.conditions.kinds:
             self.faults[kind].last_seen = now
 
+    def _raise_xid(self, now: float, code: int, meaning: xids.Meaning, heard: Heard) -> None:
+        self._add_xid(now, code, meaning.kind, f"Xid {code}: {meaning.text}", heard)
+        fault = self.faults[meaning.kind]
+        fault.remedy = fault.remedy or meaning.remedy
+        if fault.kind is FaultKind.GPU_LOST and self.contact.failing:
+            fault.last_seen = -math.inf
+
+    def _fence_for(self, now: float, code: int, heard: Heard) -> None:
+        when = "before the probe first ran" if heard is Heard.OLD else "while the probe was away"
+        message = f"Xid {code} was logged {when}, and no reset is known of"
+        self._add_xid(now, code, FaultKind.RESET_PENDING, message, heard)
+
+    def _add_xid(self, now: float, code: int, kind: FaultKind, message: str, heard: Heard) -> None:
+        self.contact.muted.discard(kind)
+        if kind in self.faults and self.policy.action_for(kind) is not Action.NOTE:
+            self.faults[kind].renewed_at = now
+        fault = self.faults.open(now, kind, message)
+        fault.add_xid(code, old=heard is Heard.OLD)
+        fault.recurred |= bool(self.request.detach) or fault.id in self.request.repaired
+
+    def _backlog(self) -> list[tuple[int, xids.Meaning, Heard]]:
+        meanings = ((code, xids.meaning_of(code, self.policy.xids)) for code in self.backlog)
+        return [(code, meaning, self.backlog[code]) for code, meaning in meanings if meaning]
+
     def _weigh_backlog(self, now: float, reading: Reading) -> None:
-        code, self.backlog = self.backlog.old_xid, Backlog()
-        if code and reading.recovery_action is None:
-            message = f"Xid {code} was logged before the probe first ran, and no reset is known of"
-            self.faults.open(now, FaultKind.RESET_PENDING, message).add_xid(code, old=True)
+        """The GPU may have been reset since, so such an Xid evicts only if the GPU bears it out."""
+        asks = not self.conditions.kinds.isdisjoint(_FATAL)
+        for code, meaning, heard in self._backlog():
+            if meaning.kind is FaultKind.GPU_LOST:
+                continue
+            if heard is Heard.MISSED and (
+                asks or (meaning.kind in ECC and reading.ecc_uncorrectable)
+            ):
+                self._raise_xid(now, code, meaning, heard)
+            elif heard is Heard.MISSED or reading.recovery_action is None:
+                self._fence_for(now, code, heard)
+        self.backlog.clear()
 
     def _is_over(self, now: float, fault: Occurrence, reading: Reading) -> bool:
         kinds = self.conditions.kinds
         if fault.kind in kinds or fault.kind is FaultKind.MEMORY_FAILED:
             return False
-        if not (fault.needs_reset or fault.kind is FaultKind.REBOOT_REQUIRED):
+        if not fault.needs_restart:
             return now >= fault.last_seen + self._calm(fault.kind)
         if fault.kind in ECC and (
             reading.ecc_uncorrectable or "ecc_uncorrectable" in reading.failed

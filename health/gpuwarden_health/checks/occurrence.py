@@ -1,8 +1,8 @@
 """Open faults, and what must happen before each can clear."""
 
 import math
-from collections.abc import Container
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from gpuwarden.faults import FaultKind
@@ -11,6 +11,7 @@ from gpuwarden.resources.report import Fault
 from gpuwarden.text import clip
 
 MAX_XIDS = 16
+_SETTLING_SECONDS = 2.0
 ECC = (FaultKind.ECC_UNCORRECTABLE, FaultKind.ECC_UNRESET)
 _UNSEEN = "; a reset by hand can't be seen here, so it takes a repair Job, a reboot or a release"
 
@@ -34,12 +35,19 @@ class Occurrence:
     old: bool = False
     """Its only Xids are from before the probe first ran."""
     last_seen: float = -math.inf
+    renewed_at: float = 0.0
+    """When new evidence last joined it. A release from before then doesn't cover that."""
 
     @property
     def needs_reset(self) -> bool:
         if self.kind is FaultKind.RESET_PENDING:
             return bool(self.xids)
         return self.kind in (*ECC, FaultKind.RESET_REQUIRED)
+
+    @property
+    def needs_restart(self) -> bool:
+        """Clean readings don't end it until a reset or a reboot has been seen."""
+        return self.needs_reset or self.kind is FaultKind.REBOOT_REQUIRED
 
     @property
     def witnessed(self) -> bool:
@@ -52,6 +60,11 @@ class Occurrence:
         self.reset_seen, self.unread_xid = False, True
         if code not in self.xids and len(self.xids) < MAX_XIDS:
             self.xids = (*self.xids, code)
+
+    def add_reading(self, now: float) -> None:
+        """The counts and flags that rise with a fault are no news."""
+        if now > self.since + _SETTLING_SECONDS:
+            self.renewed_at = now
 
     @property
     def read_and_needs_reset(self) -> bool:
@@ -70,17 +83,18 @@ class Occurrence:
             remedy=self.remedy,
         )
 
-    def flags(self) -> dict[str, bool]:
+    def baselines(self) -> dict[str, int]:
         unread = self.needs_reset and not self.read_and_needs_reset
         return {
             "recurred": self.recurred,
             "resetSeen": self.reset_seen,
             "unread": unread,
             "old": self.old,
+            "renewedMs": round(self.renewed_at * 1000),
         }
 
     @classmethod
-    def from_report(cls, fault: Fault, baselines: Container[str]) -> "Occurrence":
+    def from_report(cls, fault: Fault, baselines: Mapping[str, int]) -> "Occurrence":
         return cls(
             id=fault.id,
             kind=FaultKind(fault.kind),
@@ -93,6 +107,7 @@ class Occurrence:
             reset_seen=f"resetSeen.{fault.kind}" in baselines,
             unread_xid=f"unread.{fault.kind}" in baselines,
             old=f"old.{fault.kind}" in baselines,
+            renewed_at=baselines.get(f"renewedMs.{fault.kind}", 0) / 1000,
         )
 
 
@@ -103,11 +118,16 @@ class OpenFaults(dict[FaultKind, Occurrence]):
     def open(self, now: float, kind: FaultKind, message: str) -> Occurrence:
         """Raise it, or note that it has been seen again."""
         if kind not in self:
-            self._raised += 1
-            unique = digest(self._owner, repr(now), str(self._raised), length=10)
-            self[kind] = Occurrence(f"{kind}-{unique}", kind, now, message)
+            self[kind] = Occurrence(self._new_id(now, kind), kind, now, message)
         self[kind].last_seen = now
         return self[kind]
+
+    def raise_again(self, now: float, kind: FaultKind) -> None:
+        self[kind] = replace(self[kind], id=self._new_id(now, kind), since=now, renewed_at=0.0)
+
+    def _new_id(self, now: float, kind: FaultKind) -> str:
+        self._raised += 1
+        return f"{kind}-{digest(self._owner, repr(now), str(self._raised), length=10)}"
 
     def see_reset(self, by_driver: bool) -> None:
         for fault in self.values():

@@ -9,9 +9,9 @@ from gpuwarden.resources.report import Gpu, GpuRequest, Sight
 from gpuwarden_health.checks.conditions import BY_NAME
 from gpuwarden_health.checks.contact import SILENT_KINDS
 from gpuwarden_health.checks.ecc import Suspicion
-from gpuwarden_health.checks.gpu import Backlog, GpuHealth
+from gpuwarden_health.checks.gpu import GpuHealth
 from gpuwarden_health.checks.occurrence import Occurrence
-from gpuwarden_health.sources.observations import Identity, Silence
+from gpuwarden_health.sources.observations import OFF_THE_BUS, Heard, Identity, Silence
 from gpuwarden_health.sources.signals import Reading
 
 _AMPERE = 7
@@ -55,17 +55,20 @@ def _spots(*unread: str) -> tuple[str, ...]:
 def baselines(gpu: GpuHealth) -> dict[str, int]:
     suspicion = gpu.ecc.suspicion
     stored = {} if gpu.ecc.baseline is None else {"eccUncorrectable": gpu.ecc.baseline}
+    backlog = [code for code in gpu.backlog if code != OFF_THE_BUS]
     optional = {
         "eccCorrected": gpu.ecc.corrected,
         "eccSuspected": int(suspicion is not None and suspicion.kind is not FaultKind.ECC_UNRESET),
-        "fellOff": int(gpu.backlog.fell_off),
-        "oldXid": gpu.backlog.old_xid,
+        "eccMissed": int(suspicion is not None and suspicion.missed),
+        "fellOff": int(OFF_THE_BUS in gpu.backlog),
+        "oldXid": max((c for c in backlog if gpu.backlog[c] is Heard.OLD), default=0),
         "pcieWidth": gpu.trends.widest,
         "links": gpu.trends.links,
     }
     stored |= {name: value for name, value in optional.items() if value}
     for fault in gpu.faults.values():
-        stored |= {f"{name}.{fault.kind}": 1 for name, on in fault.flags().items() if on}
+        stored |= {f"{name}.{fault.kind}": int(n) for name, n in fault.baselines().items() if n}
+    stored |= {f"missed.{code}": 1 for code in backlog if gpu.backlog[code] is Heard.MISSED}
     stored |= {f"sign.{name}": 1 for name in sorted(gpu.conditions.on)}
     stored |= {f"muted.{name}": 1 for name in sorted(gpu.conditions.muted | gpu.contact.muted)}
     stored |= {f"peer.{pci}": links for pci, links in gpu.trends.peers.items()}
@@ -111,9 +114,10 @@ def from_report(stored: Gpu, policy: NodePolicy, now: float) -> GpuHealth:
     gpu.request = GpuRequest(detach=stored.detached_for)
     gpu.ecc.baseline = known.get("eccUncorrectable")
     if known.get("eccSuspected"):
-        gpu.ecc.suspicion = Suspicion(now, FaultKind.ECC_UNCORRECTABLE)
+        gpu.ecc.suspicion = Suspicion(now, FaultKind.ECC_UNCORRECTABLE, missed="eccMissed" in known)
     gpu.ecc.corrected = known.get("eccCorrected", 0)
-    gpu.backlog = Backlog("fellOff" in known, known.get("oldXid", 0))
+    old = (known.get("oldXid"), "fellOff" in known and OFF_THE_BUS)
+    gpu.backlog = {code: Heard.OLD for code in old if code}
     gpu.trends.widest, gpu.trends.links = known.get("pcieWidth", 0), known.get("links", 0)
     for fault in stored.faults:
         if kind := _KINDS.get(fault.kind):
@@ -127,6 +131,8 @@ def from_report(stored: Gpu, policy: NodePolicy, now: float) -> GpuHealth:
             gpu.conditions.muted.add(name)
         elif group == "muted" and name in SILENT_KINDS:
             gpu.contact.muted.add(FaultKind(name))
+        elif group == "missed" and name.isdecimal():
+            gpu.backlog[int(name)] = Heard.MISSED
         elif group == "peer":
             gpu.trends.peers[name] = value
     return gpu

@@ -1,11 +1,12 @@
 """Which of one GPU's conditions are on, and which have lasted long enough to be faults."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Set
 from dataclasses import dataclass, field
 
 from gpuwarden.faults import FaultKind
 from gpuwarden.policy import ProbePolicy
 from gpuwarden_health.checks.conditions import BY_NAME, SUSTAINED, TWO_SAMPLES, Condition, Signals
+from gpuwarden_health.checks.trends import MADE_FROM
 
 
 @dataclass
@@ -26,6 +27,13 @@ class Tracker:
         self.on -= {condition.name for condition in ended}
         self.muted -= {condition.name for condition in ended}
         return ended
+
+    def drop_unsupported(self, kind: FaultKind, states: dict[str, bool], failed: Set[str]) -> None:
+        """A new driver or mode may lack a signal, whose condition would then stay for ever."""
+        for name in self.on - states.keys():
+            signals = (MADE_FROM.get(signal, signal) for signal in BY_NAME[name].signals)
+            if BY_NAME[name].kind is kind and failed.isdisjoint(signals):
+                self.on.remove(name)
 
     def confirmed(
         self, now: float, states: dict[str, bool], faults: Container[FaultKind], policy: ProbePolicy

@@ -5,6 +5,13 @@ from collections.abc import Set
 from gpuwarden.policy.probe import ProbePolicy
 from gpuwarden_health.sources.signals import Reading
 
+# The signal that each trend is made from.
+MADE_FROM = {
+    "links_down": "links_up",
+    "corrected_per_minute": "ecc_corrected",
+    "replays_per_minute": "pcie_replays",
+}
+
 
 class Rate:
     """A counter's rise each minute, over the last window that ended."""

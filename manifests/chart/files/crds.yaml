@@ -54,6 +54,11 @@ spec:
                         type: string
                       maxItems: 32
                       type: array
+                    releasedAt:
+                      format: date-time
+                      type: string
+                      description: When they did, by the node's clock. A fault with newer evidence is
+                        raised again.
                     repaired:
                       description: 'Fault ids for which a reset Job succeeded: they clear if the GPU now
                         reads clean.'

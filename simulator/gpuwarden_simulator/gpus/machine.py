@@ -114,12 +114,17 @@ class Machine:
             gpu.card["errors"] = errors or {}
 
     def set_driver(
-        self, lacks: Sequence[str] = (), opens_singly: bool = True, one_lock: bool = False
+        self,
+        lacks: Sequence[str] = (),
+        opens_singly: bool = True,
+        one_lock: bool = False,
+        start_seconds: float = 0,
     ) -> None:
-        """A driver with fewer functions; one that lists no GPU unless it may open them all; or one
-        in which a hung call holds up every other in its process."""
+        """A driver with fewer functions; one that lists no GPU unless it may open them all; one in
+        which a hung call holds up every other in its process; or one that is slow to start."""
         with self._locked() as machine:
             machine.update(lacks=list(lacks), opens_singly=opens_singly, one_lock=one_lock)
+            machine["start_seconds"] = start_seconds
             _write(self._state, json.dumps(machine))
 
     def raise_xids(self, minor: int, xids: Sequence[int]) -> None:

@@ -326,3 +326,30 @@ def test_the_heartbeat_is_quick_during_and_after_a_fault_but_not_for_a_note(benc
     assert bench.node.silence_seconds == 30
     bench.poll(3000)
     assert bench.node.silence_seconds == 300
+
+
+@pytest.mark.parametrize(
+    ("bad", "values", "errors", "stays"),
+    [
+        ({"temperature": 90}, {"slowdown_limit": 2**32 - 2}, {}, False),
+        ({"temperature": 90}, {}, {"slowdown_limit": 3, "pcie_replays": 999}, False),
+        ({"remap_pending": 1}, {"memory_temperature": 0}, {"remap_pending": 3}, False),
+        ({"recovery_action": 1}, {"shutdown_limit": 0}, {"recovery_action": 3}, False),
+        ({"links_up": 1}, {}, {"links_up": 3, "sram_threshold": 4}, False),
+        ({"links_up": 1}, {}, {"links_up": 999}, True),
+        ({"temperature": 90}, {}, {"slowdown_limit": 999}, True),
+    ],
+)
+def test_a_reboot_ends_a_fault_whose_signal_has_gone_but_not_one_whose_signal_fails(
+    bench, bad, values, errors, stays
+):
+    bench.set(**bad)
+    bench.run(61)
+    good = {k: v for k, v in vars(HEALTHY).items() if type(v) is int and k not in errors}
+    bench.states[0] = interpret(good | values, errors)
+    bench.run(20)
+    assert bench.tainted()
+    bench.reboot()
+    bench.restart()
+    bench.run(20)
+    assert bool(bench.tainted()) is stays

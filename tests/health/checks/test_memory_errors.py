@@ -1,6 +1,7 @@
 """ECC counts, Xids, resets and releases, on a virtual clock."""
 
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 
@@ -305,3 +306,63 @@ def test_an_xid_from_before_the_first_run_is_weighed_against_the_gpu(
     bench.set(recovery_action=recovery_action)
     bench.run(3)
     assert bench.faults() == ({kind} if kind else set())
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize(
+    ("codes", "signals", "kinds"),
+    [
+        ([119], {}, {"reset-pending"}),
+        ([119], {"recovery_action": None}, {"reset-pending"}),
+        ([151], {}, {"reset-pending"}),
+        ([48], {}, {"reset-pending"}),
+        ([48, 95], {}, {"reset-pending"}),
+        ([119], {"silence": Silence.TIMEOUT}, {"reset-pending"}),
+        ([119], {"recovery_action": 1}, {"reset-required"}),
+        ([48], {"ecc_uncorrectable": 1}, {"ecc-uncorrectable"}),
+        ([48, 95], {"ecc_uncorrectable": 1}, {"ecc-uncorrectable"}),
+        ([48, 94], {"ecc_uncorrectable": 1}, None),
+    ],
+)
+def test_an_xid_from_while_the_probe_was_away_evicts_only_if_the_gpu_bears_it_out(
+    bench, codes, signals, kinds, restarts
+):
+    bench.restart()
+    for code in codes:
+        bench.xid(code, heard=Heard.MISSED)
+    assert not bench.tainted()
+    if restarts and kinds:
+        bench.restart()
+    bench.set(**signals)
+    for _ in range(4):
+        bench.poll(watched=False)
+    assert bench.tainted() == ({0: kinds} if kinds else {})
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        (119, 119),
+        (119, 120),
+        ({"remap_pending": 1}, {"tpc_repair_pending": 1}),
+        ({"ecc_uncorrectable": 1}, {"ecc_uncorrectable": 2}),
+    ],
+)
+@pytest.mark.parametrize("covered", [False, True])
+def test_a_release_covers_only_what_came_before_it(bench, first, later, covered, restarts):
+    for evidence in (first, later):
+        bench.set(**evidence) if isinstance(evidence, dict) else bench.xid(evidence)
+        bench.run(10)
+    ids, tainted = bench.ids(), bench.tainted()
+    if restarts:
+        bench.restart()
+    for _ in range(2):
+        at = datetime.fromtimestamp(bench.now - (5 if covered else 15), UTC)
+        bench.ask(acknowledged=ids, released_at=at)
+        bench.poll()
+    assert bench.tainted() == ({} if covered else tainted)
+    assert set(bench.ids()).isdisjoint(ids)
+    bench.ask(acknowledged=bench.ids(), released_at=datetime.fromtimestamp(bench.now, UTC))
+    bench.run(3)
+    assert not bench.tainted()

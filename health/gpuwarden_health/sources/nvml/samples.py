@@ -11,8 +11,9 @@ from gpuwarden.text import clip, printable
 from gpuwarden_health.sources.observations import Identity, Silence
 from gpuwarden_health.sources.signals import SIGNALS, Reading
 
+_LIMITS = {name for name in SIGNALS if name.endswith("_limit")}
 # These describe the GPU, and may be cached by the driver: they are no sign of life.
-_DESCRIPTIVE = {"mig", "architecture", *(name for name in SIGNALS if name.endswith("_limit"))}
+_DESCRIPTIVE = {"mig", "architecture", *_LIMITS}
 
 # NVML's return codes.
 _UNSUPPORTED = (2, 3, 13, 25, 26)
@@ -50,7 +51,9 @@ def interpret(
     failed = {name: code for name, code in errors.items() if code not in _UNSUPPORTED}
     if failed and _RESET_REQUIRED not in codes and good.keys() <= _DESCRIPTIVE:
         return _SILENCES.get(failed.get("device", min(failed.values())), Silence.ERROR)
-    unsure = {*(SIGNALS if "device" in failed else ()), *failed, *values} - good.keys()
+    # A limit that reads as a margin is no passing failure: this driver has no such limit.
+    rubbish = values.keys() - _LIMITS
+    unsure = {*(SIGNALS if "device" in failed else ()), *failed, *rubbish} - good.keys()
     return Reading(
         **good,
         reset_required=_RESET_REQUIRED in codes,

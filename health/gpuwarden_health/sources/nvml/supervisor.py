@@ -23,7 +23,6 @@ log = structlog.get_logger()
 # Killed workers that haven't gone. From the first limit on, stalled GPUs get no new worker.
 STALLED_CAP, CAP = 3, 8
 _START_SECONDS = 20.0
-_HANDOVER_SECONDS = 3.0
 _DYING_SECONDS = 1.0
 _LONGEST_RETRY = 10.0
 
@@ -44,8 +43,10 @@ class _State:
     stalled: list[str] = field(default_factory=list)
     polling: str | None = None
     started: bool = False
-    ready: bool = False
-    leave_by: float | None = None
+    read: set[str] = field(default_factory=set)
+    """The GPUs that it has polled, and so has asked for the Xids of."""
+    replaced: bool = False
+    """A watcher that stays until its successor has every GPU."""
 
 
 class Supervisor:
@@ -82,12 +83,14 @@ class Supervisor:
             worker, job = self._current.get(role), jobs.get(role)
             if worker and worker.job != job:
                 state = self._states[self._current.pop(role)]
-                if job and role is Role.WATCH and state.ready:
-                    state.leave_by = now + _HANDOVER_SECONDS
+                if job and role is Role.WATCH and state.read:
+                    state.replaced, state.since = True, now
                 else:
                     self._kill(worker)
             if job and role not in self._current and now >= self._retries.get(role, (0, now))[1]:
                 self._start(role, job)
+        if Role.WATCH not in jobs:
+            self._end_handover()
 
     def enforce(self, timeout: float) -> float:
         """Deal with the workers that are late. Returns the next deadline."""
@@ -98,12 +101,14 @@ class Supervisor:
                 continue
             allowed = timeout + worker.job["interval"] if state.started else _START_SECONDS
             oldest = min(state.answered.values(), default=state.since)
-            deadlines.append(state.leave_by or oldest + allowed)
+            # A successor may take this long. One that keeps failing mustn't hold up a reset.
+            handover = state.since + _START_SECONDS + allowed
+            deadlines.append(handover if state.replaced else oldest + allowed)
             if now < deadlines[-1]:
                 continue
             deadlines[-1] = now
             self._kill(worker)
-            if not state.leave_by:
+            if not state.replaced:
                 late = [key for key, at in state.answered.items() if now >= at + allowed]
                 # If the library has one lock, all of its GPUs stall behind the first.
                 culprit = next(iter(state.stalled), state.polling)
@@ -137,6 +142,11 @@ class Supervisor:
         self._states[worker] = _State(role, now, dict.fromkeys(keys, now))
         self.starts += 1
 
+    def _end_handover(self) -> None:
+        for worker, state in self._states.items():
+            if state.replaced:
+                self._kill(worker)
+
     def _postpone(self, role: Role, job: Json) -> None:
         failures = self._retries.get(role, (0, 0.0))[0]
         wait = min(0.1 * 2 ** min(failures, 10), _LONGEST_RETRY, max(job["slow"], 1.0))
@@ -168,6 +178,8 @@ class Supervisor:
             return
         elif "failed" in message:
             self._kill(worker)
+            if state.role is Role.WATCH:  # The driver has gone: nothing may keep it from unloading.
+                self._end_handover()
             self._postpone(state.role, worker.job)
             self._listener.failed(state.role, message["failed"], init_error(message), _keys(worker))
         else:
@@ -175,13 +187,13 @@ class Supervisor:
         self._wake()
 
     def _sampled(self, state: _State, message: Json, now: float) -> None:
-        state.ready, state.polling, state.stalled = True, None, message["stalled"]
+        state.polling, state.stalled = None, message["stalled"]
+        state.read.update(message["samples"])
         state.answered = dict.fromkeys(state.stalled, now) | state.answered
         state.answered |= dict.fromkeys(message["samples"], now)
         self._retries.pop(state.role, None)
-        for worker, other in self._states.items():
-            if other.leave_by and other.role is state.role:
-                self._kill(worker)
+        if state.role is Role.WATCH and state.read >= state.answered.keys():
+            self._end_handover()
         self._listener.sampled(state.role, message)
 
     def _ended(self, worker: Process, unasked: bool) -> None:

@@ -74,6 +74,7 @@ class Session:
         return self._cached[1]
 
     def open(self, attach: bool) -> None:
+        time.sleep(self.load()["start_seconds"])
         machine = self.load()
         if machine["init_error"]:
             raise Refusal(machine["init_error"])
