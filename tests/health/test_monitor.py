@@ -269,6 +269,8 @@ async def test_a_driver_that_opens_all_gpus_or_none_is_let_go_as_a_whole(live):
     await until(lambda: rig.gpu(1).silence is Silence.DETACHED, "the detach")
     assert rig.gpu(0).silence is Silence.UNREAD
     rig.machine.reset(1)
+    rig.machine.inject(1, "vfio")
+    await until(lambda: rig.gpu(0).silence is None, "the others, once it is in a VM")
 
 
 async def test_a_worker_ends_with_its_parent_even_while_it_hangs(live):

@@ -169,7 +169,9 @@ class NodeHealth:
         heartbeat = self._policy.probe.heartbeat.total_seconds()
         lately = _LATELY_SECONDS + self._policy.release_after.total_seconds()
         recent = self._troubled_at is not None and self._now < self._troubled_at + lately
-        return heartbeat / 10 if recent or self._spec.gpus else heartbeat
+        # A request only to let go may last for months, as a VM does.
+        asked = any(each.acknowledged or each.repaired for each in self._spec.gpus.values())
+        return heartbeat / 10 if recent or asked else heartbeat
 
     def status(self, heartbeat: datetime, cursor: str | None = None) -> ReportStatus:
         gpus = sorted(self.gpus.values(), key=lambda gpu: (gpu.identity.pci, gpu.identity.uuid))

@@ -316,8 +316,9 @@ def test_a_gpu_whose_queries_all_ask_for_a_reset_can_still_be_reset_alone(bench)
     assert bench.report().resets_alone
 
 
-def test_the_heartbeat_is_quick_during_and_after_a_fault_but_not_for_a_note(bench):
+def test_the_heartbeat_is_quick_during_and_after_a_fault_but_not_for_a_note_or_a_vm(bench):
     bench.xid(13)
+    bench.ask(detach="vfio-1")
     assert bench.node.silence_seconds == 300
     bench.xid(119)
     bench.ask(acknowledged=bench.ids())

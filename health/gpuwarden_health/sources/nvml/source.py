@@ -76,8 +76,12 @@ class NvmlSource:
         deadline = self.workers.enforce(policy.timeout.total_seconds())
         interval, slow = policy.interval.total_seconds(), policy.slow_interval.total_seconds()
         off = {u for u, card in cards.items() if card.detach or self.keep_off & {u, ALL}}
+        # A driver that opens all its GPUs together can't reach one that is already in a VM.
+        all_off = not survey.singly and any(
+            not self._host.in_a_vm(cards[uuid].identity.pci) for uuid in off
+        )
         jobs = {}
-        if now >= survey.settles_at and (survey.singly or not off):
+        if now >= survey.settles_at and not all_off:
             usable = {u: c for u, c in cards.items() if u not in off and not self._is_in_a_vm(c)}
             for role, group in self._assignments.groups(usable, survey.singly).items():
                 kind = "watch" if role is Role.WATCH else "visit"
@@ -88,7 +92,7 @@ class NvmlSource:
             job = job_for("survey", self._host, survey.singly, 0.25, slow)
             jobs[Role.SURVEY] = job | {"last": survey.last}
         self.workers.assign(jobs)
-        self._let_go(off)
+        self._let_go(off, all_off)
         settling = [survey.settles_at] if now <= survey.settles_at else []
         return now if self._news else min([deadline, *settling])
 
@@ -170,12 +174,12 @@ class NvmlSource:
             self.survey.hasten(max(5.0, slow))
         return self.survey.is_due(now)
 
-    def _let_go(self, off: set[str]) -> None:
+    def _let_go(self, off: set[str], all_off: bool) -> None:
         """Mark the GPUs that are to be left alone as detached, once no process has them."""
         changed = {}
         for uuid, card in self._cards.items():
             detached = card.silence is Silence.DETACHED
-            unpolled = uuid in off or (off and not self.survey.singly)
+            unpolled = uuid in off or all_off
             if uuid in off and not detached and not self.workers.holds(uuid):
                 changed[uuid] = Silence.DETACHED
             elif (detached and uuid not in off) or (unpolled and card.silence is None):
