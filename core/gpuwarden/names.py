@@ -18,6 +18,7 @@ REPAIR_NODE_ANNOTATION = f"{GROUP}/node"
 EVICT_AT_ANNOTATION = f"{GROUP}/evict-at"
 REASON_ANNOTATION = f"{GROUP}/reason"
 WARNED_BY_ANNOTATION = f"{GROUP}/warned-by"
+GPU_ERROR_ANNOTATION = f"{GROUP}/gpu-error"
 # On every running pod of a job.
 CHECKPOINT_BY_ANNOTATION = f"{GROUP}/checkpoint-by"
 MOVE_ADVISED_ANNOTATION = f"{GROUP}/move-advised"

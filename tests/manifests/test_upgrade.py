@@ -7,7 +7,9 @@ import yaml
 
 from gpuwarden import names
 from gpuwarden.kube import kinds
-from tests.controller.reconcile.looking import BOTH, until_status, until_taints
+from gpuwarden_simulator.sandbox import chart
+from gpuwarden_simulator.sandbox.slices import Layout
+from tests.controller.reconcile.looking import BOTH, until_sights, until_status, until_taints
 
 STORED = Path(__file__).with_name("stored")
 KINDS = (kinds.POD, kinds.CLAIM, kinds.REPORT, kinds.QUARANTINE, kinds.RULE, kinds.EVICTION)
@@ -70,14 +72,19 @@ async def test_what_a_release_stored_opens_whole_and_changes_no_rule(sandbox):
     assert tuple(rest) == stored[1:]
 
 
-async def test_a_new_controller_works_beside_a_released_probe(sandbox, tmp_path, monkeypatch):
+async def test_a_new_controller_works_beside_a_released_probe(sandbox, tmp_path):
     # Made with `git archive 0dd084d core health`, as a shallow clone lacks that commit.
     shutil.unpack_archive(STORED / "0.1.0-probe.tar.gz", tmp_path)
-    node = await sandbox.add_node(count=2)
+    node = await sandbox.add_node(count=2, layout=Layout(vfio={1}))
     await sandbox.start_controller()
-    with monkeypatch.context() as patch:
-        patch.setenv("PYTHONPATH", f"{tmp_path}/core:{tmp_path}/health")
-        await sandbox.start_probe(node)
+    probe = await sandbox.start_probe(node, wait=False)
+    await probe.discard()
+    token = await chart.probe_token(sandbox.plane, sandbox.chart, node.name, "released")
+    probe.environment = node.machine.environment()
+    probe.environment["KUBECONFIG"] = str(sandbox.kubeconfig_for(token))
+    probe.environment["PYTHONPATH"] += f":{tmp_path}/core:{tmp_path}/health"
+    await probe.start()
+    await until_sights(sandbox, node, ["reading", "reading"])
     assert list(tmp_path.glob("health/*/__pycache__/slim_imports.*")), (
         "it is the released code that runs"
     )
@@ -86,3 +93,5 @@ async def test_a_new_controller_works_beside_a_released_probe(sandbox, tmp_path,
     await until_taints(sandbox, {"gpu-0": BOTH})
     await node.reset(0)
     await until_taints(sandbox, {})
+    await sandbox.run_pod("vm", node, "gpu-vfio-1")
+    await until_sights(sandbox, node, ["reading", "detached"])

@@ -1,36 +1,22 @@
 """Asks the planner what a change to a quarantine's spec would lead to."""
 
-import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 
-from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
-from gpuwarden.kube.errors import ApiError
 from gpuwarden.resources.quarantine import QuarantineSpec, QuarantineStatus
-from gpuwarden_controller.cluster import objects
+from gpuwarden_controller.cluster import pod_reader
 from gpuwarden_controller.cluster.budgets import Budgets, seats_of
 from gpuwarden_controller.cluster.facts import Pod, PodRef, Quarantine, View
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.planning.plan import plan
 
 Pods = Mapping[PodRef, Pod | None]
-# A pod that a claim names is taken to be running unless it was read and isn't.
-_UNREAD = Pod(created=datetime.min.replace(tzinfo=UTC))
 
 
 async def read_pods(client: Client, view: View) -> Pods:
-    async def read(ref: PodRef) -> Pod | None:
-        try:
-            return objects.pod(await client.get(kinds.POD, ref.name, ref.namespace), ref.uid)
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            return _UNREAD
-
-    refs = list({pod for use in view.uses for pod in use.pods})
-    return dict(zip(refs, await asyncio.gather(*map(read, refs)), strict=True))
+    return await pod_reader.read_pods(client, {pod for use in view.uses for pod in use.pods})
 
 
 def forecast(
@@ -63,7 +49,8 @@ def _planned(
 ) -> QuarantineStatus:
     view = fleet.view(key, spec.target)
     stored = view.quarantine or Quarantine(key, "", "", spec, QuarantineStatus())
-    seen = {ref.uid: pods.get(ref, _UNREAD) for use in view.uses for ref in use.pods}
-    running = {uid: pod for uid, pod in seen.items() if pod}
+    # That the caller may not read a pod says nothing of what the leader will find.
+    seen = {ref.uid: pods.get(ref, pod_reader.unread("")) for use in view.uses for ref in use.pods}
+    running = {uid: pod._replace(unread="") for uid, pod in seen.items() if pod}
     view = replace(view, quarantine=stored._replace(spec=spec), pods=running)
     return plan(view, budgets, now).status

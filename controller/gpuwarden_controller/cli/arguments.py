@@ -45,11 +45,11 @@ def explain(
     subject: Annotated[
         str,
         typer.Argument(
-            help="A GPU, a node or a pod. Start with pod/, job/, node/ or gpu/ if in doubt.",
+            help="A GPU, node, pod or job. Start with gpu/, node/, pod/ or job/ if in doubt.",
             autocompletion=_complete,
         ),
     ],
-    namespace: Annotated[str | None, flag("namespace", "The pod's. Default: any.", "-n")] = None,
+    namespace: Annotated[str | None, flag("namespace", "The job's. Default: any.", "-n")] = None,
     output: Output = "table",
 ) -> None:
     """Say why a job died, or why a GPU is out and what brings it back."""

@@ -1,27 +1,44 @@
 """`gpuwarden explain`"""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+
+from gpuwarden.kube.client import connect
+from gpuwarden.kube.errors import ApiError
 from gpuwarden.units import format_time
 from gpuwarden_controller.cli import terminal
-from gpuwarden_controller.cli.session import open_session
+from gpuwarden_controller.cli.session import AGENT, open_session
 from gpuwarden_controller.cli.status import print_gpus
 from gpuwarden_controller.cli.terminal import Terminal, relative
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.interface.answers import FaultInfo, GpuDetail, PodInfo
-from gpuwarden_controller.queries.explain import NodeStory, PodStory, explain
+from gpuwarden_controller.queries.explain import NodeStory, as_job, explain, may_be_job
 from gpuwarden_controller.queries.foreign_taints import spelled
+from gpuwarden_controller.queries.job_story import JobStory, job_story
+from gpuwarden_controller.queries.pod_history import PodRecord
 
 _RECENT = 15
+_MOST_GROUPS = 5
 
 
 async def show(subject: str, namespace: str | None, as_json: bool) -> int:
-    async with open_session() as session:
-        story = await explain(session.client, session.fleet, subject, namespace)
+    try:
+        async with open_session() as session:
+            story = await explain(session.client, session.fleet, subject, namespace)
+    except ApiError as error:
+        if error.status != 403 or not may_be_job(subject):
+            raise
+        # A job's owner often has rights in one namespace only.
+        async with connect(AGENT) as client:
+            name = as_job(subject) or subject.strip().lower()
+            story = await job_story(client, None, name, namespace)
     if as_json:
         terminal.print_json(story)
     elif isinstance(story, NodeStory):
         _node(Terminal(), story)
-    elif isinstance(story, PodStory):
-        _pod(Terminal(), story)
+    elif isinstance(story, JobStory):
+        _job(Terminal(), story)
     else:
         _gpu(Terminal(), story)
     return 0
@@ -47,17 +64,38 @@ def _node(out: Terminal, node: NodeStory) -> None:
         out.line("No GPU is published or reported on it.")
 
 
-def _pod(out: Terminal, story: PodStory) -> None:
-    for stay in story.stays:
-        where = f" on {stay.gpu}" + (f" of {stay.node}" if stay.node else "")
-        out.line(terminal.text(stay.pod, "bold"), f"{where}:")
-        out.table([(terminal.text(stay.outcome, "bold"), stay.message)], indent=2)
-    for gpu in story.gpus:
+def _job(out: Terminal, story: JobStory) -> None:
+    main = story.main
+    if main:
+        gpu = next((gpu for gpu in story.gpus if gpu.id == main.gpu), None)
+        place = "/".join(filter(None, [main.node, gpu.name if gpu else ""]))
+        where = " ".join(filter(None, [main.gpu or "Its GPU", place and f"({place})"]))
+        out.line(terminal.text(where, "bold"), f": {main.reason}")
+        rows = [(main.pod, terminal.text(main.outcome, "bold"), main.message)]
+        out.table(rows, indent=2)
+        if gpu:
+            out.line("  The GPU is now ", terminal.state(gpu.state), ".")
+    else:
+        out.line(terminal.text("No trouble is known on its GPUs.", "bold"))
+    others = [record for record in story.records if record is not main]
+    out.section("Other pods" if main else "Pods", _grouped(others))
+    if main and main.gpu and story.gpus:
         out.line()
-        _headline(out, gpu)
-        out.section("Faults", map(_fault_row, gpu.faults))
-    out.line()
-    out.line(f"`gpuwarden explain {story.gpus[-1].id}` has the GPU's history.")
+        out.line(f"`gpuwarden explain {main.gpu}` has the GPU's history.")
+    if story.unread:
+        out.line(terminal.text(f"Not read, for lack of rights: {', '.join(story.unread)}.", "dim"))
+
+
+def _grouped(records: list[PodRecord]) -> Iterator[tuple[str, str, str]]:
+    """A line for all the pods that share a fate, as a job may have thousands."""
+    groups: defaultdict[tuple[str, str], list[PodRecord]] = defaultdict(list)
+    for record in sorted(records, key=lambda record: bool(record.reason))[::-1]:
+        groups[record.outcome, record.reason and f"{record.gpu}: {record.reason}"].append(record)
+    for (outcome, why), (first, *rest) in islice(groups.items(), _MOST_GROUPS):
+        pods = f"{first.pod} and {len(rest)} more" if rest else first.pod
+        yield pods, outcome, "; ".join(filter(None, [first.message, why.removeprefix(": ")]))
+    if len(groups) > _MOST_GROUPS:
+        yield "...", "", "-o json has every pod"
 
 
 def _headline(out: Terminal, gpu: GpuDetail) -> None:

@@ -34,6 +34,10 @@ def _seat(total: str, key: str, at: datetime | None = None, rank: int = 0) -> Se
     return Seat(total, (rank, at.timestamp() if at else 0.0, key))
 
 
+def fence_seat(cap: str, key: str) -> Seat:
+    return _seat(cap, key)
+
+
 def eviction_seat(key: str, at: datetime) -> Seat:
     return _seat(Budget.EVICTIONS, key, at)
 
@@ -46,7 +50,7 @@ def seats_of(key: str, status: QuarantineStatus) -> list[Seat]:
     seats = []
     # A retired GPU keeps its fence in case it comes back, but the fleet has one GPU less.
     if status.fence and status.phase is not Phase.RETIRED:
-        seats.append(_seat(status.fence.budget, key))
+        seats.append(fence_seat(status.fence.budget, key))
     if status.countdown and status.countdown.spent:
         seats.append(eviction_seat(key, status.countdown.started_at))
     if blocked := status.blocked:

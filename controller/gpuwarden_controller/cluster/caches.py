@@ -20,6 +20,8 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 NEEDED = (kinds.SLICE, kinds.CLAIM, kinds.RULE, kinds.REPORT, kinds.QUARANTINE, kinds.EVICTION)
+# Only evictions and repairs wait for these, so that a broken watch on one holds up no fence.
+NOT_FOR_FENCES = (kinds.CLAIM, kinds.EVICTION, kinds.JOB)
 # Short watches cost little, and bound how long a stalled connection can go unnoticed.
 _WATCH_SECONDS = 15
 
@@ -42,7 +44,9 @@ class Caches:
                     # One odd object must not stop the rest; what was known of it stays.
                     log.error("can't read an object", kind=kind.name, name=key, error=str(error))
                     if kind == kinds.QUARANTINE:
-                        fleet.unreadable.add(key)
+                        fence = (item or {}).get("status", {}).get("fence", {})
+                        fleet.set_unreadable(key, fence.get("budget"))
+                        self.on_change()
                     return
                 store(key, value)
                 self.on_change()
@@ -71,12 +75,18 @@ class Caches:
 
     @property
     def synced(self) -> bool:
-        return all(mirror.synced.is_set() for mirror in self.mirrors.values())
+        """Every kind has been listed once, but perhaps Jobs, which only repairs need."""
+        return all(m.synced.is_set() for kind, m in self.mirrors.items() if kind != kinds.JOB)
 
     async def until_current(self) -> None:
-        """Wait until no cache knows itself to be behind."""
-        while behind := [m for m in self.mirrors.values() if not m.current.is_set()]:
-            await behind[0].current.wait()
+        """Wait until the caches are synced, and none that a fence needs knows it is behind."""
+        events = [
+            mirror.synced if kind in NOT_FOR_FENCES else mirror.current
+            for kind, mirror in self.mirrors.items()
+            if kind != kinds.JOB
+        ]
+        while unset := [event for event in events if not event.is_set()]:
+            await unset[0].wait()
 
     async def load(self, *only: Kind) -> None:
         """List once: all that a command needs, and how a new leader catches up."""

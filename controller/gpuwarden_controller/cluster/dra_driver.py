@@ -20,6 +20,11 @@ def card_of(attributes: Json) -> tuple[str, str, bool]:
     return names.canonical_uuid(uuid) or "", texts.get("pciBusID", texts.get("pcieBusID", "")), vfio
 
 
+def node_of_vfio_device(driver: str, pool: str, device: str) -> str | None:
+    """By its name alone, as an allocation outlasts the driver's slices."""
+    return pool if driver == NAME and device.startswith("gpu-vfio-") else None
+
+
 def request_for(uuid: str) -> Json:
     """The part of a claim's request that pins it to one GPU."""
     attributes = f'device.attributes["{NAME}"]'

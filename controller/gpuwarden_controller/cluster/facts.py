@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
+from gpuwarden.kube.kinds import Kind
 from gpuwarden.policy import NodePolicy
 from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.job import JobRef
@@ -157,6 +158,8 @@ class Pod(NamedTuple):
     disruptions_allowed: Mapping[str, int] | None = None
     """By PodDisruptionBudget. None until a plan asks for them to be read."""
     delivery: Delivery | None = None
+    unread: str = ""
+    """Why it could not be read. It then counts as running, and nothing else here is certain."""
     job: JobRef | None = None
 
 
@@ -250,6 +253,10 @@ class View:
     halted: str | None = None
     """Why no rule may be made in this cluster."""
     runs_jobs: bool = False
+    behind: frozenset[Kind] = frozenset()
+    """Which of claims, GPUEvictions and Jobs may be out of date. A fence needs none of them."""
+    passthrough: str | None = None
+    """Set while its VFIO twin is allocated: the id under which its probe is asked to let go."""
     job_run: JobRun | None = None
     """Of the repair's current Job. None takes a Job that exists to have started."""
 

@@ -5,20 +5,29 @@ from datetime import datetime
 from typing import TypeVar
 
 from gpuwarden.faults import Action, FaultKind, severity_rank
+from gpuwarden.kube.kinds import Kind
 from gpuwarden.names import canonical_uuid
 from gpuwarden.policy import NodePolicy, Policy
 from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.job import JobRef
 from gpuwarden.resources.quarantine import Device, QuarantineStatus, Target
 from gpuwarden_controller.cluster import facts
-from gpuwarden_controller.cluster.budgets import Budgets, eviction_seat, repair_seats, seats_of
+from gpuwarden_controller.cluster.budgets import (
+    Budgets,
+    eviction_seat,
+    fence_seat,
+    repair_seats,
+    seats_of,
+)
 from gpuwarden_controller.cluster.facts import Name, name_of
 from gpuwarden_controller.cluster.identity import cards_in, identify_device, identify_gpu
 from gpuwarden_controller.cluster.index import Index
 from gpuwarden_controller.cluster.inventory import Inventory
+from gpuwarden_controller.cluster.passthrough import Passthroughs
 
 V = TypeVar("V")
 _NO_STATUS = QuarantineStatus()
+_MOST_LAST_PODS = 10_000
 
 
 class Fleet:
@@ -32,6 +41,7 @@ class Fleet:
         self.halted: str | None = None
         self.runs_jobs = False
         self.paces_rules = False
+        self.behind: frozenset[Kind] = frozenset()
         self.budgets = Budgets(policy.budget)
         self.inventory = Inventory()
         self.nodes: dict[str, facts.Node] = {}
@@ -42,12 +52,15 @@ class Fleet:
         self.jobs: dict[str, facts.Job] = {}
         self.unreadable: set[str] = set()
         """Quarantines that this version can't parse. Their rules are left as they are."""
+        self.last_pods: dict[Name, set[facts.PodRef]] = {}
+        """Those that last left each device. A crash can free a GPU before its error is reported."""
         self.dirty: set[str] = set()
         self.dirty_nodes: set[str] = set()
         self.dirty_jobs: set[JobRef] = set()
         self.on_news: Callable[[str | None], None] = lambda node: None
         """Told of each node whose GPUs may now look different; None is every node."""
         self._claims: dict[str, tuple[facts.Use, ...]] = {}
+        self._passthroughs = Passthroughs()
         self._sizes: dict[str, int] = {}
         self._claims_by_device: Index[Name, str] = Index()
         self._reporters: Index[str, str] = Index()
@@ -93,10 +106,19 @@ class Fleet:
         if old != new:
             self._claims_by_device.move(name, (u.device for u in old), (u.device for u in new))
             self._touch_devices({use.device for use in (*old, *new)})
+            for node in self._passthroughs.set_claim(name, old, new):
+                self._touch_node(node)
+            for use in old:
+                if left := set(use.pods).difference(*(each.pods for each in new)):
+                    self.last_pods.pop(use.device, None)
+                    self.last_pods[use.device] = left
+            while len(self.last_pods) > _MOST_LAST_PODS:
+                del self.last_pods[next(iter(self.last_pods))]
 
     def set_quarantine(self, key: str, new: facts.Quarantine | None) -> None:
         old = _store(self.quarantines, key, new)
         self.unreadable.discard(key)
+        self.budgets.hold(f"unreadable {key}", ())
         before, after = (q.status if q else _NO_STATUS for q in (old, new))
         self._keys_by_node.move(key, [before.node] if old else [], [after.node] if new else [])
         self.on_news(before.node)
@@ -108,6 +130,18 @@ class Fleet:
         jobs = [[pod.job for pod in status.job_pods] for status in (before, after)]
         self._keys_by_job.move(key, *jobs)
         self.dirty_jobs.update(*jobs)
+
+    def set_unreadable(self, key: str, cap: str | None) -> None:
+        """Its rules stay, so it keeps its seat in the budget `cap`. It can't move up a queue."""
+        self.unreadable.add(key)
+        self.set_queued(key, False)
+        self.budgets.hold(f"unreadable {key}", [fence_seat(cap, key)] if cap else [])
+
+    def set_queued(self, key: str, queued: bool) -> None:
+        """A GPU whose plan fails leaves its budget's queue, or all behind it would wait for it."""
+        if (found := self.quarantines.get(key)) and found.status.blocked:
+            status = found.status if queued else found.status.model_copy(update={"blocked": None})
+            self.budgets.hold(f"quarantine {key}", seats_of(key, status))
 
     def set_rule(self, name: str, rule: facts.Rule | None) -> None:
         old = _store(self.rules, name, rule)
@@ -133,6 +167,7 @@ class Fleet:
     def touch_all(self) -> None:
         indexes = (self._troubled, self._rules_by_key, self._evictions_by_key, self._jobs_by_key)
         self.dirty.update(self.quarantines, *(index.keys() for index in indexes))
+        self.dirty.update(*map(self._passed_through, self._passthroughs.nodes()))
         self.dirty_nodes.update(name for name, node in self.nodes.items() if node.needs)
         self.dirty_nodes.update(q.status.node for q in self.quarantines.values() if q.status.node)
         self.dirty_jobs.update(self._keys_by_job.keys())
@@ -178,6 +213,8 @@ class Fleet:
             return True
         if key in self.quarantines or self._has_leftovers(key):
             return False
+        if any(key in self._passed_through(n) for n in self._reporters[canonical_uuid(key) or ""]):
+            return False
         for node in self._troubled[key]:
             report, policy = self.reports[node], self.policy_for(node)
             gpu = report.gpu(canonical_uuid(key))
@@ -221,6 +258,8 @@ class Fleet:
             evictions={name: self.evictions[name] for name in self._evictions_by_key[key]},
             halted=self.halted,
             runs_jobs=self.runs_jobs,
+            behind=self.behind,
+            passthrough=self._passed_through(identity.node).get(key),
         )
 
     def expired_evictions(self, now: datetime) -> list[str]:
@@ -253,6 +292,10 @@ class Fleet:
         index.move(name, old, new)
         self.dirty.update(old, new)
 
+    def _passed_through(self, node: str) -> dict[str, str]:
+        ids = self._passthroughs.on_node(node, self.reports.get(node), self.gpu_behind)
+        return {uuid.lower(): id_ for uuid, id_ in ids.items()}
+
     def _has_leftovers(self, key: str) -> bool:
         return bool(
             self._rules_by_key[key] or self._evictions_by_key[key] or self._jobs_by_key[key]
@@ -271,6 +314,7 @@ class Fleet:
         self.on_news(node)
         report = self.reports.get(node)
         self._touch([*self._keys_by_node[node], *_troubled_keys(report)])
+        self.dirty.update(self._passed_through(node))
         size = len(cards_in(report, self.inventory.on_node(node))) if node in self.nodes else 0
         self.budgets.fleet_size += size - (_store(self._sizes, node, size or None) or 0)
 

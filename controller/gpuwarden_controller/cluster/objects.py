@@ -6,7 +6,7 @@ from functools import lru_cache
 from sys import intern
 
 from gpuwarden import names
-from gpuwarden.resources.base import Json
+from gpuwarden.resources.base import Json, parse_time
 from gpuwarden.resources.quarantine import GPUQuarantine
 from gpuwarden.resources.report import GPUReport
 from gpuwarden_controller.cluster import dra_driver, facts
@@ -195,7 +195,7 @@ def rule(item: Json) -> facts.Rule:
         meta["uid"],
         (selector.get("driver", ""), selector.get("pool", ""), selector.get("device", "")),
         _taint(taint),
-        datetime.fromisoformat(taint["timeAdded"]) if taint.get("timeAdded") else None,
+        parse_time(taint["timeAdded"]) if taint.get("timeAdded") else None,
         quarantine,
         role,
         owner=next((owner["uid"] for owner in meta.get("ownerReferences", ())), ""),

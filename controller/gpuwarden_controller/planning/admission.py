@@ -3,15 +3,18 @@
 from collections import Counter
 from datetime import datetime, timedelta
 
+from gpuwarden.kube import kinds
 from gpuwarden.resources.quarantine import Blocked, Countdown, Fence
-from gpuwarden.text import clip
+from gpuwarden.text import clip, printable
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.cluster.facts import PodRef, Taint, Use
 from gpuwarden_controller.planning.demands import Demand
 from gpuwarden_controller.planning.draft import Draft
 from gpuwarden_controller.planning.grace import countdown_start, grace_of
+from gpuwarden_controller.planning.writes import Announce
 
+EVICTION_WAITS = "GPUEvictionWaiting"
 _DISRUPTION_POLL = timedelta(seconds=5)
 
 
@@ -47,7 +50,8 @@ def admit_countdown(draft: Draft, demands: list[Demand]) -> None:
     else:
         # One that began on an empty GPU spent nothing, so it starts again if jobs turn up.
         status.countdown = None
-        if current := [demand for demand in evicting if demand.current]:
+        current = [demand for demand in evicting if demand.current]
+        if current and not draft.view.behind & {kinds.CLAIM, kinds.EVICTION}:
             _start(draft, current)
 
 
@@ -83,7 +87,7 @@ def _start(draft: Draft, evicting: list[Demand]) -> None:
             return
         limit = (draft.status.disruption_wait_since or draft.now) + draft.policy.disruption_wait
         if draft.now < limit and (name := _forbidding_budget(draft, pods)):
-            _wait_for_disruption_budget(draft, name, limit)
+            _wait_for_disruption_budget(draft, name, limit, pods, worst.reason)
             return
     if going and not _has_room(draft, Budget.EVICTIONS, evicting):
         _join_queue(draft, Budget.EVICTIONS, evicting)
@@ -93,7 +97,7 @@ def _start(draft: Draft, evicting: list[Demand]) -> None:
         started_at=countdown_start(draft.now, any(going.values())),
         value=worst.cause,
         key=draft.policy.taint_key,
-        reason=clip(worst.reason, 256),
+        reason=clip(printable(worst.reason), 256),
         spent=bool(going),
     )
 
@@ -109,12 +113,16 @@ def _forbidding_budget(draft: Draft, pods: list[PodRef]) -> str | None:
     return None
 
 
-def _wait_for_disruption_budget(draft: Draft, name: str, limit: datetime) -> None:
+def _wait_for_disruption_budget(
+    draft: Draft, name: str, limit: datetime, pods: list[PodRef], reason: str
+) -> None:
     draft.plan_again_at(min(limit, draft.now + _DISRUPTION_POLL))
     draft.waiting_for = f"PodDisruptionBudget {name}, until {format_time(limit)} at the latest"
     if draft.status.disruption_wait_since is None:
         draft.status.disruption_wait_since = draft.now
         draft.record("WaitingForDisruptionBudget", f"the eviction waits for {draft.waiting_for}")
+        message = f"its eviction from {draft.view.target} waits for {draft.waiting_for}"
+        draft.events += [Announce(EVICTION_WAITS, message, pod=pod, why=reason) for pod in pods]
 
 
 def _has_room(draft: Draft, budget: Budget, demands: list[Demand]) -> bool:

@@ -6,7 +6,7 @@ from datetime import datetime
 from gpuwarden.policy import Mode
 from gpuwarden.resources.quarantine import MAX_HISTORY, HistoryEntry, QuarantineStatus
 from gpuwarden.resources.report import Fault
-from gpuwarden.text import clip
+from gpuwarden.text import clip, printable
 from gpuwarden_controller.cluster.budgets import Budgets
 from gpuwarden_controller.cluster.facts import PodRef, Use, View
 from gpuwarden_controller.planning.writes import Announce, Write
@@ -59,7 +59,8 @@ class Draft:
         claim: str | None = None,
     ) -> None:
         """Add to the history, and announce it."""
-        message, pods = clip(message, _MAX_MESSAGE), tuple(pods[:_MAX_PODS_IN_HISTORY])
+        message, pods = clip(printable(message), _MAX_MESSAGE), tuple(pods[:_MAX_PODS_IN_HISTORY])
+        by = by and printable(by)
         entry = HistoryEntry(
             at=self.now, reason=reason, message=message, by=by, fault=fault, pods=pods, claim=claim
         )

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from gpuwarden.resources.quarantine import Countdown, Device, PodStatus
+from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.facts import PodRef, Role, Taint, Use, name_of
 from gpuwarden_controller.planning.advice import advise
 from gpuwarden_controller.planning.draft import Draft
@@ -13,7 +14,9 @@ from gpuwarden_controller.planning.writes import Announce, EvictPod
 
 # How long Kubernetes' evictor gets, where it is expected to act, before gpuwarden does.
 EVICTOR_SLACK = timedelta(seconds=5)
+LEFT_EARLY = "PodLeftBeforeDeadline"
 _RETRY = timedelta(seconds=10)
+_REREAD = timedelta(seconds=5)
 _NONE = timedelta(0)
 
 
@@ -45,7 +48,27 @@ def drain(draft: Draft, in_trouble: bool) -> dict[Device, datetime]:
             uses.setdefault(pod, []).append(use)
     statuses = [_drain_pod(draft, schedule, pod, uses[pod]) for pod in sorted(uses)]
     draft.status.pods = tuple(statuses) if in_trouble else ()
+    if any(pod.unread for pod in draft.view.pods.values()):
+        draft.plan_again_at(draft.now + _REREAD)
+    _record_early_leavers(draft)
     return schedule.due
+
+
+def _record_early_leavers(draft: Draft) -> None:
+    """Otherwise a pod that crashed during its grace would later pass for evicted."""
+    countdown = draft.before.countdown
+    # Pods also drop out of view with a name that this GPU no longer has.
+    if countdown is None or set(draft.before.devices) - set(draft.status.devices):
+        return
+    for old in draft.before.pods:
+        if old.evict_at and draft.now < old.evict_at and old.uid not in draft.view.pods:
+            ref = PodRef(old.namespace, old.name, old.uid)
+            message = (
+                f"{ref} had ended or was deleted by {format_time(draft.now)}, before its eviction "
+                f"from this GPU was due at {format_time(old.evict_at)}"
+            )
+            draft.record(LEFT_EARLY, message, warning=False, pods=[str(ref)])
+            draft.events.append(Announce(LEFT_EARLY, message, False, ref, countdown.reason))
 
 
 def _schedule_device(

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gpuwarden.faults import Remedy, fault_class
+from gpuwarden.kube import kinds
 from gpuwarden.resources.quarantine import Condition, Phase, RepairStep
-from gpuwarden.text import clip, counted
+from gpuwarden.text import clip, counted, printable
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.planning.demands import Demand
@@ -117,9 +118,24 @@ PHASES = (
 )
 
 
+def _unknowns(draft: Draft) -> str:
+    """What the controller can't see just now, if it bears on this GPU."""
+    view, status, text = draft.view, draft.status, ""
+    for pod in [pod for pod in status.pods if view.pods[pod.uid].unread][:1]:
+        why = view.pods[pod.uid].unread
+        text += f"; {pod.namespace}/{pod.name} counts as running, as it can't be read: {why}"
+    repairable = status.repair or (status.faults and draft.policy.repair.enabled)
+    for kind in sorted(view.behind) if status.fence else ():
+        if kind == kinds.JOB and repairable:
+            text += "; its repair waits, as the watch on Jobs is broken"
+        elif kind != kinds.JOB and not status.countdown:
+            text += f"; no eviction can start, as the watch on {kind.name}s is broken"
+    return text
+
+
 def conclude(draft: Draft, demands: Demands) -> None:
     row = next(row for row in PHASES if row.applies(draft, demands))
-    draft.status.message = clip(row.message(draft, demands), 1000)
+    draft.status.message = clip(printable(row.message(draft, demands) + _unknowns(draft)), 1000)
     if demands:
         draft.status.cause = demands[0].cause
     if row.phase is not draft.status.phase:
@@ -133,14 +149,16 @@ def conclude(draft: Draft, demands: Demands) -> None:
 def _set_drained(draft: Draft) -> bool:
     """Drained: nothing runs on the GPU, and nothing new can start there."""
     count = len(draft.status.pods)
+    old = next((c for c in draft.status.conditions if c.type == "Drained"), None)
     if not is_fenced(draft):
         reason, message = "NotFenced", "new work can be given this GPU"
     elif count or draft.busy_uses():
         reason, message = "PodsRemain", "work is still on this GPU; see status.pods"
+    elif kinds.CLAIM in draft.view.behind and not (old and old.status == "True"):
+        reason, message = "ClaimsUnknown", "the watch on ResourceClaims is broken"
     else:
         reason, message = "NoPods", "fenced, and no pod is on it"
     drained = reason == "NoPods"
-    old = next((c for c in draft.status.conditions if c.type == "Drained"), None)
     since = old.last_transition_time if old and (old.status == "True") == drained else draft.now
     condition = Condition(
         type="Drained",

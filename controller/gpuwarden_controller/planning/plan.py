@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from gpuwarden.kube import kinds
 from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.quarantine import (
     Hardware,
@@ -45,7 +46,9 @@ def plan(view: View, budgets: Budgets, now: datetime) -> Plan:
     if view.report:
         draft.plan_again_at(view.report.stale_at)
     _take_identity(draft)
-    take_release(draft)
+    # A release forgets the repair, which is then the only sign that a reset may be running.
+    if not (kinds.JOB in view.behind and draft.status.repair):
+        take_release(draft)
     take_faults(draft)
     holds = take_holds(draft)
     demands = collect_demands(draft, holds)
@@ -129,7 +132,7 @@ def _ask_probe(draft: Draft) -> list[Write]:
         repaired=repair.faults if repair and step is RepairStep.READING else (),
         detach=repair.id
         if repair and step in (RepairStep.DETACHING, RepairStep.RESETTING)
-        else None,
+        else view.passthrough,
     )
     wanted = None if request == GpuRequest() else request
     if wanted == view.report.requests.get(view.target.gpu):

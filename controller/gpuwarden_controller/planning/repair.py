@@ -11,10 +11,11 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from gpuwarden.faults import Remedy, fault_class
+from gpuwarden.kube import kinds
 from gpuwarden.names import digest
 from gpuwarden.resources.quarantine import Repair, RepairStep, Stall
 from gpuwarden.resources.report import Fault
-from gpuwarden.text import clip, counted
+from gpuwarden.text import clip, counted, printable
 from gpuwarden.units import format_duration, format_time
 from gpuwarden_controller.cluster.facts import Job, JobRun, Role
 from gpuwarden_controller.planning.draft import Draft
@@ -50,7 +51,9 @@ def beyond_repair(draft: Draft) -> str | None:
 
 def has_unfinished_job(draft: Draft) -> bool:
     """Then the GPU may be in the middle of a reset. A deleted Job lasts as long as its pod."""
-    return any(job.succeeded is None for job in draft.view.jobs)
+    repair = draft.status.repair
+    unseen = kinds.JOB in draft.view.behind and repair and repair.step is not RepairStep.SUCCEEDED
+    return bool(unseen) or any(job.succeeded is None for job in draft.view.jobs)
 
 
 def current_job_name(repair: Repair | None) -> str | None:
@@ -64,6 +67,8 @@ def advance_repair(draft: Draft) -> None:
         draft.status.repair = None
     if draft.status.fence and draft.policy.repair.enabled and not draft.view.runs_jobs:
         draft.waiting_for = draft.waiting_for or "a controller that has --repair-namespace"
+    if draft.view.behind & {kinds.CLAIM, kinds.JOB}:
+        return
     # One change can end several steps, and a second plan must find nothing left to do.
     seen: Repair | bool | None = False
     while enabled and draft.status.fence and seen != draft.status.repair:
@@ -93,7 +98,7 @@ def _enter(draft: Draft, repair: Repair, step: RepairStep, message: str) -> None
 
 
 def _move(draft: Draft, repair: Repair, step: RepairStep, message: str) -> None:
-    repair.step, repair.since, repair.message = step, draft.now, message
+    repair.step, repair.since, repair.message = step, draft.now, printable(message)
     repair.job_seen = repair.job_started = False
 
 

@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from gpuwarden.kube import kinds
 from gpuwarden.resources.quarantine import Device
 from gpuwarden_controller.cluster.facts import Role, Rule, Taint, name_of
 from gpuwarden_controller.cluster.rule_names import rule_name
@@ -47,7 +48,9 @@ def rule_writes(draft: Draft, due: dict[Device, datetime]) -> RuleWrites:
         # The same rule under an earlier key, which goes only once this one is there.
         former = [found.pop(r.name) for r in list(found.values()) if (r.role, r.selector) == place]
         frozen = want.device in view.identity.contested or (draft.observing and same is None)
-        if frozen:
+        # A job that the claims don't show yet would get no grace.
+        blind = want.role is Role.EVICT and kinds.CLAIM in view.behind
+        if frozen or blind:
             continue
         if same is None or not _matches(draft, same, want):
             # Editing NoExecute in place may leave an eviction scheduled for the old time.

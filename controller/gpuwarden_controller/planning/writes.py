@@ -91,6 +91,8 @@ class Announce:
     message: str
     warning: bool = True
     pod: PodRef | None = None
+    why: str = ""
+    """What is wrong with the GPU, for `gpuwarden explain` to find on a pod's Event."""
 
 
 @dataclass(frozen=True)

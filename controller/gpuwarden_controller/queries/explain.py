@@ -10,10 +10,8 @@ from gpuwarden_controller.interface.answers import GpuDetail, GpuInfo, ProbeInfo
 from gpuwarden_controller.interface.problems import Cause, Problem
 from gpuwarden_controller.queries import listings, targets
 from gpuwarden_controller.queries.describe import gpu_detail, probe_info
-from gpuwarden_controller.queries.pod_history import Stay, all_stays
+from gpuwarden_controller.queries.job_story import JobStory, job_story
 from gpuwarden_controller.queries.states import Overview
-
-_MOST_STAYS = 20
 
 
 class NodeStory(Stored):
@@ -23,20 +21,25 @@ class NodeStory(Stored):
     gpus: tuple[GpuInfo, ...]
 
 
-class PodStory(Stored):
-    stays: tuple[Stay, ...]
-    """The newest last."""
-    gpus: tuple[GpuDetail, ...]
+def as_job(text: str) -> str | None:
+    """The name after pod/ or job/."""
+    kind, _, rest = text.strip().lower().partition("/")
+    return rest if rest and kind in ("pod", "pods", "job", "jobs") else None
+
+
+def may_be_job(text: str) -> bool:
+    kind, _, rest = text.strip().lower().partition("/")
+    return not (kind in ("node", "nodes", "gpu") and rest) and not canonical_uuid(text)
 
 
 async def explain(
     client: Client, fleet: Fleet, text: str, namespace: str | None
-) -> GpuDetail | NodeStory | PodStory:
+) -> GpuDetail | NodeStory | JobStory:
     """`text` may start with pod/, job/, node/ or gpu/. Otherwise its kind is guessed."""
     text = text.strip()
     kind, _, rest = text.lower().partition("/")
-    if rest and kind in ("pod", "pods", "job", "jobs"):
-        return await _pod(client, fleet, rest, namespace)
+    if job := as_job(text):
+        return await job_story(client, fleet, job, namespace)
     if rest and kind in ("node", "nodes"):
         return _node(fleet, rest)
     if rest and kind == "gpu":
@@ -48,7 +51,7 @@ async def explain(
         return await _gpu(client, fleet, text)
     except Problem as no_gpu:
         try:
-            return await _pod(client, fleet, text.lower(), namespace)
+            return await job_story(client, fleet, text.lower(), namespace)
         except Problem as no_pod:
             if likely_a_gpu:
                 raise no_gpu from None
@@ -76,30 +79,4 @@ def _node(fleet: Fleet, name: str) -> NodeStory:
         probe=probe_info(fleet.reports.get(name), now),
         needs=fleet.nodes[name].needs,
         gpus=listings.described(fleet, entries, now),
-    )
-
-
-async def _pod(client: Client, fleet: Fleet, text: str, namespace: str | None) -> PodStory:
-    given, _, name = text.rpartition("/")
-    namespace = given or namespace
-    known = [
-        (stay.pod.partition("/")[2], key, target, stay)
-        for key, target, stay in all_stays(fleet)
-        if namespace in (None, stay.pod.partition("/")[0])
-    ]
-    # The pods of a Job or a Deployment start with its name.
-    found = [row for row in known if row[0] == name]
-    found = found or [row for row in known if row[0].startswith(f"{name}-")]
-    if not found:
-        detail = (
-            f"no pod of {shown(text)} is on a GPU, or was on one that gpuwarden took out of "
-            "service; records last for the policy's retention"
-        )
-        raise Problem(Cause.NOT_FOUND, detail, targets.near(name, {row[0] for row in known}))
-    found.sort(key=lambda row: (row[3].at is None, row[3].at and row[3].at.timestamp(), row[0]))
-    found = found[-_MOST_STAYS:]
-    gpus = {key: target for _, key, target, _ in found}
-    return PodStory(
-        stays=tuple(row[3] for row in found),
-        gpus=tuple([await gpu_detail(client, fleet, target) for target in gpus.values()]),
     )

@@ -1,119 +1,198 @@
 """What became of each pod on each GPU, as far as claims, quarantines and GPUEvictions tell."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from enum import StrEnum
 
+from gpuwarden.faults import severity_rank
 from gpuwarden.resources.base import Stored, Time
 from gpuwarden.resources.eviction import EvictionSpec
-from gpuwarden.resources.quarantine import Device, Phase, QuarantineStatus, Target
+from gpuwarden.resources.quarantine import Device, HistoryEntry, Phase, QuarantineStatus, Target
+from gpuwarden.resources.report import Fault
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.planning.demands import HOLD_CAUSE
+from gpuwarden_controller.planning.drain import LEFT_EARLY
+from gpuwarden_controller.planning.pod_errors import KILLS_WORK
+from gpuwarden_controller.queries.states import open_faults
 
 # A countdown's start is rounded up, and may be later than the entry that records it.
 _ROUNDING = timedelta(seconds=2)
 _PHASES = {phase.value for phase in Phase}
 _STILL_OUT = (Phase.EVICTED, Phase.NEEDS_PERSON, Phase.REPAIRING)
+_IN_SERVICE = (None, Phase.RELEASED)
 
 
 class Outcome(StrEnum):
     RUNNING = "running"
+    WAITING = "waiting"
     SCHEDULED = "scheduled"
     EVICTED = "evicted"
+    CRASHED = "crashed"
+    ENDED = "ended"
     WITHDRAWN = "withdrawn"
     BEGUN = "begun"
     PRESENT = "present"
 
 
-class Stay(Stored):
+class PodRecord(Stored):
     pod: str
     """As namespace/name."""
-    gpu: str
-    node: str
+    gpu: str = ""
+    node: str = ""
     outcome: Outcome
     at: Time | None = None
     cause: str = ""
+    """The kind of fault, or manual-hold. A warning's annotations and Events don't have it."""
+    reason: str = ""
+    """What was wrong with the GPU, in words. Empty if nothing is known to have been."""
     message: str
+    """What became of the pod."""
+
+    def retold(self, outcome: Outcome, message: str, at: datetime | None = None) -> "PodRecord":
+        return self.model_copy(update={"outcome": outcome, "message": message, "at": at or self.at})
 
 
-def all_stays(fleet: Fleet) -> Iterator[tuple[str, Target, Stay]]:
-    """With the key and the target of each one's GPU."""
-    told: set[tuple[str, str]] = set()
+def all_records(fleet: Fleet) -> Iterator[tuple[Target, PodRecord]]:
     current = list(_current(fleet))
-    present = {(key, stay.pod) for key, _, stay in current}
-    counting = {(key, stay.pod) for key, _, stay in current if stay.outcome is Outcome.SCHEDULED}
+    present = {(record.gpu, record.pod): record.outcome for _, record in current}
+    told = set(present)
     for spec in fleet.evictions.values():
         quarantine = fleet.quarantines.get(spec.quarantine)
         status = quarantine.status if quarantine else QuarantineStatus()
         under_way = status.countdown is not None and status.countdown.started_at == spec.at
         for pod in spec.pods:
-            told.add((spec.quarantine, pod))
-            if not (under_way and (spec.quarantine, pod) in counting):
-                stay = _evicted(pod, spec, status, under_way, (spec.quarantine, pod) in present)
-                yield spec.quarantine, spec.target, stay
-    told |= present
+            told.add(place := (str(spec.target), pod))
+            if not (under_way and present.get(place) is Outcome.SCHEDULED):
+                yield spec.target, _evicted(pod, spec, status, under_way, place in present)
     yield from current
-    for key, quarantine in fleet.quarantines.items():
-        status, target = quarantine.status, quarantine.spec.target
-        for entry in status.history:
-            for pod in entry.pods if entry.reason in _PHASES else ():
-                if (key, pod) not in told:
-                    told.add((key, pod))
-                    message = (
-                        f"gpuwarden has no record of evicting it, but it was on the GPU at "
-                        f"{format_time(entry.at)}, when that was {entry.reason}: {entry.message}"
-                    )
-                    stay = _stay(pod, target, status.node, Outcome.PRESENT, message)
-                    yield key, target, stay.model_copy(update={"at": entry.at})
-
-
-def _stay(pod: str, target: Target, node: str, outcome: Outcome, message: str) -> Stay:
-    return Stay(pod=pod, gpu=str(target), node=node, outcome=outcome, message=message)
+    for quarantine in fleet.quarantines.values():
+        for record in _in_history(quarantine.spec.target, quarantine.status):
+            if (record.gpu, record.pod) not in told:
+                told.add((record.gpu, record.pod))
+                yield quarantine.spec.target, record
 
 
 def _evicted(
     pod: str, spec: EvictionSpec, status: QuarantineStatus, under_way: bool, still_there: bool
-) -> Stay:
-    phases = [e for e in status.history if e.reason in _PHASES and e.at >= spec.at - _ROUNDING]
+) -> PodRecord:
+    since = [entry for entry in status.history if entry.at >= spec.at - _ROUNDING]
+    phases = [entry for entry in since if entry.reason in _PHASES]
     start = next((n for n, e in enumerate(phases) if e.reason == Phase.EVICTING), None)
     end = phases[start + 1] if start is not None and start + 1 < len(phases) else None
-    began = f"its eviction began at {format_time(spec.at)}, for {spec.reason}"
-    if under_way or (end and end.reason in _STILL_OUT):
-        gone = f"; the GPU was empty by {format_time(end.at)}" if end else ""
-        outcome, message = Outcome.EVICTED, f"evicted for {spec.reason}{gone}"
+    left = next((e for e in since if e.reason == LEFT_EARLY and pod in e.pods), None)
+    began = f"its eviction began at {format_time(spec.at)}"
+    if left and (end is None or left.at <= end.at):
+        outcome, message = Outcome.ENDED, left.message
+    elif under_way or (end and end.reason in _STILL_OUT):
+        gone = f", and the GPU was empty by {format_time(end.at)}" if end else ""
+        outcome, message = Outcome.EVICTED, began + gone
     elif end:
         outcome = Outcome.WITHDRAWN
         doubt = "" if still_there else "; if its grace had not run out by then, it stayed"
         message = f"{began}, and was withdrawn at {format_time(end.at)}{doubt}"
     else:
         outcome, message = Outcome.BEGUN, f"{began}; the GPU's history no longer says how it ended"
-    stay = _stay(pod, spec.target, spec.node, outcome, message)
-    return stay.model_copy(update={"at": spec.at, "cause": spec.cause})
+    return PodRecord(
+        pod=pod,
+        gpu=str(spec.target),
+        node=spec.node,
+        outcome=outcome,
+        at=spec.at,
+        cause=spec.cause,
+        reason=spec.reason,
+        message=message,
+    )
 
 
-def _current(fleet: Fleet) -> Iterator[tuple[str, Target, Stay]]:
+def _in_history(target: Target, status: QuarantineStatus) -> Iterator[PodRecord]:
+    """The pods that were on the GPU when its phase changed."""
+    raised: list[HistoryEntry] = []
+    for entry in status.history:
+        if entry.fault or entry.reason == "HoldPlaced":
+            raised.append(entry)
+        elif entry.reason == Phase.RELEASED:
+            raised.clear()
+        worst = min(raised, key=lambda each: severity_rank(_cause(each)), default=entry)
+        for pod in entry.pods if entry.reason in _PHASES else ():
+            yield PodRecord(
+                pod=pod,
+                gpu=str(target),
+                node=status.node,
+                outcome=Outcome.PRESENT,
+                at=entry.at,
+                cause=_cause(worst) if raised else "",
+                reason=worst.message,
+                message=f"gpuwarden has no record of evicting it, but it was on the GPU at "
+                f"{format_time(entry.at)}, when that became {entry.reason}",
+            )
+
+
+def _cause(entry: HistoryEntry) -> str:
+    return entry.fault.kind if entry.fault else HOLD_CAUSE
+
+
+def _current(fleet: Fleet) -> Iterator[tuple[Target, PodRecord]]:
     for (driver, pool_name), pool in fleet.inventory.pools.items():
         for device in pool.devices:
             name = (driver, pool_name, device)
-            pods = {pod for use in fleet.uses_of(name) for pod in use.pods}
-            if not pods:
-                continue
-            uuid = fleet.gpu_behind(name)
-            own = None if uuid else Device(driver=driver, pool=pool_name, device=device)
-            target = Target(gpu=uuid, device=own)
-            quarantine = fleet.quarantines.get(target.quarantine_name)
-            status = quarantine.status if quarantine else QuarantineStatus()
-            for pod in sorted(pods):
-                yield target.quarantine_name, target, _running(str(pod), target, pool.node, status)
+            for pod in sorted({pod for use in fleet.uses_of(name) for pod in use.pods}):
+                uuid = fleet.gpu_behind(name)
+                own = None if uuid else Device(driver=driver, pool=pool_name, device=device)
+                target = Target(gpu=uuid, device=own)
+                yield target, _running(fleet, str(pod), target, pool.node)
 
 
-def _running(pod: str, target: Target, node: str, status: QuarantineStatus) -> Stay:
+def _running(fleet: Fleet, pod: str, target: Target, node: str) -> PodRecord:
+    quarantine, report = fleet.quarantines.get(target.quarantine_name), fleet.reports.get(node)
+    status = quarantine.status if quarantine else QuarantineStatus()
     own = next((p for p in status.pods if f"{p.namespace}/{p.name}" == pod), None)
-    if own is None or own.evict_at is None or status.countdown is None:
-        return _stay(pod, target, node, Outcome.RUNNING, "it has the GPU, and no eviction is due")
-    refused = f"; the eviction is refused: {own.refusal}" if own.refusal else ""
-    message = (
-        f"to be evicted at {format_time(own.evict_at)}, for {status.countdown.reason}{refused}"
+    faults = open_faults(quarantine, report.gpu(target.gpu) if report else None)
+    if status.countdown:
+        cause, reason = status.countdown.value, status.countdown.reason
+    elif status.phase not in _IN_SERVICE:
+        worst = next((fault for fault in faults if fault.kind == status.cause), None)
+        cause, reason = status.cause, _described(worst) if worst else status.message
+    else:
+        note = next((fault for fault in faults if fault.kind in KILLS_WORK), None)
+        cause, reason = (note.kind, _described(note)) if note else ("", "")
+    at: datetime | None
+    if own and own.evict_at:
+        refused = f"; the eviction is refused: {own.refusal}" if own.refusal else ""
+        outcome, at = Outcome.SCHEDULED, own.evict_at
+        message = f"to be evicted at {format_time(own.evict_at)}{refused}"
+    else:
+        outcome, at, message = _outlook(fleet, status)
+    return PodRecord(
+        pod=pod,
+        gpu=str(target),
+        node=node,
+        outcome=outcome,
+        at=at,
+        cause=cause,
+        reason=reason,
+        message=message,
     )
-    stay = _stay(pod, target, node, Outcome.SCHEDULED, message)
-    return stay.model_copy(update={"at": own.evict_at, "cause": status.countdown.value})
+
+
+def _outlook(fleet: Fleet, status: QuarantineStatus) -> tuple[Outcome, datetime | None, str]:
+    """For a pod that has no deadline yet."""
+    policy = fleet.policy_for(status.node)
+    if status.disruption_wait_since:
+        limit = status.disruption_wait_since + policy.disruption_wait
+        when = f"until {format_time(limit)} at the latest; its grace starts then"
+        return Outcome.WAITING, limit, f"its eviction waits for a PodDisruptionBudget, {when}"
+    if status.countdown:
+        return Outcome.RUNNING, None, "it stays, as its claim tolerates the eviction without limit"
+    if status.phase is Phase.BLOCKED:
+        return Outcome.WAITING, None, f"its GPU is {status.message}"
+    waits = ((fault.seen_at, policy.evict_after(fault.kind)) for fault in status.faults)
+    due = [seen_at + wait for seen_at, wait in waits if wait is not None]
+    if due and status.phase is Phase.FENCED:
+        message = f"its eviction begins at {format_time(min(due))}, unless the fault clears first"
+        return Outcome.WAITING, min(due), message
+    return Outcome.RUNNING, None, "it has the GPU, and no eviction is due"
+
+
+def _described(fault: Fault) -> str:
+    return f"{fault.kind}: {fault.message}" if fault.message else fault.kind

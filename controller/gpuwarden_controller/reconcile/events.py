@@ -3,11 +3,12 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 import structlog
 
+from gpuwarden import names
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError, retry_delay
@@ -37,6 +38,11 @@ def node_subject(name: str) -> Json:
     return subject(kinds.NODE, name, name)
 
 
+def blaming(key: str, why: str) -> dict[str, str]:
+    """Annotations for an Event on a pod, so that `gpuwarden explain` need not parse its message."""
+    return {names.WARNED_BY_ANNOTATION: key, names.REASON_ANNOTATION: printable(why)}
+
+
 class Events:
     def __init__(self, client: Client, guard: Callable[[], None], lull: asyncio.Event) -> None:
         """Each Event gives way for a moment, unless `lull` is set."""
@@ -47,15 +53,23 @@ class Events:
         self._quiet_until: dict[str, float] = {}
 
     def emit(
-        self, about: Json, reason: str, message: str, warning: bool = True, once: str = ""
+        self,
+        about: Json,
+        reason: str,
+        message: str,
+        warning: bool = True,
+        annotations: Mapping[str, str] = {},
+        once: str = "",
     ) -> None:
         """`once` names the Event, so that a repeat is dropped even if another leader sends it."""
         with suppress(asyncio.QueueFull):
-            self._waiting.put_nowait(_event(about, reason, message, warning, once))
+            self._waiting.put_nowait(_event(about, reason, message, warning, annotations, once))
 
-    async def send(self, about: Json, reason: str, message: str) -> None:
+    async def send(
+        self, about: Json, reason: str, message: str, annotations: Mapping[str, str]
+    ) -> None:
         """At once, for a caller that must know that it was accepted."""
-        await self._client.create(kinds.EVENT, _event(about, reason, message, warning=True))
+        await self._client.create(kinds.EVENT, _event(about, reason, message, True, annotations))
 
     def emit_rarely(self, topic: str, about: Json, reason: str, message: str) -> None:
         """At most one Event on a topic in five minutes."""
@@ -69,10 +83,13 @@ class Events:
             self._quiet_until[topic] = now + _QUIET_SECONDS
             self.emit(about, reason, message)
 
+    async def give_way(self) -> None:
+        await give_way(self._lull, _GIVE_WAY_SECONDS)
+
     async def run(self) -> None:
         while True:
             event = await self._waiting.get()
-            await give_way(self._lull, _GIVE_WAY_SECONDS)
+            await self.give_way()
             for attempt in range(_ATTEMPTS):
                 try:
                     self._guard()
@@ -87,7 +104,14 @@ class Events:
                     await asyncio.sleep(retry_delay(attempt, error))
 
 
-def _event(about: Json, reason: str, message: str, warning: bool, once: str = "") -> Json:
+def _event(
+    about: Json,
+    reason: str,
+    message: str,
+    warning: bool,
+    annotations: Mapping[str, str],
+    once: str = "",
+) -> Json:
     log.info(reason, kind=about["kind"], name=about["name"], message=message)
     stamp = format_time(clock.now())
     unique = once or f"{time.time_ns():x}{secrets.token_hex(2)}"
@@ -95,6 +119,7 @@ def _event(about: Json, reason: str, message: str, warning: bool, once: str = ""
         "metadata": {
             "name": f"{about['name'][:200].rstrip('.-')}.{unique}",
             "namespace": about.get("namespace", "default"),
+            "annotations": dict(annotations),
         },
         "involvedObject": about,
         "reason": reason,

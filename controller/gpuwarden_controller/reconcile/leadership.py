@@ -16,16 +16,19 @@ from contextlib import suppress
 from typing import Any
 
 import structlog
+from pydantic import ValidationError
 
 from gpuwarden import names
 from gpuwarden.errors import UserError
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError, retry_delay
+from gpuwarden.policy import Policy
 from gpuwarden.policy.file import PolicyFile
 from gpuwarden.resources.base import Json
 from gpuwarden.text import clip, printable
 from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.reconcile.events import Events, subject
 
 log = structlog.get_logger()
 
@@ -44,6 +47,8 @@ class Leadership:
         self._client = client
         self._namespace = namespace
         self._policy = policy
+        self._events = Events(client, self.guard, lull := asyncio.Event())
+        lull.set()
         self._lease: Json | None = None
         self._spec_seen: Json | None = None
         self._holder_seen: str | None = None
@@ -99,7 +104,9 @@ class Leadership:
             )
             await asyncio.sleep(wait)
         log.info("leading", identity=self.identity)
-        await lead()
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._events.run())
+            await lead()
 
     async def _keep(self) -> None:
         pause = _RENEW_SECONDS
@@ -124,10 +131,22 @@ class Leadership:
                 write = self._client.replace if lease else self._client.create
                 self._lease = await write(kinds.LEASE, self._claim(lease))
                 self._holder_seen, self._write_until = self.identity, asked_at + _WRITE_SECONDS
+                self._announce_mode(lease, self._lease)
                 return 0.0
         except (ApiError, TimeoutError) as error:
             log.warning("can't reach the Lease", error=str(error) or "no answer in time")
             return retry_delay(3, error)
+
+    def _announce_mode(self, old: Json | None, new: Json) -> None:
+        """The Lease has the policy of the last leader too, so a change across a restart shows."""
+        before, after = (
+            lease["metadata"].get("annotations", {}).get(names.POLICY_ANNOTATION, "")
+            for lease in (old or new, new)
+        )
+        with suppress(ValidationError):
+            if before != after and (was := _modes(before)) != (now := _modes(after)):
+                about = subject(kinds.LEASE, names.LEASE, new["metadata"]["uid"], self._namespace)
+                self._events.emit(about, "ModeChanged", f"the mode is now {now}; it was {was}")
 
     async def _look(self) -> None:
         lease = await self._client.get(kinds.LEASE, names.LEASE, self._namespace)
@@ -179,3 +198,13 @@ class Leadership:
                 if lease and lease["spec"].get("holderIdentity") == self.identity:
                     lease["spec"]["holderIdentity"] = ""
                     await self._client.replace(kinds.LEASE, lease)
+
+
+def _modes(policy_json: str) -> str:
+    policy = Policy.model_validate_json(policy_json)
+    pools = [
+        f"{own.mode} on nodes with {','.join(map('='.join, own.node_labels.items()))}"
+        for own in policy.overrides
+        if "mode" in own.model_fields_set
+    ]
+    return ", and ".join([policy.mode, *pools])

@@ -1,5 +1,7 @@
 """Warns and evicts pods. A failure ends no plan: the next one is shown it, and decides."""
 
+from operator import itemgetter
+
 import structlog
 
 from gpuwarden.kube import kinds
@@ -7,12 +9,13 @@ from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.resources.base import Json
 from gpuwarden.resources.quarantine import Channel
+from gpuwarden.text import printable
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.facts import Delivery, Pod, PodRef, Refusal, View
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.planning.writes import EvictPod, NotifyPod
 from gpuwarden_controller.reconcile import bodies
-from gpuwarden_controller.reconcile.events import Events, subject
+from gpuwarden_controller.reconcile.events import Events, blaming, subject
 
 log = structlog.get_logger()
 _SCHEDULED = "GPUEvictionScheduled"
@@ -27,13 +30,22 @@ class PodWriter:
         self._events = events
         self._deliveries: dict[str, dict[str, Delivery]] = {}
         self._refusals: dict[str, dict[str, Refusal]] = {}
+        self._evicted: dict[str, dict[str, PodRef]] = {}
 
     def with_outcomes(self, key: str, uid: str, pod: Pod) -> Pod:
         delivery, refusal = self._deliveries.get(key, {}), self._refusals.get(key, {})
+        if pod.unread:
+            # All that is known of it is what this leader did to it, for any of its GPUs.
+            done = (table[uid] for table in self._deliveries.values() if uid in table)
+            shown = max(
+                (d for d in done if d.by is Channel.ANNOTATION), key=itemgetter(0), default=None
+            )
+            evicted = uid in self._evicted.get(key, {})
+            pod = pod._replace(notice=shown.notice if shown else None, terminating=evicted)
         return pod._replace(delivery=delivery.get(uid), refusal=refusal.get(uid))
 
     def forget_departed(self, view: View) -> None:
-        for table in (self._deliveries, self._refusals):
+        for table in (self._deliveries, self._refusals, self._evicted):
             for uid in table.get(view.key, {}).keys() - view.pods.keys():
                 del table[view.key][uid]
             if not table.get(view.key):
@@ -44,29 +56,30 @@ class PodWriter:
         message = f"the eviction from {view.target} is withdrawn"
         if notice:
             message = f"to be evicted from {view.target} at {notice.evict_at}; {notice.reason}"
+        blame = blaming(view.key, notice.reason if notice else "")
         try:
             await self._client.patch(kinds.POD, pod.name, bodies.pod_notice(write), pod.namespace)
         except ApiError as error:
             log.warning("can't annotate a pod", pod=str(pod), error=str(error))
-            by = await self._send_event_instead(write, message, error)
+            by = await self._send_event_instead(write, message, blame, error)
             delivery = Delivery(clock.now(), notice, by, str(error))
         else:
             delivery = Delivery(clock.now(), notice, Channel.ANNOTATION)
             self._fleet.touch_sharers(pod, view.identity.node, besides=view.key)
             reason = _SCHEDULED if notice else "GPUEvictionWithdrawn"
-            self._events.emit(pod_subject(pod), reason, message, warning=bool(notice))
+            self._events.emit(pod_subject(pod), reason, message, bool(notice), blame)
         self._deliveries.setdefault(view.key, {})[pod.uid] = delivery
         self._fleet.dirty.add(view.key)
 
     async def _send_event_instead(
-        self, write: NotifyPod, message: str, error: ApiError
+        self, write: NotifyPod, message: str, blame: dict[str, str], error: ApiError
     ) -> Channel | None:
         if write.event_from is None or error.status == 404:
             return None
         if error.transient and clock.now() < write.event_from:
             return None
         try:
-            await self._events.send(pod_subject(write.pod), _SCHEDULED, message)
+            await self._events.send(pod_subject(write.pod), _SCHEDULED, message, blame)
         except ApiError as refusal:
             log.warning("an Event was refused", error=str(refusal))
             return None
@@ -79,10 +92,15 @@ class PodWriter:
         try:
             await request_eviction(self._client, pod)
         except ApiError as error:
+            if error.status == 404:
+                self._evicted.setdefault(view.key, {})[pod.uid] = pod
             if error.status in (0, 404, 409):
                 raise
-            self._refusals.setdefault(view.key, {})[pod.uid] = Refusal(clock.now(), str(error))
+            self._refusals.setdefault(view.key, {})[pod.uid] = Refusal(
+                clock.now(), printable(str(error))
+            )
         else:
+            self._evicted.setdefault(view.key, {})[pod.uid] = pod
             message = f"evicted: it was still on {view.target} after its deadline"
             self._events.emit(pod_subject(pod), "GPUEvicted", message)
 

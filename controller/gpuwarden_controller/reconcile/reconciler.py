@@ -1,16 +1,21 @@
 """The leader's work: plan what changed, and carry the plans out."""
 
 import asyncio
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
+
+import structlog
 
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import STRATEGIC_PATCH, Client
 from gpuwarden.kube.errors import ApiError, retry_delay
-from gpuwarden_controller.cluster import clock, objects
+from gpuwarden.kube.kinds import Kind
+from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.budgets import seats_of
-from gpuwarden_controller.cluster.caches import Caches
-from gpuwarden_controller.cluster.facts import Pod, PodRef, View
+from gpuwarden_controller.cluster.caches import NOT_FOR_FENCES, Caches
+from gpuwarden_controller.cluster.facts import Pod, PodRef, Report, View
+from gpuwarden_controller.cluster.pod_reader import add_disruption_budgets, read_pods
 from gpuwarden_controller.planning.nodes import node_needs
 from gpuwarden_controller.planning.plan import plan
 from gpuwarden_controller.planning.writes import Plan, Write
@@ -18,10 +23,13 @@ from gpuwarden_controller.reconcile import bodies
 from gpuwarden_controller.reconcile.events import Events
 from gpuwarden_controller.reconcile.housekeeping import Housekeeping
 from gpuwarden_controller.reconcile.jobs import JobReconciler
+from gpuwarden_controller.reconcile.pod_errors import PodErrors
 from gpuwarden_controller.reconcile.repair_jobs import RepairSite
 from gpuwarden_controller.reconcile.repair_runner import RepairRunner
 from gpuwarden_controller.reconcile.work_queue import WorkQueue
 from gpuwarden_controller.reconcile.writer import Writer
+
+log = structlog.get_logger()
 
 _WORKERS = 16
 _TICK_SECONDS = 0.25
@@ -53,17 +61,22 @@ class Reconciler:
         self._housekeeping = Housekeeping(client, caches, self._events, guard)
         self._jobs = JobReconciler(client, caches, self._events, guard, self._devices.idle)
         self._nodes: WorkQueue[str] = WorkQueue(self._reconcile_node)
+        self._pod_errors = PodErrors(client, self._fleet, self._events, guard)
         self._unsure: set[str] = set()
+        self._unlisted = {kind for kind in _OWN_KINDS if kind in caches.mirrors}
 
     async def run(self) -> None:
-        await self._catch_up()
         idle = self._caches.on_change, self._caches.on_report
-        self._caches.on_change = self._take_changes
-        self._caches.on_report = self._housekeeping.announce_notes
-        self._fleet.touch_all()
-        self._take_changes()
         try:
             async with asyncio.TaskGroup() as group:
+                await self._caches.until_current()
+                lists = {kind: group.create_task(self._catch_up(kind)) for kind in self._unlisted}
+                await asyncio.wait([t for kind, t in lists.items() if kind not in NOT_FOR_FENCES])
+                self._caches.on_change = self._take_changes
+                self._caches.on_report = self._take_report
+                self._fleet.touch_all()
+                self._take_changes()
+                group.create_task(self._pod_errors.run())
                 group.create_task(self._devices.run(_WORKERS))
                 group.create_task(self._nodes.run(2))
                 group.create_task(self._jobs.run())
@@ -71,22 +84,35 @@ class Reconciler:
                 group.create_task(self._housekeeping.run())
                 while True:
                     await asyncio.sleep(_TICK_SECONDS)
+                    self._note_broken_watches()
                     self._fleet.dirty.update(self._fleet.budgets.admissible(clock.now()))
                     self._take_changes()
         finally:
             self._caches.on_change, self._caches.on_report = idle
+            self._fleet.behind = frozenset()
             for key in self._unsure:
                 self._fleet.budgets.hold(f"plan {key}", ())
 
-    async def _catch_up(self) -> None:
-        failures = 0
-        while True:
-            await self._caches.until_current()
+    async def _catch_up(self, kind: Kind) -> None:
+        for failures in itertools.count(1):
             try:
-                return await self._caches.load(*_OWN_KINDS)
+                await self._caches.load(kind)
+                self._unlisted.discard(kind)
+                return
             except ApiError as error:
-                failures += 1
+                log.warning("a new leader can't list", kind=kind.name, error=str(error))
                 await asyncio.sleep(retry_delay(failures, error))
+
+    def _note_broken_watches(self) -> None:
+        broken = {kind for kind, m in self._caches.mirrors.items() if not m.current.is_set()}
+        behind = frozenset(broken | self._unlisted).intersection(NOT_FOR_FENCES)
+        if behind != self._fleet.behind:
+            self._fleet.behind = behind
+            self._fleet.touch_all()
+
+    def _take_report(self, node: str, old: Report | None, new: Report) -> None:
+        self._housekeeping.announce_notes(node, old, new)
+        self._pod_errors.take(node, old, new)
 
     def _take_changes(self) -> None:
         fleet = self._fleet
@@ -107,54 +133,53 @@ class Reconciler:
             # the quarantine has been read back.
             if found := await self._client.get(kinds.QUARANTINE, key):
                 self._caches.mirrors[kinds.QUARANTINE].wrote(found)
-            self._unsure.discard(key)
-            budgets.hold(f"plan {key}", ())
+            self._settle(key)
         if self._fleet.needs_no_plan(key):
             return None
-        view, result = await self._plan(key)
-        budgets.hold(f"plan {key}", seats_of(key, result.status))
-        self._unsure.add(key)
-        await self._writer.carry_out(view, result)
-        self._unsure.discard(key)
-        budgets.hold(f"plan {key}", ())
+        try:
+            view, result = await self._plan(key)
+            budgets.hold(f"plan {key}", seats_of(key, result.status))
+            self._unsure.add(key)
+            await self._writer.carry_out(view, result)
+        except Exception as error:
+            if not isinstance(error, ApiError):
+                self._fleet.set_queued(key, False)
+            elif not error.transient and error.status != 409:
+                # A write that was refused has not landed, and may go on being refused.
+                self._fleet.set_queued(key, False)
+                self._settle(key)
+            raise
+        self._fleet.set_queued(key, True)
+        self._settle(key)
         self._take_changes()
         if result.wake_at is None:
             return None
         return min(_LONGEST_SLEEP, (result.wake_at - clock.now()).total_seconds())
+
+    def _settle(self, key: str) -> None:
+        self._unsure.discard(key)
+        self._fleet.budgets.hold(f"plan {key}", ())
 
     async def _plan(self, key: str) -> tuple[View, Plan]:
         """Nothing is awaited between the last look at the fleet and the return."""
         pods: dict[PodRef, Pod | None] = {}
         jobs_read, run = None, None
         while True:
+            self._note_broken_watches()
             view = self._fleet.view(key)
             if self._repairs and view.quarantine and view.jobs != jobs_read:
                 jobs_read, run = view.jobs, await self._repairs.read_run(view)
                 continue
             if unread := {pod for use in view.uses for pod in use.pods} - pods.keys():
-                for ref in unread:
-                    pods[ref] = await self._read_pod(key, ref)
+                pods |= await read_pods(self._client, unread)
                 continue
-            view = replace(
-                view, pods={ref.uid: pod for ref, pod in pods.items() if pod}, job_run=run
-            )
+            known = self._writer.pods.with_outcomes
+            by_uid = {ref.uid: known(key, ref.uid, pod) for ref, pod in pods.items() if pod}
+            view = replace(view, pods=by_uid, job_run=run)
             result = plan(view, self._fleet.budgets, clock.now())
             if not result.needs_disruption_budgets:
                 return view, result
-            await self._add_disruption_budgets(pods)
-
-    async def _read_pod(self, key: str, ref: PodRef) -> Pod | None:
-        """Pods are read when needed, and never cached: a cluster has too many."""
-        pod = objects.pod(await self._client.get(kinds.POD, ref.name, ref.namespace), ref.uid)
-        return pod and self._writer.pods.with_outcomes(key, ref.uid, pod)
-
-    async def _add_disruption_budgets(self, pods: dict[PodRef, Pod | None]) -> None:
-        for namespace in {ref.namespace for ref in pods}:
-            budgets = await self._client.list_all(kinds.DISRUPTION_BUDGET, namespace)
-            for ref, pod in pods.items():
-                if pod and ref.namespace == namespace:
-                    allowed = objects.disruptions_allowed(budgets, pod.labels)
-                    pods[ref] = pod._replace(disruptions_allowed=allowed)
+            await add_disruption_budgets(self._client, pods)
 
     async def _reconcile_node(self, name: str) -> None:
         await self._caches.until_current()

@@ -15,7 +15,7 @@ from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.facts import Quarantine, View
 from gpuwarden_controller.planning import writes as w
 from gpuwarden_controller.reconcile import bodies
-from gpuwarden_controller.reconcile.events import Events, subject
+from gpuwarden_controller.reconcile.events import Events, blaming, subject
 from gpuwarden_controller.reconcile.pod_writer import PodWriter, pod_subject
 from gpuwarden_controller.reconcile.repair_runner import RepairRunner
 from gpuwarden_controller.reconcile.rule_pacing import RulePacing
@@ -60,6 +60,7 @@ class Writer:
                     quarantine = objects.quarantine(await self._create(kinds.QUARANTINE, body))
                 case w.DeleteRule(rule):
                     async with self._turn(rule.selector[1]):
+                        self._guard()
                         await self._delete(kinds.RULE, rule.name, rule.uid)
                 case w.DeleteEviction(name):
                     await self._client.delete(kinds.EVICTION, name)
@@ -121,6 +122,7 @@ class Writer:
             case w.PutRule():
                 put = client.replace if write.replaces else client.create
                 async with self._turn(write.device.pool):
+                    self._guard()
                     self._saw(kinds.RULE, await put(kinds.RULE, bodies.rule(write, quarantine)))
             case w.RecordEviction():
                 meta = {"name": write.name, "labels": names.MANAGED_BY}
@@ -128,9 +130,11 @@ class Writer:
             case w.CreateJob():
                 assert self._repairs is not None
                 await self._repairs.create(view, quarantine, write)
-            case w.Announce(reason, message, warning, pod):
+            case w.Announce(reason, message, warning, pod, why):
                 about = pod_subject(pod) if pod else subject(kinds.QUARANTINE, name, quarantine.uid)
-                self._events.emit(about, reason, message, warning)
+                self._events.emit(
+                    about, reason, message, warning, blaming(name, why) if why else {}
+                )
             case _:
                 assert_never(write)
         return quarantine

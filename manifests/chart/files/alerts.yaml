@@ -141,7 +141,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "A controller can't watch {{ $labels.kind }}, and plans nothing until it can."
+          summary: "A controller can't watch {{ $labels.kind }}, so some or all of its work waits."
           runbook: docs/runbook.md#gpuwardencachebehind
       - alert: GPUWardenAPIErrors
         expr: sum by (code) (rate(gpuwarden_api_errors_total{code!~"404|409|410|429"}[5m])) > 0.02

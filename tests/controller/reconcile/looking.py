@@ -35,6 +35,17 @@ async def until_status(sandbox, uuid, check):
     return await sandbox.until(matching, f"{uuid} to reach {check}")
 
 
+async def until_sights(sandbox, node, expected):
+    """What the probe says of each GPU, in the order of their minors."""
+
+    async def difference():
+        report = await sandbox.report(node)
+        gpus = sorted(report.status.gpus if report and report.status else (), key=lambda g: g.minor)
+        return [gpu.sight for gpu in gpus] != expected and f"GPUs: {gpus}"
+
+    await sandbox.until_no(difference, f"other sights than {expected}")
+
+
 async def keep_reporting(sandbox, node, faults, check, what):
     """Play a probe's heartbeats until `check` passes."""
 

@@ -50,7 +50,7 @@ class Proxy:
         who = request.headers.get("Authorization", "")
         self.calls.append(Call(time.monotonic(), request.method, request.path, body, who))
         trouble = self.trouble(request)
-        if trouble in ("401", "429", "500"):
+        if trouble in ("401", "403", "429", "500"):
             return _status(int(trouble), {"Retry-After": "1"} if trouble == "429" else {})
         if trouble == "410":
             event = {"type": "ERROR", "object": {"code": 410, "message": "too old"}}

@@ -1,0 +1,50 @@
+"""The GPUs that are allocated to a VM. Binding one to VFIO waits until nobody has it open."""
+
+from collections.abc import Callable, Iterable
+
+from gpuwarden.names import digest
+from gpuwarden_controller.cluster import dra_driver
+from gpuwarden_controller.cluster.facts import Name, Report, Use
+
+
+class Passthroughs:
+    def __init__(self) -> None:
+        self._by_node: dict[str, dict[str, Name]] = {}
+        """Each allocated VFIO device, by the id under which its probe is asked to let go."""
+
+    def nodes(self) -> Iterable[str]:
+        return self._by_node.keys()
+
+    def set_claim(self, claim: str, old: Iterable[Use], new: Iterable[Use]) -> set[str]:
+        """Returns the nodes that this concerns."""
+        before, after = _allocations(claim, old), _allocations(claim, new)
+        for node, id_ in before.keys() - after.keys():
+            del self._by_node[node][id_]
+            if not self._by_node[node]:
+                del self._by_node[node]
+        for (node, id_), device in after.items():
+            self._by_node.setdefault(node, {})[id_] = device
+        return {node for node, _ in (*before, *after)}
+
+    def on_node(
+        self, node: str, report: Report | None, gpu_behind: Callable[[Name], str | None]
+    ) -> dict[str, str]:
+        """The id for each GPU's request, by UUID.
+
+        A request stays with the card that it was first made for, as the driver's names can shift.
+        """
+        if report is None or node not in self._by_node:
+            return {}
+        asked = {request.detach: uuid for uuid, request in report.requests.items()}
+        allocations = self._by_node[node].items()
+        found = {gpu_behind(device): id_ for id_, device in allocations if id_ not in asked}
+        found |= {asked[id_]: id_ for id_, _ in allocations if id_ in asked}
+        return {uuid: id_ for uuid, id_ in found.items() if uuid}
+
+
+def _allocations(claim: str, uses: Iterable[Use]) -> dict[tuple[str, str], Name]:
+    return {
+        (node, f"vfio-{digest(claim, *use.device, length=12)}"): use.device
+        for use in uses
+        if (node := dra_driver.node_of_vfio_device(*use.device))
+    }

@@ -1,0 +1,161 @@
+"""Answers "why did my job die?", from whatever the caller may read."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from pydantic import Field
+
+from gpuwarden.faults import severity_rank
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import Client
+from gpuwarden.kube.errors import ApiError
+from gpuwarden.kube.kinds import Kind
+from gpuwarden.kube.mirror import key_of
+from gpuwarden.resources.base import Json, Stored
+from gpuwarden.units import shown
+from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.cluster.jobs import job_of
+from gpuwarden_controller.interface.answers import GpuDetail
+from gpuwarden_controller.interface.problems import Cause, Problem
+from gpuwarden_controller.planning.pod_errors import KILLS_WORK
+from gpuwarden_controller.queries import targets
+from gpuwarden_controller.queries.describe import gpu_detail
+from gpuwarden_controller.queries.pod_evidence import completed
+from gpuwarden_controller.queries.pod_history import Outcome, PodRecord, all_records
+
+_MOST_GPUS = 20
+_ONE_INCIDENT = timedelta(minutes=5)
+_HARMLESS = (Outcome.RUNNING, Outcome.WITHDRAWN)
+_OUR_EVENTS = {"fieldSelector": "source=gpuwarden,involvedObject.kind=Pod"}
+
+
+class JobStory(Stored):
+    main: PodRecord | None
+    """The one that mattered most. Null if no trouble is known on any of its GPUs."""
+    records: tuple[PodRecord, ...] = Field(serialization_alias="stays")
+    """What became of each pod on each GPU, the newest last."""
+    gpus: tuple[GpuDetail, ...]
+    """That of `main` first, and at most 20."""
+    unread: tuple[str, ...]
+    """What the caller may not read."""
+
+
+async def job_story(
+    client: Client, fleet: Fleet | None, text: str, namespace: str | None
+) -> JobStory:
+    """`text` names a pod or its job. `fleet` is None for a caller who may not read that."""
+    given, _, name = text.rpartition("/")
+    namespace = given or namespace or ""
+    stored = list(all_records(fleet)) if fleet else []
+    records: defaultdict[str, list[PodRecord]] = defaultdict(list)
+    for _, record in stored:
+        if namespace in ("", record.pod.partition("/")[0]):
+            records[record.pod].append(record)
+    listed = await _list(client, kinds.EVENT, namespace, _OUR_EVENTS)
+    if listed is None and not namespace:
+        listed = await _list(client, kinds.EVENT, client.namespace, _OUR_EVENTS)
+    events: defaultdict[str, list[Json]] = defaultdict(list)
+    for event in listed or ():
+        events[key_of({"metadata": event["involvedObject"]})].append(event)
+
+    recorded = {*records, *events}
+    likely = {pod.partition("/")[0] for pod in recorded if _short(pod).startswith(name)}
+    spaces = [namespace] if namespace else sorted(likely | {client.namespace})
+    lists = {space: await _list(client, kinds.POD, space) for space in spaces}
+    pods = {key_of(pod): pod for found in lists.values() for pod in found or ()}
+    readable = {
+        "the cluster's GPUs": fleet is not None,
+        "pods": any(found is not None for found in lists.values()),
+        "Events": listed is not None,
+    }
+    if not any(readable.values()):
+        detail = f"you may not list pods or Events in namespace {spaces[0]}; name yours with -n"
+        raise Problem(Cause.FORBIDDEN, detail)
+
+    told = [
+        record
+        for pod in members(name, recorded, pods)
+        for gone in [pod not in pods and lists.get(pod.partition("/")[0]) is not None]
+        for record in completed(pod, records[pod], pods.get(pod), events[pod], gone)
+    ]
+    if not told:
+        where = f"in namespace {spaces[0]}" if namespace or not fleet else "on a GPU"
+        lasts = "records last for the policy's retention" if fleet else "Events last about an hour"
+        detail = f"no pod of {shown(text)} is {where}, or is known to have had a bad one; {lasts}"
+        raise Problem(Cause.NOT_FOUND, detail, targets.near(name, map(_short, {*recorded, *pods})))
+    now = clock.now()
+    told.sort(key=lambda record: (record.at is None, record.at or now, record.pod))
+    main = main_record(told, now)
+    details = []
+    if fleet:
+        by_name = {record.gpu: target for target, record in stored}
+        first = sorted(told, key=lambda record: (record is main, bool(record.reason)))[::-1]
+        for gpu in list(dict.fromkeys(record.gpu for record in first if record.gpu))[:_MOST_GPUS]:
+            with suppress(Problem):
+                target = by_name.get(gpu) or targets.by_id(fleet, gpu)
+                details.append(await gpu_detail(client, fleet, target))
+    unread = tuple(what for what, allowed in readable.items() if not allowed)
+    return JobStory(main=main, records=tuple(told), gpus=tuple(details), unread=unread)
+
+
+def main_record(records: list[PodRecord], now: datetime) -> PodRecord | None:
+    """In the latest incident that cost the job a pod: the gravest fault, and then the earliest.
+
+    The other ranks of a job often raise application errors of their own as it goes down.
+    """
+    blamed = [record for record in records if record.reason]
+    blamed = [record for record in blamed if record.outcome not in _HARMLESS] or blamed
+    times = [min(record.at or now, now) for record in blamed]
+    since = max(times, default=now) - _ONE_INCIDENT
+    latest = [(at, record) for at, record in zip(times, blamed, strict=True) if at >= since]
+
+    def order(pair: tuple[datetime, PodRecord]) -> tuple[bool, int, datetime]:
+        at, record = pair
+        return record.cause in KILLS_WORK, severity_rank(record.cause), at
+
+    return min(latest, key=order)[1] if latest else None
+
+
+def members(name: str, recorded: set[str], pods: dict[str, Json]) -> list[str]:
+    """The pods that `name` means, as namespace/name. A pod that has gone is known by name only."""
+    if exact := sorted(pod for pod in {*recorded, *pods} if _short(pod) == name):
+        return exact
+    ours = {key for key, pod in pods.items() if name in _job_names(pod)}
+    # A pod's name starts with its owner's. With `train-big` about, that is not enough for `train`.
+    starts = {pod["metadata"].get("generateName", ""): key in ours for key, pod in pods.items()}
+    starts[f"{name}-"] = True
+
+    def by_name(pod: str) -> bool:
+        return starts.get(max(filter(_short(pod).startswith, starts), key=len, default=""), False)
+
+    starts.pop("", None)
+    named = {key for key, pod in pods.items() if not _job_names(pod)} | (recorded - pods.keys())
+    return sorted(ours | set(filter(by_name, named)))
+
+
+def _job_names(pod: Json) -> set[str]:
+    meta, job = pod["metadata"], job_of(pod)
+    owners = {owner["name"] for owner in meta.get("ownerReferences", ())}
+    # A Deployment's ReplicaSet and a CronJob's Job are named after them.
+    suffix = rf"-({meta.get('labels', {}).get('pod-template-hash', '')}|[0-9]{{8}})$"
+    return owners | {re.sub(suffix, "", owner) for owner in owners} | ({job.name} if job else set())
+
+
+def _short(pod: str) -> str:
+    return pod.partition("/")[2]
+
+
+async def _list(
+    client: Client, kind: Kind, namespace: str, query: Mapping[str, str] = {}
+) -> list[Json] | None:
+    """None if the caller may not."""
+    try:
+        return await client.list_all(kind, namespace, query)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return None

@@ -1,0 +1,70 @@
+"""Tells a pod of an error on its GPU that no warning will: its owner can't read a GPUReport."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+import structlog
+
+from gpuwarden import names
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import Client
+from gpuwarden.kube.errors import ApiError
+from gpuwarden.policy import Mode
+from gpuwarden.resources.base import parse_time
+from gpuwarden.resources.pod_error import PodError
+from gpuwarden_controller.cluster import objects
+from gpuwarden_controller.cluster.facts import PodRef, Report, name_of
+from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.cluster.pod_ends import crash_of
+from gpuwarden_controller.planning.pod_errors import concerns, new_errors
+from gpuwarden_controller.reconcile.events import Events, subject
+
+log = structlog.get_logger()
+_MAX_WAITING = 1000
+
+
+class PodErrors:
+    def __init__(
+        self, client: Client, fleet: Fleet, events: Events, guard: Callable[[], None]
+    ) -> None:
+        self._client = client
+        self._fleet = fleet
+        self._events = events
+        self._guard = guard
+        self._waiting: asyncio.Queue[tuple[PodRef, PodError]] = asyncio.Queue(_MAX_WAITING)
+
+    def take(self, node: str, old: Report | None, new: Report) -> None:
+        for error in new_errors(node, old, new):
+            view = self._fleet.view(error.gpu.lower())
+            last = (self._fleet.last_pods.get(name_of(each), ()) for each in view.identity.devices)
+            pods = set[PodRef]().union(*last, *(use.pods for use in view.uses))
+            with suppress(asyncio.QueueFull):
+                for pod in pods:
+                    self._waiting.put_nowait((pod, error))
+
+    async def run(self) -> None:
+        while True:
+            pod, error = await self._waiting.get()
+            await self._events.give_way()
+            try:
+                await self._tell(pod, error)
+            except ApiError as refusal:
+                log.warning("can't tell a pod of an error", pod=str(pod), error=str(refusal))
+
+    async def _tell(self, ref: PodRef, error: PodError) -> None:
+        pod = await self._client.get(kinds.POD, ref.name, ref.namespace)
+        if pod is None or pod["metadata"]["uid"] != ref.uid:
+            return
+        created, crash = parse_time(pod["metadata"]["creationTimestamp"]), crash_of(pod)
+        running = objects.pod(pod, ref.uid) is not None
+        if not concerns(error, created, running, crash.at if crash else None):
+            return
+        annotation = {names.GPU_ERROR_ANNOTATION: error.model_dump_json()}
+        about = subject(kinds.POD, ref.name, ref.uid, ref.namespace)
+        self._events.emit(about, "GPUError", f"on {error.gpu}: {error}", annotations=annotation)
+        # The Event goes after an hour, and a failed pod may stay for days.
+        if self._fleet.policy_for(error.node).mode is Mode.ENFORCE:
+            self._guard()
+            patch = {"metadata": {"uid": ref.uid, "annotations": annotation}}
+            await self._client.patch(kinds.POD, ref.name, patch, ref.namespace)
