@@ -1,6 +1,6 @@
 """Breaks GPUs while everything else breaks too. `make chaos` runs it for longer.
 
-Rules are observed in etcd, which is never killed, so that none comes and goes unseen.
+Rules and pods are observed in etcd, which is never stopped, so that no change goes unseen.
 """
 
 import asyncio
@@ -9,6 +9,7 @@ import itertools
 import json
 import os
 import random
+import signal
 import ssl
 import time
 from collections import Counter
@@ -19,10 +20,12 @@ from typing import NamedTuple
 import aiohttp
 import pytest
 
+from gpuwarden import names
 from gpuwarden.kube import kinds
 from gpuwarden.kube.errors import ApiError
 from gpuwarden_controller.cluster.rule_names import parse_rule_name
 from gpuwarden_simulator.sandbox.cluster import open_sandbox
+from gpuwarden_simulator.sandbox.workloads import toleration
 from tests.controller.reconcile.looking import holder, leader_among
 from tests.controller.reconcile.proxy import proxy_to
 
@@ -30,7 +33,9 @@ FAILURES = int(os.environ.get("GPUWARDEN_CHAOS_FAILURES", "0"))
 SEED = int(os.environ.get("GPUWARDEN_CHAOS_SEED", "1"))
 WEIGHTS = {
     "kill leader": 3,
+    "stop leader": 3,
     "kill API server": 2,
+    "freeze API server": 3,
     "kill probe": 15,
     "410": 15,
     "429": 15,
@@ -40,6 +45,10 @@ WEIGHTS = {
     "lose": 15,
 }
 CAP, EVICTIONS, WINDOW, RELEASE_AFTER, PATIENCE = 2, 2, 8, 2, 300
+# A warning is timed when this process hears of it, which on a busy machine is a little late.
+GRACE, LAG = 4, 1
+# Within a leader's ten seconds to write, past them, and past its Lease.
+PAUSES = (3, 12, 18)
 POLICY = {
     "releaseAfter": RELEASE_AFTER,
     "budget": {"quarantined": CAP, "evictions": EVICTIONS, "window": WINDOW},
@@ -70,15 +79,14 @@ class Chaos:
         self.random = random.Random(SEED)
         self.controllers, self.probes = [], []
         self.changes, self.outages, self.takeovers = [], [], []
-        self.rules = {}
+        self.rules, self.warned, self.evicted = {}, {}, {}
         self.injected = Counter()
         self.over = asyncio.Event()
 
     async def until(self, check, what):
         return await self.sandbox.until(check, what, PATIENCE)
 
-    async def observe_rules(self):
-        prefix = b"/registry/devicetaintrules/"
+    async def watch_etcd(self, prefix):
         keys = {"key": prefix, "range_end": prefix[:-1] + b"0"}
         body = {name: base64.b64encode(key).decode() for name, key in keys.items()}
         body = {"create_request": body | {"start_revision": 1}}
@@ -92,19 +100,33 @@ class Chaos:
             async for line in response.content:
                 for event in json.loads(line)["result"].get("events", ()):
                     name = base64.b64decode(event["kv"]["key"]).removeprefix(prefix).decode()
-                    made = event.get("type") != "DELETE"
-                    change = Change(time.monotonic(), made, name, *parse_rule_name(name))
-                    self.changes.append(change)
-                    self.rules.pop(name, None)
-                    self.rules |= {name: change} if made else {}
+                    yield name, base64.b64decode(event["kv"].get("value", ""))
+
+    async def observe_rules(self):
+        async for name, stored in self.watch_etcd(b"/registry/devicetaintrules/"):
+            change = Change(time.monotonic(), bool(stored), name, *parse_rule_name(name))
+            self.changes.append(change)
+            self.rules.pop(name, None)
+            self.rules |= {name: change} if stored else {}
+
+    async def observe_pods(self):
+        async for name, stored in self.watch_etcd(b"/registry/pods/default/"):
+            if names.EVICT_AT_ANNOTATION.encode() in stored:
+                self.warned.setdefault(name, time.monotonic())
+            if not stored or b"DisruptionTarget" in stored:
+                self.evicted.setdefault(name, time.monotonic())
 
     def roles(self, quarantine):
         return {rule.role for rule in self.rules.values() if rule.quarantine == quarantine}
 
     async def run_pod(self, name, node, minor):
+        asked = [toleration(GRACE)] if minor == 2 else []
+
         async def started():
             with suppress(ApiError):
-                await self.sandbox.run_pod(name, node, f"gpu-{minor}", wait=False)
+                await self.sandbox.run_pod(
+                    name, node, f"gpu-{minor}", tolerations=asked, wait=False
+                )
             return await self.sandbox.client.get(kinds.POD, name, "default")
 
         await self.until(started, f"{name} to be made")
@@ -140,6 +162,12 @@ class Chaos:
         elif failure == "kill API server":
             await sandbox.plane.kill_api_server()
             await sandbox.plane.start_api_server()
+        elif failure == "stop leader":
+            leader = await self.until(lambda: leader_among(sandbox, self.controllers), "a leader")
+            await self.pause(leader.process, self.random.choice(PAUSES) if FAILURES else PAUSES[2])
+        elif failure == "freeze API server":
+            server = sandbox.plane.components["kube-apiserver"]
+            await self.pause(server, self.random.choice(PAUSES) if FAILURES else PAUSES[0])
         elif failure == "kill probe":
             probe = self.random.choice(self.probes)
             await probe.discard()
@@ -162,6 +190,13 @@ class Chaos:
             await self.until(lambda: len(hits) >= 3, f"{failure} to hit three calls")
             proxy.trouble = lambda request: None
         self.injected[failure] += 1
+
+    async def pause(self, process, seconds):
+        process.signal(signal.SIGSTOP)
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            process.signal(signal.SIGCONT)
 
     async def replace_leader(self, leader, end, how):
         async def replaced():
@@ -202,8 +237,16 @@ class Chaos:
         fences = [change for change in self.changes if change.made and change.role == "fence"]
         assert len(fences) == len(self.outages), "a fault was missed, or a mended GPU fenced again"
 
+    def check_pods(self):
+        """One pod went for each fault. Gives the least notice of those that asked for grace."""
+        assert len(self.evicted) == len(self.outages), "a pod on a healthy GPU was evicted"
+        patient = [name for name in self.evicted if name.split("-")[2] == "2"]
+        least = min(self.evicted[name] - self.warned[name] for name in patient)
+        assert least >= GRACE - LAG, "a pod's grace was cut short"
+        return least
 
-@pytest.mark.timeout(3600 if FAILURES else 600)
+
+@pytest.mark.timeout(600 + 15 * FAILURES)
 async def test_no_failure_makes_it_evict_the_healthy_or_forget_the_broken(binaries):
     # As docs/kubernetes.md advises: after an API server restart, the evictor of 1.33 and 1.34 can
     # evict by rules that are gone.
@@ -216,7 +259,7 @@ async def test_no_failure_makes_it_evict_the_healthy_or_forget_the_broken(binari
         chaos.probes = [await sandbox.start_probe(node, server=proxy.url) for node in nodes]
         for node in nodes:
             await chaos.run_pod(f"healthy-{node.name}", node, 0)
-        observer = asyncio.create_task(chaos.observe_rules())
+        observer = asyncio.gather(chaos.observe_rules(), chaos.observe_pods())
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(chaos.wreak())
@@ -231,6 +274,7 @@ async def test_no_failure_makes_it_evict_the_healthy_or_forget_the_broken(binari
             observer.cancel()
 
         chaos.check_rules()
+        notice = chaos.check_pods()
         assert await sandbox.rules() == []
         pods = await sandbox.client.list_all(kinds.POD, "default")
         running = [pod for pod in pods if await sandbox.workloads.running(pod["metadata"]["name"])]
@@ -245,5 +289,6 @@ async def test_no_failure_makes_it_evict_the_healthy_or_forget_the_broken(binari
             assert "Traceback" not in daemon.log()
         print(
             f"\n{chaos.injected.total()} failures {dict(chaos.injected)}\n"
-            f"{len(chaos.outages)} GPU faults; takeovers in seconds: {chaos.takeovers}"
+            f"{len(chaos.outages)} GPU faults; the least notice was {notice:.1f} s of {GRACE}\n"
+            f"takeovers in seconds: {chaos.takeovers}"
         )
