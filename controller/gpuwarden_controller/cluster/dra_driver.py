@@ -1,5 +1,7 @@
 """All that the controller knows of NVIDIA's DRA driver: its name and its devices' attributes."""
 
+from collections.abc import Iterable
+
 from gpuwarden import names
 from gpuwarden.resources.base import Json
 
@@ -23,6 +25,11 @@ def card_of(attributes: Json) -> tuple[str, str, bool]:
 def node_of_vfio_device(driver: str, pool: str, device: str) -> str | None:
     """By its name alone, as an allocation outlasts the driver's slices."""
     return pool if driver == NAME and device.startswith("gpu-vfio-") else None
+
+
+def names_of_minor(minor: int, allocated: Iterable[str]) -> list[str]:
+    """A card's own name, and those of its partitions that are allocated."""
+    return [f"gpu-{minor}", *(name for name in allocated if name.startswith(f"gpu-{minor}-mig-"))]
 
 
 def request_for(uuid: str) -> Json:

@@ -11,7 +11,7 @@ from gpuwarden.policy import NodePolicy
 from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.job import JobRef
 from gpuwarden.resources.quarantine import Channel, Device, QuarantineSpec, QuarantineStatus, Target
-from gpuwarden.resources.report import Fault, GpuRequest, Sight
+from gpuwarden.resources.report import Allocation, Fault, GpuRequest, Sight
 
 Name = tuple[str, str, str]
 """Driver, pool and device. Indexes hold these; a `Device` is made only for a GPU in trouble."""
@@ -38,6 +38,7 @@ class Gpu(NamedTuple):
     detached_for: str | None
     faults: tuple[Fault, ...]
     blind_spots: tuple[str, ...]
+    minor: int | None = None
 
     @property
     def readable(self) -> bool:
@@ -54,6 +55,7 @@ class Report(NamedTuple):
     blind_spots: tuple[str, ...]
     gpus: tuple[Gpu, ...]
     requests: Mapping[str, GpuRequest]
+    allocations: tuple[Allocation, ...] = ()
 
     @property
     def stale_at(self) -> datetime:
@@ -120,7 +122,11 @@ class Use(NamedTuple):
     extended: bool = False
     """Made for an extended resource; Kubernetes may never evict its pods."""
     other_consumers: bool = False
-    """Reserved for something that is not a pod."""
+    """Reserved for something whose pods, if it has any, are not in `pods`."""
+    groups: tuple[PodRef, ...] = ()
+    """The PodGroups that it is reserved for. The claim doesn't name their pods."""
+    admin: bool = False
+    """It has `adminAccess`, as a monitor does. That is no job."""
 
 
 class Notice(NamedTuple):
@@ -229,6 +235,7 @@ class Identity:
     """Why the device is no longer in the cluster. It may come back, so it keeps its names."""
     replaced: bool = False
     """Another card has its slot, so it has been switched off since its faults."""
+    pci: str = ""
 
 
 @dataclass(frozen=True)
@@ -244,6 +251,9 @@ class View:
     quarantine: Quarantine | None = None
     report: Report | None = None
     uses: tuple[Use, ...] = ()
+    """The jobs that were given this card, whatever their device's name means now."""
+    bystanders: tuple[Use, ...] = ()
+    """Others that a rule on its names would reach: monitors, and jobs on another card."""
     rules: tuple[Rule, ...] = ()
     jobs: tuple[Job, ...] = ()
     evictions: Mapping[str, EvictionSpec] = field(default_factory=dict)

@@ -12,6 +12,7 @@ from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.job import JobRef
 from gpuwarden.resources.quarantine import Device, QuarantineStatus, Target
 from gpuwarden_controller.cluster import facts
+from gpuwarden_controller.cluster.allocations import Allocations
 from gpuwarden_controller.cluster.budgets import (
     Budgets,
     eviction_seat,
@@ -22,7 +23,7 @@ from gpuwarden_controller.cluster.budgets import (
 from gpuwarden_controller.cluster.facts import Name, name_of
 from gpuwarden_controller.cluster.identity import cards_in, identify_device, identify_gpu
 from gpuwarden_controller.cluster.index import Index
-from gpuwarden_controller.cluster.inventory import Inventory
+from gpuwarden_controller.cluster.inventory import Inventory, PoolKey
 from gpuwarden_controller.cluster.passthrough import Passthroughs
 
 V = TypeVar("V")
@@ -46,6 +47,7 @@ class Fleet:
         self.inventory = Inventory()
         self.nodes: dict[str, facts.Node] = {}
         self.reports: dict[str, facts.Report] = {}
+        self.allocations = Allocations(self.inventory, self.reports)
         self.quarantines: dict[str, facts.Quarantine] = {}
         self.rules: dict[str, facts.Rule] = {}
         self.evictions: dict[str, EvictionSpec] = {}
@@ -59,10 +61,8 @@ class Fleet:
         self.dirty_jobs: set[JobRef] = set()
         self.on_news: Callable[[str | None], None] = lambda node: None
         """Told of each node whose GPUs may now look different; None is every node."""
-        self._claims: dict[str, tuple[facts.Use, ...]] = {}
         self._passthroughs = Passthroughs()
         self._sizes: dict[str, int] = {}
-        self._claims_by_device: Index[Name, str] = Index()
         self._reporters: Index[str, str] = Index()
         self._troubled: Index[str, str] = Index()
         self._keys_by_node: Index[str, str] = Index()
@@ -87,13 +87,15 @@ class Fleet:
 
     def set_report(self, node: str, report: facts.Report | None) -> None:
         old = _store(self.reports, node, report)
+        self.allocations.take_stored(node)
         self._reporters.move(node, _uuids(old), _uuids(report))
         self._troubled.move(node, _troubled_keys(old), _troubled_keys(report))
         self._touch_node(node)
         self._touch(uuid.lower() for uuid in {*_uuids(old), *_uuids(report)})
 
     def set_slice(self, name: str, piece: facts.Slice | None) -> None:
-        for pool in self.inventory.set_slice(name, piece):
+        for pool, before in self.inventory.set_slice(name, piece):
+            self.allocations.note_moves(pool, before)
             self._touch_node(pool.node)
             self._touch(uuid.lower() for uuid in pool.uuids())
             for device in pool.devices:
@@ -102,9 +104,9 @@ class Fleet:
                 self.inventory.forget_node(pool.node)
 
     def set_claim(self, name: str, uses: tuple[facts.Use, ...] | None) -> None:
-        old, new = _store(self._claims, name, uses or None) or (), uses or ()
+        new = uses or ()
+        old = self.allocations.set_claim(name, new)
         if old != new:
-            self._claims_by_device.move(name, (u.device for u in old), (u.device for u in new))
             self._touch_devices({use.device for use in (*old, *new)})
             for node in self._passthroughs.set_claim(name, old, new):
                 self._touch_node(node)
@@ -170,6 +172,7 @@ class Fleet:
         self.dirty.update(*map(self._passed_through, self._passthroughs.nodes()))
         self.dirty_nodes.update(name for name, node in self.nodes.items() if node.needs)
         self.dirty_nodes.update(q.status.node for q in self.quarantines.values() if q.status.node)
+        self.dirty_nodes.update(self.allocations.nodes())
         self.dirty_jobs.update(self._keys_by_job.keys())
 
     def touch_sharers(self, pod: facts.PodRef, node: str, besides: str) -> None:
@@ -193,8 +196,15 @@ class Fleet:
         return [self.quarantines[key].status for key in sorted(self._keys_by_job[job])]
 
     def uses_of(self, device: Name) -> list[facts.Use]:
-        claims = sorted(self._claims_by_device[device])
-        return [use for claim in claims for use in self._claims[claim] if use.device == device]
+        """The jobs under this name. `gpu_given` says which card each has."""
+        return [use for use in self.allocations.uses_of(device) if not use.admin]
+
+    def gpu_given(self, use: facts.Use) -> str | None:
+        """The UUID of the physical GPU that this allocation got."""
+        moved = self.allocations.card_left_behind(use)
+        if moved is None:
+            return self.gpu_behind(use.device)
+        return self._gpu_at(use.device[:2], use.device[1], moved.pci) or moved.gpu or None
 
     def gpu_behind(self, device: Name) -> str | None:
         """The UUID of the physical GPU that a published device is, or is part of."""
@@ -202,10 +212,7 @@ class Fleet:
         found = pool.devices.get(device[2]) if pool else None
         if pool is None or found is None or found.uuid or not found.pci:
             return found.uuid or None if found else None
-        report = self.reports.get(pool.node)
-        others: list[facts.Gpu | facts.Published] = [*pool.devices.values()]
-        others += report.gpus if report else ()
-        return next((d.uuid for d in others if d.uuid and d.pci == found.pci), None)
+        return self._gpu_at(pool.key, pool.node, found.pci)
 
     def needs_no_plan(self, key: str) -> bool:
         """True if a plan for `key` would do nothing: at most, its GPU has notes."""
@@ -244,6 +251,7 @@ class Fleet:
         elif uuid := canonical_uuid(key):
             target = Target(gpu=uuid)
         identity = self._identify(key, target, stored)
+        uses, bystanders = self.allocations.on_card(identity, target.gpu if target else None)
         return facts.View(
             key=key,
             target=target,
@@ -252,7 +260,8 @@ class Fleet:
             identity=identity,
             quarantine=quarantine,
             report=self.reports.get(identity.node),
-            uses=tuple(u for device in identity.devices for u in self.uses_of(name_of(device))),
+            uses=uses,
+            bystanders=bystanders,
             rules=tuple(self.rules[name] for name in sorted(self._rules_by_key[key])),
             jobs=tuple(self.jobs[name] for name in sorted(self._jobs_by_key[key])),
             evictions={name: self.evictions[name] for name in self._evictions_by_key[key]},
@@ -272,7 +281,13 @@ class Fleet:
         if target and target.gpu:
             reporters = self._reporters[target.gpu]
             return identify_gpu(
-                target.gpu, stored, self.inventory, self.nodes, self.reports, reporters
+                target.gpu,
+                stored,
+                self.inventory,
+                self.nodes,
+                self.reports,
+                reporters,
+                self.allocations,
             )
         device: Device | None = target.device if target else None
         for name in self._evictions_by_key[key]:
@@ -281,6 +296,12 @@ class Fleet:
         if device is None:
             return facts.Identity()
         return identify_device(device, stored, self.inventory, self.nodes)
+
+    def _gpu_at(self, key: PoolKey, node: str, pci: str) -> str | None:
+        pool, report = self.inventory.pools.get(key), self.reports.get(node)
+        cards: list[facts.Gpu | facts.Published] = [*pool.devices.values()] if pool else []
+        cards += report.gpus if report else ()
+        return next((card.uuid for card in cards if card.uuid and card.pci == pci != ""), None)
 
     def _refile(
         self,
@@ -293,7 +314,7 @@ class Fleet:
         self.dirty.update(old, new)
 
     def _passed_through(self, node: str) -> dict[str, str]:
-        ids = self._passthroughs.on_node(node, self.reports.get(node), self.gpu_behind)
+        ids = self._passthroughs.on_node(node, self.reports.get(node), self.gpu_given)
         return {uuid.lower(): id_ for uuid, id_ in ids.items()}
 
     def _has_leftovers(self, key: str) -> bool:
@@ -309,12 +330,16 @@ class Fleet:
             self._touch(self._keys_by_device[device])
             if uuid := self.gpu_behind(device):
                 self._touch([uuid.lower()])
+            if device[1] in self.allocations.nodes():
+                self._touch_node(device[1])
 
     def _touch_node(self, node: str) -> None:
         self.on_news(node)
         report = self.reports.get(node)
         self._touch([*self._keys_by_node[node], *_troubled_keys(report)])
         self.dirty.update(self._passed_through(node))
+        if self.allocations.to_store(node) is not None:
+            self.dirty_nodes.add(node)
         size = len(cards_in(report, self.inventory.on_node(node))) if node in self.nodes else 0
         self.budgets.fleet_size += size - (_store(self._sizes, node, size or None) or 0)
 

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
 from gpuwarden.resources.quarantine import Device, Phase, QuarantineStatus
+from gpuwarden_controller.cluster import dra_driver
+from gpuwarden_controller.cluster.allocations import Allocations, is_same_card
 from gpuwarden_controller.cluster.facts import Identity, Node, Published, Report
 from gpuwarden_controller.cluster.inventory import Inventory, Pool
 
@@ -28,6 +30,7 @@ def identify_gpu(
     nodes: Mapping[str, Node],
     reports: Mapping[str, Report],
     reporters: Iterable[str],
+    allocations: Allocations,
 ) -> Identity:
     node = _locate(uuid, stored, inventory, nodes, reports, reporters)
     report = reports.get(node)
@@ -49,6 +52,12 @@ def identify_gpu(
     last = set(stored.devices) if stayed else set()
     if not own and not last:
         last = {_device(p, d) for p in pools for d in p.departed.values() if is_mine(d)}
+    names = [a.device for a in allocations.moved_on(node) if is_same_card(a.gpu, a.pci, uuid, pci)]
+    if gpu and gpu.minor is not None and not (last or any(pool.slices for pool in pools)):
+        # The driver exits beside a lost GPU, and its slices go. Allocations show that it ran here.
+        allocated = allocations.names_in((dra_driver.NAME, node))
+        names += dra_driver.names_of_minor(gpu.minor, allocated) if allocated else []
+    last |= {Device(driver=dra_driver.NAME, pool=node, device=name) for name in names}
     unpublished, contested = set(), set()
     for device in last - current:
         pool = inventory.pools.get((device.driver, device.pool))
@@ -64,7 +73,7 @@ def identify_gpu(
         driver_agrees = bool(pools) and all(pool.complete for pool in pools)
         if (probe_agrees and driver_agrees) or stored.phase is Phase.RETIRED:
             retired = f"node {node} no longer has it"
-    return Identity(node, devices, frozenset(unpublished), frozenset(contested), retired)
+    return Identity(node, devices, frozenset(unpublished), frozenset(contested), retired, pci=pci)
 
 
 def cards_in(report: Report | None, pools: Iterable[Pool]) -> set[str]:

@@ -1,6 +1,6 @@
 """A one-to-many index that is small when, as usual, there is only one."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from typing import Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
@@ -14,7 +14,7 @@ class Index(Generic[K, V]):
     def __getitem__(self, key: K) -> tuple[V, ...]:
         return self._values.get(key, ())
 
-    def keys(self) -> Iterable[K]:
+    def keys(self) -> Collection[K]:
         return self._values.keys()
 
     def move(self, value: V, old: Iterable[K], new: Iterable[K]) -> None:

@@ -43,8 +43,8 @@ class Inventory:
     def on_node(self, node: str) -> list[Pool]:
         return [self.pools[key] for key in self._by_node[node]]
 
-    def set_slice(self, name: str, new: Slice | None) -> list[Pool]:
-        """Returns the pools that changed."""
+    def set_slice(self, name: str, new: Slice | None) -> list[tuple[Pool, dict[str, Published]]]:
+        """Returns the pools that changed, each with the devices that it had."""
         old_key = self._pool_of_slice.pop(name, None)
         changed = {old_key: self.pools[old_key]} if old_key else {}
         if old_key:
@@ -53,9 +53,10 @@ class Inventory:
             key = self._pool_of_slice[name] = (new.driver, new.pool)
             changed[key] = self.pools.setdefault(key, Pool(key))
             changed[key].slices[name] = new
+        before = [(pool, pool.devices) for pool in changed.values()]
         for pool in changed.values():
             self._rebuild(pool)
-        return list(changed.values())
+        return before
 
     def forget_node(self, node: str) -> None:
         for pool in self.on_node(node):

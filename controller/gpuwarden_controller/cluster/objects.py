@@ -25,9 +25,10 @@ def node(item: Json) -> facts.Node:
 
 def report(item: Json, previous: facts.Report | None, now: datetime) -> facts.Report:
     parsed = GPUReport.model_validate(item)
-    uid, status, requests = item["metadata"]["uid"], parsed.status, parsed.spec.gpus
+    uid, status = item["metadata"]["uid"], parsed.status
+    spec = parsed.spec.gpus, parsed.spec.allocations
     if status is None:
-        return facts.Report(uid, None, now, timedelta(0), None, (), (), requests)
+        return facts.Report(uid, None, now, timedelta(0), None, (), (), *spec)
     if previous is None:
         seen_at = min(now, _status_written(item) or now)
     else:
@@ -44,12 +45,13 @@ def report(item: Json, previous: facts.Report | None, now: datetime) -> facts.Re
             gpu.detached_for,
             gpu.faults,
             _shared(gpu.blind_spots),
+            minor=gpu.minor,
         )
         for gpu in status.gpus
     )
     interval = timedelta(seconds=status.heartbeat_seconds)
     return facts.Report(
-        uid, status.heartbeat, seen_at, interval, status.blind, status.blind_spots, gpus, requests
+        uid, status.heartbeat, seen_at, interval, status.blind, status.blind_spots, gpus, *spec
     )
 
 
@@ -108,22 +110,36 @@ def _tolerations(holder: Json) -> tuple[facts.Toleration, ...]:
     )
 
 
+def _requests(item: Json) -> dict[str, Json]:
+    """A claim's requests, by the names that its allocation uses."""
+    found = {}
+    for request in item["spec"].get("devices", {}).get("requests") or ():
+        # v1beta1 has the fields of `exactly` on the request itself.
+        found[request["name"]] = request.get("exactly", request)
+        for option in request.get("firstAvailable") or ():
+            found[f"{request['name']}/{option['name']}"] = option
+    return found
+
+
+def admin_tolerations(item: Json) -> list[tuple[facts.Toleration, ...]]:
+    """Those of each request for `adminAccess`, whether or not the claim is allocated."""
+    return [_tolerations(each) for each in _requests(item).values() if each.get("adminAccess")]
+
+
 def claim(item: Json) -> tuple[facts.Use, ...]:
     meta, status = item["metadata"], item.get("status") or {}
     results = (status.get("allocation") or {}).get("devices", {}).get("results")
     if not results:
         return ()
-    asked = {}
-    for request in item["spec"].get("devices", {}).get("requests") or ():
-        # v1beta1 has the fields of `exactly` on the request itself.
-        asked[request["name"]] = _tolerations(request.get("exactly", request))
-        for option in request.get("firstAvailable") or ():
-            asked[f"{request['name']}/{option['name']}"] = _tolerations(option)
+    asked = {name: _tolerations(request) for name, request in _requests(item).items()}
     consumers = status.get("reservedFor") or ()
-    pods = tuple(
-        facts.PodRef(intern(meta["namespace"]), consumer["name"], consumer["uid"])
-        for consumer in consumers
-        if consumer["resource"] == "pods" and not consumer.get("apiGroup")
+    pods, groups = (
+        tuple(
+            facts.PodRef(intern(meta["namespace"]), consumer["name"], consumer["uid"])
+            for consumer in consumers
+            if (consumer.get("apiGroup", ""), consumer["resource"]) == kind
+        )
+        for kind in (("", "pods"), ("scheduling.k8s.io", "podgroups"))
     )
     annotations = meta.get("annotations", {})
     return tuple(
@@ -136,9 +152,21 @@ def claim(item: Json) -> tuple[facts.Use, ...]:
             named=_FROM_TEMPLATE not in annotations and _EXTENDED not in annotations,
             extended=_EXTENDED in annotations,
             other_consumers=len(consumers) > len(pods),
+            groups=groups,
+            admin=bool(result.get("adminAccess")),
         )
         for result in results
     )
+
+
+def shares_claim(item: Json, use: facts.Use) -> bool:
+    """Whether this pod has a claim that is reserved for PodGroups."""
+    entries = item["spec"].get("resourceClaims", ())
+    made = {each["name"]: each for each in item.get("status", {}).get("resourceClaimStatuses", ())}
+    claims = [made.get(entry["name"], entry).get("resourceClaimName") for entry in entries]
+    group = item["spec"].get("schedulingGroup", {}).get("podGroupName")
+    # A claim from the group's template may be named only in the group's status.
+    return use.claim in claims or (None in claims and any(g.name == group for g in use.groups))
 
 
 def pod(item: Json | None, uid: str) -> facts.Pod | None:

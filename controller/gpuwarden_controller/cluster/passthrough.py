@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable
 
 from gpuwarden.names import digest
 from gpuwarden_controller.cluster import dra_driver
-from gpuwarden_controller.cluster.facts import Name, Report, Use
+from gpuwarden_controller.cluster.facts import Report, Use
 
 
 class Passthroughs:
     def __init__(self) -> None:
-        self._by_node: dict[str, dict[str, Name]] = {}
-        """Each allocated VFIO device, by the id under which its probe is asked to let go."""
+        self._by_node: dict[str, dict[str, Use]] = {}
+        """Each allocation of a VFIO device, by the id under which its probe is asked to let go."""
 
     def nodes(self) -> Iterable[str]:
         return self._by_node.keys()
@@ -22,12 +22,12 @@ class Passthroughs:
             del self._by_node[node][id_]
             if not self._by_node[node]:
                 del self._by_node[node]
-        for (node, id_), device in after.items():
-            self._by_node.setdefault(node, {})[id_] = device
+        for (node, id_), use in after.items():
+            self._by_node.setdefault(node, {})[id_] = use
         return {node for node, _ in (*before, *after)}
 
     def on_node(
-        self, node: str, report: Report | None, gpu_behind: Callable[[Name], str | None]
+        self, node: str, report: Report | None, gpu_given: Callable[[Use], str | None]
     ) -> dict[str, str]:
         """The id for each GPU's request, by UUID.
 
@@ -37,14 +37,14 @@ class Passthroughs:
             return {}
         asked = {request.detach: uuid for uuid, request in report.requests.items()}
         allocations = self._by_node[node].items()
-        found = {gpu_behind(device): id_ for id_, device in allocations if id_ not in asked}
+        found = {gpu_given(use): id_ for id_, use in allocations if id_ not in asked}
         found |= {asked[id_]: id_ for id_, _ in allocations if id_ in asked}
         return {uuid: id_ for uuid, id_ in found.items() if uuid}
 
 
-def _allocations(claim: str, uses: Iterable[Use]) -> dict[tuple[str, str], Name]:
+def _allocations(claim: str, uses: Iterable[Use]) -> dict[tuple[str, str], Use]:
     return {
-        (node, f"vfio-{digest(claim, *use.device, length=12)}"): use.device
+        (node, f"vfio-{digest(claim, *use.device, length=12)}"): use
         for use in uses
         if (node := dra_driver.node_of_vfio_device(*use.device))
     }

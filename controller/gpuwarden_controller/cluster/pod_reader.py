@@ -11,7 +11,7 @@ from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
 from gpuwarden_controller.cluster import objects
-from gpuwarden_controller.cluster.facts import Pod, PodRef
+from gpuwarden_controller.cluster.facts import Pod, PodRef, Use, View
 
 _PATIENCE_SECONDS = 2.0
 _AT_ONCE = 8
@@ -35,6 +35,25 @@ async def read_pods(client: Client, refs: set[PodRef]) -> dict[PodRef, Pod | Non
         async with asyncio.timeout(_PATIENCE_SECONDS):
             await asyncio.gather(*(read() for _ in range(min(len(refs), _AT_ONCE))))
     return pods
+
+
+async def with_group_pods(client: Client, view: View, use: Use) -> Use:
+    """A claim that is reserved for a PodGroup names no pod, so they are looked for on its node.
+
+    If they can't be listed, it has those that were found before, and may have others.
+    """
+    namespace, node = use.groups[0].namespace, view.identity.node
+    bound = {"fieldSelector": f"spec.nodeName={node}" if node else "spec.nodeName!="}
+    try:
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            items = await client.list_all(kinds.POD, namespace, query=bound)
+    except (ApiError, TimeoutError):
+        stored = view.quarantine.status.pods if view.quarantine else ()
+        ours = (p for p in stored if (p.namespace, p.claim) == (namespace, use.claim))
+        return use._replace(pods=(*use.pods, *(PodRef(namespace, p.name, p.uid) for p in ours)))
+    metas = (item["metadata"] for item in items if objects.shares_claim(item, use))
+    pods = {*use.pods, *(PodRef(namespace, meta["name"], meta["uid"]) for meta in metas)}
+    return use._replace(pods=tuple(sorted(pods)), other_consumers=False)
 
 
 def unread(why: str) -> Pod:

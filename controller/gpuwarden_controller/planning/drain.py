@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gpuwarden.resources.quarantine import Countdown, Device, PodStatus
 from gpuwarden.units import format_time
-from gpuwarden_controller.cluster.facts import PodRef, Role, Taint, Use, name_of
+from gpuwarden_controller.cluster.facts import Name, PodRef, Role, Taint, Use, name_of
 from gpuwarden_controller.planning.advice import advise
 from gpuwarden_controller.planning.draft import Draft
 from gpuwarden_controller.planning.grace import countdown_start, grace_of
@@ -40,8 +40,13 @@ def drain(draft: Draft, in_trouble: bool) -> dict[Device, datetime]:
     """Returns the devices whose NoExecute rule is due, with its timeAdded."""
     schedule = _Schedule(draft)
     if countdown := draft.status.countdown:
-        for device in draft.view.identity.devices:
-            _schedule_device(draft, schedule, countdown, device)
+        devices: dict[Name, Device | None] = dict.fromkeys(use.device for use in draft.view.uses)
+        devices |= {name_of(device): device for device in draft.view.identity.devices}
+        for name, device in devices.items():
+            _schedule_device(draft, schedule, countdown, name, device)
+    if in_trouble and any(use.groups for use in draft.view.uses):
+        # The claim doesn't change when a group's pods do.
+        draft.plan_again_at(draft.now + _REREAD)
     uses: dict[PodRef, list[Use]] = {}
     for use in draft.view.uses:
         for pod in draft.pods_on(use):
@@ -72,14 +77,15 @@ def _record_early_leavers(draft: Draft) -> None:
 
 
 def _schedule_device(
-    draft: Draft, schedule: _Schedule, countdown: Countdown, device: Device
+    draft: Draft, schedule: _Schedule, countdown: Countdown, name: Name, device: Device | None
 ) -> None:
     """Hold the rule back until all are warned, and then for any grace that Kubernetes would cut.
 
     It is dated from the last warning whenever it is made, so no job gets both waits.
+    `device` is None if the name is now another card's.
     """
     view, taint = draft.view, Taint(countdown.key, countdown.value, "NoExecute")
-    graces = {u: grace_of(u, taint) for u in draft.busy_uses() if u.device == name_of(device)}
+    graces = {u: grace_of(u, taint) for u in draft.busy_uses() if u.device == name}
     starts = {
         pod: grace_start(draft, countdown, pod, schedule.before.get(pod.uid))
         for use, grace in graces.items()
@@ -88,15 +94,20 @@ def _schedule_device(
     }
     ours = [grace.owed for grace in graces.values() if not grace.honoured]
     wait = max(filter(None, ours), default=_NONE)
-    dated = max((s.at for s in starts.values()), default=_date_of_rule(draft, countdown, device))
-    ruled = None not in ours and all(start.warned_by for start in starts.values())
-    if device in view.identity.contested:
+    dated = max((s.at for s in starts.values()), default=_date_of_rule(draft, countdown, name))
+    unfound = [u for u, grace in graces.items() if grace.owed and u.groups and u.other_consumers]
+    if unfound:
+        draft.waiting_for = f"a list of the pods of PodGroup {unfound[0].groups[0]}"
+    warned = not unfound and all(start.warned_by for start in starts.values())
+    # A rule would evict a job on another card, or a monitor whose toleration Kubernetes drops.
+    spared = {u.device for u in view.bystanders if not (u.admin and grace_of(u, taint).honoured)}
+    ruled = warned and None not in ours and name not in spared
+    if graces and device in view.identity.contested:
         # Its jobs may be another card's. They lose their warning, so no rule may stay over them.
-        schedule.due |= {} if graces else {device: dated}
         return
     if ruled and wait and draft.now < dated + wait:
         draft.plan_again_at(dated + wait)
-    elif ruled:
+    elif ruled and device:
         schedule.due[device] = dated
     schedule.starts |= starts
     for use, grace in graces.items():
@@ -105,17 +116,17 @@ def _schedule_device(
         for pod in draft.running_on(use):
             start = starts[pod].at if grace.owed else countdown.started_at
             in_time = ruled and dated - start < EVICTOR_SLACK
-            by_rule = in_time and device not in view.identity.unpublished
+            by_rule = in_time and device and device not in view.identity.unpublished
             slack = EVICTOR_SLACK if by_rule and not use.extended else _NONE
             deadline = _Deadline(start + max(grace.owed, wait), slack)
             schedule.deadlines[pod] = min(deadline, schedule.deadlines.get(pod, deadline))
 
 
-def _date_of_rule(draft: Draft, countdown: Countdown, device: Device) -> datetime:
+def _date_of_rule(draft: Draft, countdown: Countdown, name: Name) -> datetime:
     """A rule that was dated for a late warning is not made again when that pod has gone."""
     latest = countdown_start(draft.now, True)
     for rule in draft.view.rules:
-        same = (rule.role, rule.selector) == (Role.EVICT, name_of(device))
+        same = (rule.role, rule.selector) == (Role.EVICT, name)
         if same and rule.time_added and countdown.started_at <= rule.time_added <= latest:
             return rule.time_added
     return countdown.started_at

@@ -136,8 +136,8 @@ def _current(fleet: Fleet) -> Iterator[tuple[Target, PodRecord]]:
     for (driver, pool_name), pool in fleet.inventory.pools.items():
         for device in pool.devices:
             name = (driver, pool_name, device)
-            for pod in sorted({pod for use in fleet.uses_of(name) for pod in use.pods}):
-                uuid = fleet.gpu_behind(name)
+            given = {pod: fleet.gpu_given(use) for use in fleet.uses_of(name) for pod in use.pods}
+            for pod, uuid in sorted(given.items()):
                 own = None if uuid else Device(driver=driver, pool=pool_name, device=device)
                 target = Target(gpu=uuid, device=own)
                 yield target, _running(fleet, str(pod), target, pool.node)

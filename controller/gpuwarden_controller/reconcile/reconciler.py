@@ -14,8 +14,12 @@ from gpuwarden.kube.kinds import Kind
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.budgets import seats_of
 from gpuwarden_controller.cluster.caches import NOT_FOR_FENCES, Caches
-from gpuwarden_controller.cluster.facts import Pod, PodRef, Report, View
-from gpuwarden_controller.cluster.pod_reader import add_disruption_budgets, read_pods
+from gpuwarden_controller.cluster.facts import Pod, PodRef, Report, Use, View
+from gpuwarden_controller.cluster.pod_reader import (
+    add_disruption_budgets,
+    read_pods,
+    with_group_pods,
+)
 from gpuwarden_controller.planning.nodes import node_needs
 from gpuwarden_controller.planning.plan import plan
 from gpuwarden_controller.planning.writes import Plan, Write
@@ -163,6 +167,7 @@ class Reconciler:
     async def _plan(self, key: str) -> tuple[View, Plan]:
         """Nothing is awaited between the last look at the fleet and the return."""
         pods: dict[PodRef, Pod | None] = {}
+        found: dict[Use, Use] = {}
         jobs_read, run = None, None
         while True:
             self._note_broken_watches()
@@ -170,6 +175,10 @@ class Reconciler:
             if self._repairs and view.quarantine and view.jobs != jobs_read:
                 jobs_read, run = view.jobs, await self._repairs.read_run(view)
                 continue
+            if use := next((use for use in view.uses if use.groups and use not in found), None):
+                found[use] = await with_group_pods(self._client, view, use)
+                continue
+            view = replace(view, uses=tuple(found.get(use, use) for use in view.uses))
             if unread := {pod for use in view.uses for pod in use.pods} - pods.keys():
                 pods |= await read_pods(self._client, unread)
                 continue
@@ -183,6 +192,11 @@ class Reconciler:
 
     async def _reconcile_node(self, name: str) -> None:
         await self._caches.until_current()
+        if (moved := self._fleet.allocations.to_store(name)) is not None:
+            self._guard()
+            spec = {"allocations": [each.to_json() for each in moved]}
+            saved = await self._client.patch(kinds.REPORT, name, {"spec": spec})
+            self._caches.mirrors[kinds.REPORT].wrote(saved)
         node, needs = self._fleet.nodes.get(name), node_needs(self._fleet.quarantines_on(name))
         if node is None or node.needs == needs.annotation:
             return

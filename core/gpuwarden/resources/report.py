@@ -83,9 +83,21 @@ class GpuRequest(Stored):
     """While set, the probe stays off this GPU, so that it can be reset."""
 
 
+class Allocation(Stored):
+    """The card that a pod was given, under a name that has since left its slice or changed card."""
+
+    device: str = Field(max_length=63, pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")
+    consumer: str
+    """The UID of the pod, or of its PodGroup."""
+    gpu: str = ""
+    pci: str = ""
+
+
 class ReportSpec(Stored):
     gpus: dict[str, GpuRequest] = Field(default_factory=dict, max_length=MAX_GPUS)
     """The controller's requests, by GPU UUID."""
+    allocations: tuple[Allocation, ...] = ()
+    """The controller's own memory. The probe ignores it."""
 
 
 class GPUReport(Stored):

@@ -74,6 +74,28 @@ spec:
                 description: The controller's requests, by GPU UUID.
                 maxProperties: 64
                 type: object
+              allocations:
+                description: The controller's own memory. The probe ignores it.
+                items:
+                  description: The card that a pod was given, under a name that has since left its slice
+                    or changed card.
+                  properties:
+                    device:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    consumer:
+                      description: The UID of the pod, or of its PodGroup.
+                      type: string
+                    gpu:
+                      type: string
+                    pci:
+                      type: string
+                  required:
+                  - device
+                  - consumer
+                  type: object
+                type: array
             type: object
           status:
             properties:

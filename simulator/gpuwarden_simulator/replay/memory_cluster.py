@@ -139,6 +139,9 @@ class MemoryCluster:
                 if self._wakes.get(key) == at:
                     del self._wakes[key]
                     self.fleet.dirty.add(key)
+            for node in sorted(self.fleet.dirty_nodes & self.stored["report"].keys()):
+                if (moved := self.fleet.allocations.to_store(node)) is not None:
+                    self._patch_report(node, allocations=moved)
             self.fleet.dirty.update(self.fleet.budgets.admissible(self.now))
             keys, self.fleet.dirty = sorted(self.fleet.dirty, key=self.fleet.urgency), set()
             self.fleet.forget_changes()
@@ -218,6 +221,10 @@ class MemoryCluster:
             self.evicted.append(Evicted(pod, use, self.now, by))
             self.end_pod(pod)
 
+    def _patch_report(self, node: str, **spec: Any) -> None:
+        self.put("report", node, self.stored["report"][node]._replace(**spec))
+        self.deliver("report")
+
     def _notify(self, view: facts.View, write: w.NotifyPod) -> None:
         if write.pod.uid in self.pods:
             self.pods[write.pod.uid] = self.pods[write.pod.uid]._replace(notice=write.notice)
@@ -251,8 +258,7 @@ class MemoryCluster:
                 if report := self.stored["report"].get(node):
                     requests = {**report.requests, uuid: request}
                     kept = {gpu: wanted for gpu, wanted in requests.items() if wanted}
-                    self.put("report", node, report._replace(requests=kept))
-                    self.deliver("report")
+                    self._patch_report(node, requests=kept)
             case w.CreateJob(name):
                 assert name not in self.stored["job"]
                 self.put("job", name, facts.Job(name, next(self._uids), key, view.identity.node))

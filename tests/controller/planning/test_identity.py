@@ -47,13 +47,14 @@ def test_the_rules_follow_the_uuid_when_names_move():
 
 def test_a_job_found_under_the_new_name_gets_its_whole_grace():
     world = World(gpus=2)
-    pod = world.run(1, tolerating(100))
     world.fail(0)
     world.wait(1000)
     world.minors["node-0"] = [1, 0]
     world.publish("node-0")
+    pod = world.run(0, tolerating(100))
     world.wait(200)
     assert 1100 <= world.evicted_after(pod) <= 1102
+    assert len(world.stored["eviction"]) == 1
 
 
 @pytest.mark.parametrize("withdrawn_first", [False, True])

@@ -136,11 +136,12 @@ class World(MemoryCluster):
                 None,
                 (),
                 (),
+                self.minors[node][slot] if slot < len(self.minors[node]) else None,
             )._replace(faults=tuple(self.faults.get(gpu, ())), **self.overrides.get(gpu, {}))
             for slot, gpu in enumerate(self.cards[node])
         )
-        requests, interval = old.requests if old else {}, timedelta(minutes=5)
-        report = facts.Report(node, self.now, self.now, interval, None, (), gpus, requests)
+        spec = (old.requests, old.allocations) if old else ({}, ())
+        report = facts.Report(node, self.now, self.now, timedelta(minutes=5), None, (), gpus, *spec)
         self.put("report", node, report)
 
     def raise_fault(self, gpu, kind="ecc-uncorrectable"):

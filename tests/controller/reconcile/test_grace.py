@@ -212,3 +212,20 @@ async def test_each_mistake_gets_an_event_that_says_what_to_change(sandbox):
     ]:
         events = await sandbox.until(lambda r=reason, a=about: sandbox.events(r, a), reason)
         assert cure in events[0]["message"]
+
+
+async def test_the_pods_of_a_groups_claim_are_warned_and_evicted(sandbox):
+    node = await sandbox.add_node(count=2)
+    await sandbox.start_controller()
+    await sandbox.run_pod("neighbour", node, "gpu-1")
+    await sandbox.workloads.create_claim("shared", request(node, "gpu-0", [toleration(2)]))
+    await sandbox.run_pod("rank-0", node, claim="shared")
+    # No release that runs here has PodGroups, so the claim is reserved as a newer one would.
+    group = {"apiGroup": "scheduling.k8s.io", "resource": "podgroups", "name": "g", "uid": "g-1"}
+    reserved = {"status": {"reservedFor": [group]}}
+    await sandbox.client.patch(kinds.CLAIM, "shared", reserved, "default", "status")
+
+    await node.report({0: ["gpu-lost"]})
+    deadline = await until_warned(sandbox, "rank-0")
+    assert await until_evicted(sandbox, "rank-0") >= deadline
+    assert await warning(sandbox, "neighbour") is None

@@ -94,6 +94,28 @@ async def test_the_rules_follow_a_card_through_a_reboot_and_retire_with_it(sandb
     await sandbox.until(condition_cleared, "the node's condition to clear")
 
 
+async def test_an_allocation_keeps_its_card_through_new_names_and_a_restart(sandbox):
+    node = await sandbox.add_node(count=2)
+    await node.report()
+    await sandbox.run_pod("train", node, "gpu-0")
+    controller = await sandbox.start_controller()
+    await node.reboot([1 - gpu.minor for gpu in node.machine.gpus()])
+
+    async def remembered():
+        return (await sandbox.report(node)).spec.allocations
+
+    await sandbox.until(remembered, "the allocation's card to be stored")
+    await controller.restart()
+    await node.report({0: ["gpu-lost"]})
+    await until_status(sandbox, node.uuid(0), "Evicted")
+    await until_taints(sandbox, {"gpu-0": ("NoSchedule",)})
+    assert await sandbox.workloads.running("train")
+
+    await node.report({0: ["gpu-lost"], 1: ["gpu-lost"]})
+    await until_evicted(sandbox, "train")
+    await sandbox.until_no(remembered, "the stored allocation")
+
+
 async def test_our_rules_are_put_back_and_other_peoples_are_left_alone(sandbox):
     node = await sandbox.add_node(count=2)
     await sandbox.start_controller()

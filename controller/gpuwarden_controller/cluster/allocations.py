@@ -1,0 +1,141 @@
+"""Which claims have which devices, and which card each was given.
+
+A claim holds only a device's name, and a driver that restarts may give that name to another card.
+So when an allocated name leaves its slice or changes card, the card that it had is remembered.
+The leader stores that in the node's GPUReport, for the next controller.
+"""
+
+from collections.abc import Collection, Mapping
+
+from gpuwarden.resources.report import Allocation
+from gpuwarden_controller.cluster import dra_driver
+from gpuwarden_controller.cluster.facts import Identity, Name, Published, Report, Use, name_of
+from gpuwarden_controller.cluster.index import Index
+from gpuwarden_controller.cluster.inventory import Inventory, Pool, PoolKey
+
+
+class Allocations:
+    """Only the GPU driver's are remembered. It names a pool after its node."""
+
+    def __init__(self, inventory: Inventory, reports: Mapping[str, Report]) -> None:
+        self._inventory = inventory
+        self._reports = reports
+        self._claims: dict[str, tuple[Use, ...]] = {}
+        self._claims_by_device: dict[PoolKey, Index[str, str]] = {}
+        self._given: dict[str, dict[tuple[str, str], Allocation]] = {}
+        """By node, then by device and consumer."""
+
+    def set_claim(self, claim: str, new: tuple[Use, ...]) -> tuple[Use, ...]:
+        """Returns what it had."""
+        old = self._claims.pop(claim, ())
+        if new:
+            self._claims[claim] = new
+        for key in {use.device[:2] for use in (*old, *new)}:
+            index = self._claims_by_device.setdefault(key, Index())
+            names = (
+                [use.device[2] for use in uses if use.device[:2] == key] for uses in (old, new)
+            )
+            index.move(claim, *names)
+            if not index.keys():
+                del self._claims_by_device[key]
+        cards = {use.device: self._given_to(use) for use in old}
+        for use in new:
+            # A pod that joins a claim gets the card that the claim has.
+            if card := cards.get(use.device):
+                self._remember(use, card.gpu, card.pci)
+        return old
+
+    def note_moves(self, pool: Pool, before: Mapping[str, Published]) -> None:
+        for name in self.names_in(pool.key) if pool.has_gpus else ():
+            was, now = before.get(name), pool.devices.get(name)
+            if was and not (now and is_same_card(was.uuid, was.pci, now.uuid, now.pci)):
+                for use in self.uses_of((*pool.key, name)):
+                    if not self._given_to(use):
+                        self._remember(use, was.uuid, was.pci)
+
+    def take_stored(self, node: str) -> None:
+        """Add what the node's report holds, and forget the rest once its consumer has gone."""
+        report = self._reports.get(node)
+        given = {key: a for key, a in self._given.pop(node, {}).items() if self._in_use(node, a)}
+        given |= {(a.device, a.consumer): a for a in (report.allocations if report else ())}
+        if given:
+            self._given[node] = given
+
+    def to_store(self, node: str) -> tuple[Allocation, ...] | None:
+        """What the node's report should hold, if it holds something else."""
+        report = self._reports.get(node) if node in self._given else None
+        return moved if report and (moved := self.moved_on(node)) != report.allocations else None
+
+    def nodes(self) -> Collection[str]:
+        """Those on which anything is remembered."""
+        return self._given.keys()
+
+    def on_card(self, card: Identity, uuid: str | None) -> tuple[tuple[Use, ...], tuple[Use, ...]]:
+        """Its jobs, and the other uses of its names. Without `uuid`, it is held by name."""
+        own = dict.fromkeys(map(name_of, card.devices))
+        moved = [(dra_driver.NAME, card.node, a.device) for a in self.moved_on(card.node)]
+        jobs, bystanders = [], []
+        for name in own | dict.fromkeys(moved):
+            for use in self.uses_of(name):
+                was = self.card_left_behind(use) if uuid else None
+                mine = is_same_card(was.gpu, was.pci, uuid or "", card.pci) if was else name in own
+                if mine and not use.admin:
+                    jobs.append(use)
+                elif name in own:
+                    bystanders.append(use)
+        return tuple(jobs), tuple(bystanders)
+
+    def names_in(self, pool: PoolKey) -> Collection[str]:
+        return self._claims_by_device[pool].keys() if pool in self._claims_by_device else ()
+
+    def uses_of(self, device: Name) -> list[Use]:
+        """By name, whichever card they were given."""
+        index = self._claims_by_device.get(device[:2])
+        claims = sorted(index[device[2]]) if index else []
+        return [use for claim in claims for use in self._claims[claim] if use.device == device]
+
+    def moved_on(self, node: str) -> tuple[Allocation, ...]:
+        """The allocations whose card the slices no longer tell."""
+        given = sorted(self._given.get(node, {}).items())
+        return tuple(a for _, a in given if self._in_use(node, a) and self._has_moved(node, a))
+
+    def card_left_behind(self, use: Use) -> Allocation | None:
+        """None if the slices tell which card it has."""
+        given = self._given_to(use)
+        return given if given and self._has_moved(use.device[1], given) else None
+
+    def _given_to(self, use: Use) -> Allocation | None:
+        driver, node, name = use.device
+        given = self._given.get(node) if dra_driver.publishes_gpus(driver) else None
+        found = (given.get((name, consumer)) for consumer in _consumers(use)) if given else ()
+        return next(filter(None, found), None)
+
+    def _remember(self, use: Use, uuid: str, pci: str) -> None:
+        _, node, name = use.device
+        for consumer in _consumers(use):
+            allocation = Allocation(device=name, consumer=consumer, gpu=uuid, pci=pci)
+            self._given.setdefault(node, {})[name, consumer] = allocation
+
+    def _in_use(self, node: str, given: Allocation) -> bool:
+        uses = self.uses_of((dra_driver.NAME, node, given.device))
+        return any(given.consumer in _consumers(use) for use in uses)
+
+    def _has_moved(self, node: str, given: Allocation) -> bool:
+        pool, report = self._inventory.pools.get((dra_driver.NAME, node)), self._reports.get(node)
+        named = pool.devices.get(given.device) if pool else None
+        if pool is None or named is None:
+            return True
+        cards = [(each.uuid, each.pci) for each in pool.devices.values()]
+        cards += [(each.uuid, each.pci) for each in (report.gpus if report else ())]
+        # If neither driver nor probe knows that card, the machine is another, and names start anew.
+        known = not pool.complete or any(is_same_card(given.gpu, given.pci, *c) for c in cards)
+        return known and not is_same_card(given.gpu, given.pci, named.uuid, named.pci)
+
+
+def is_same_card(uuid: str, pci: str, other_uuid: str, other_pci: str) -> bool:
+    """By slot where both have one: a VFIO device has no UUID, and a swapped card takes over."""
+    return pci == other_pci if pci and other_pci else uuid == other_uuid
+
+
+def _consumers(use: Use) -> list[str]:
+    return [consumer.uid for consumer in (*use.pods, *use.groups)]

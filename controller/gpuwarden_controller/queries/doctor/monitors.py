@@ -1,0 +1,32 @@
+"""Claims with `adminAccess`, such as dcgm-exporter's, that one bad GPU would take off a node."""
+
+import json
+from collections.abc import Iterable, Iterator
+
+from gpuwarden.resources.base import Json
+from gpuwarden_controller.cluster import objects
+from gpuwarden_controller.cluster.facts import Taint, Toleration
+from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.planning.grace import tolerates
+from gpuwarden_controller.queries.doctor.findings import Finding, Level, found
+
+
+def examine(fleet: Fleet, claims: Iterable[Json]) -> Iterator[Finding]:
+    policies = [fleet.policy_for(node) for node in fleet.nodes or [""]]
+    fences = {Taint(policy.fence_key, "", "NoSchedule") for policy in policies}
+    taints = sorted(fences | {Taint(policy.taint_key, "", "NoExecute") for policy in policies})
+    exposed = [
+        f"{claim['metadata']['namespace']}/{claim['metadata']['name']}"
+        for claim in claims
+        if any(not _safe(each, taints) for each in objects.admin_tolerations(claim))
+    ]
+    if exposed:
+        needed = [{"key": t.key, "operator": "Exists", "effect": t.effect} for t in taints]
+        message = "one bad GPU would take these adminAccess claims' pods off its node"
+        cure = f"give the request in each one's template these tolerations: {json.dumps(needed)}"
+        yield found(Level.WARNING, "monitors", message, cure, exposed)
+
+
+def _safe(tolerations: Iterable[Toleration], taints: list[Taint]) -> bool:
+    lasting = [t for t in tolerations if t.operator == "Exists" and t.seconds is None]
+    return all(any(tolerates(t, taint) for t in lasting) for taint in taints)
