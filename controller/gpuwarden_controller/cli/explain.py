@@ -76,7 +76,7 @@ def _job(out: Terminal, story: JobStory) -> None:
         if gpu:
             out.line("  The GPU is now ", terminal.state(gpu.state), ".")
     else:
-        out.line(terminal.text("No trouble is known on its GPUs.", "bold"))
+        out.line(terminal.text(story.advice or "No trouble is known on its GPUs.", "bold"))
     others = [record for record in story.records if record is not main]
     out.section("Other pods" if main else "Pods", _grouped(others))
     if main and main.gpu and story.gpus:

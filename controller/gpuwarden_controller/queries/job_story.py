@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from pydantic import Field
 
@@ -14,6 +14,7 @@ from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.kube.kinds import Kind
 from gpuwarden.kube.mirror import key_of
+from gpuwarden.names import MOVE_ADVISED_ANNOTATION
 from gpuwarden.resources.base import Json, Stored
 from gpuwarden.units import shown
 from gpuwarden_controller.cluster import clock
@@ -24,11 +25,10 @@ from gpuwarden_controller.interface.problems import Cause, Problem
 from gpuwarden_controller.planning.pod_errors import KILLS_WORK
 from gpuwarden_controller.queries import targets
 from gpuwarden_controller.queries.describe import gpu_detail
-from gpuwarden_controller.queries.pod_evidence import completed
+from gpuwarden_controller.queries.pod_evidence import ONE_INCIDENT, completed
 from gpuwarden_controller.queries.pod_history import Outcome, PodRecord, all_records
 
 _MOST_GPUS = 20
-_ONE_INCIDENT = timedelta(minutes=5)
 _HARMLESS = (Outcome.RUNNING, Outcome.WITHDRAWN)
 _OUR_EVENTS = {"fieldSelector": "source=gpuwarden,involvedObject.kind=Pod"}
 
@@ -40,6 +40,8 @@ class JobStory(Stored):
     """What became of each pod on each GPU, the newest last."""
     gpus: tuple[GpuDetail, ...]
     """That of `main` first, and at most 20."""
+    advice: str
+    """Set while one of its GPUs is fenced, and the job is advised to move."""
     unread: tuple[str, ...]
     """What the caller may not read."""
 
@@ -99,7 +101,11 @@ async def job_story(
                 target = by_name.get(gpu) or targets.by_id(fleet, gpu)
                 details.append(await gpu_detail(client, fleet, target))
     unread = tuple(what for what, allowed in readable.items() if not allowed)
-    return JobStory(main=main, records=tuple(told), gpus=tuple(details), unread=unread)
+    notes = (pods[r.pod]["metadata"].get("annotations", {}) for r in told if r.pod in pods)
+    advice = max((each.get(MOVE_ADVISED_ANNOTATION, "") for each in notes), default="")
+    return JobStory(
+        main=main, records=tuple(told), gpus=tuple(details), advice=advice, unread=unread
+    )
 
 
 def main_record(records: list[PodRecord], now: datetime) -> PodRecord | None:
@@ -110,7 +116,7 @@ def main_record(records: list[PodRecord], now: datetime) -> PodRecord | None:
     blamed = [record for record in records if record.reason]
     blamed = [record for record in blamed if record.outcome not in _HARMLESS] or blamed
     times = [min(record.at or now, now) for record in blamed]
-    since = max(times, default=now) - _ONE_INCIDENT
+    since = max(times, default=now) - ONE_INCIDENT
     latest = [(at, record) for at, record in zip(times, blamed, strict=True) if at >= since]
 
     def order(pair: tuple[datetime, PodRecord]) -> tuple[bool, int, datetime]:

@@ -1,16 +1,19 @@
 """What a pod's own status, annotations and Events say. Its owner can read all three."""
 
 from contextlib import suppress
+from datetime import timedelta
 
 from gpuwarden import names
 from gpuwarden.resources.base import Json, parse_time
 from gpuwarden.resources.pod_error import PodError
 from gpuwarden.units import format_time
-from gpuwarden_controller.cluster.pod_ends import crash_of
+from gpuwarden_controller.cluster.pod_ends import Crash, crash_of
 from gpuwarden_controller.planning.admission import EVICTION_WAITS
 from gpuwarden_controller.planning.drain import LEFT_EARLY
+from gpuwarden_controller.planning.pod_errors import KILLS_WORK
 from gpuwarden_controller.queries.pod_history import Outcome, PodRecord
 
+ONE_INCIDENT = timedelta(minutes=5)
 _WARNED = "GPUEvictionScheduled"
 # What each Event says of its pod, and whether the pod's own GPU was the cause.
 _EVENTS = {
@@ -42,10 +45,23 @@ def completed(
     if not any(record.reason for record in own):
         told = _from_annotations(name, pod) if pod else []
         own = told or _from_events(name, events, gone) or own
-    if pod:
-        *rest, last = own or [_plain(name, pod)]
-        own = [*rest, _as_it_stands(last, pod)]
-    return earlier + own
+    if pod is None:
+        return earlier + own
+    for error in _error(name, pod["metadata"].get("annotations", {})):
+        later = all(r.at < error.at for r in own if r.at and error.at)
+        if later and all(record.cause != error.cause for record in own):
+            own.append(error)
+    if not own or _was_over(own[-1], crash_of(pod)):
+        own.append(_plain(name, pod))
+    return [*earlier, *own[:-1], _as_it_stands(own[-1], pod)]
+
+
+def _was_over(record: PodRecord, crash: Crash | None) -> bool:
+    """A pod that outlived some trouble and crashed later doesn't owe that to the trouble."""
+    if crash is None or record.at is None:
+        return False
+    survived = record.cause in KILLS_WORK and crash.at > record.at + ONE_INCIDENT
+    return survived or record.outcome is Outcome.WITHDRAWN
 
 
 def _plain(name: str, pod: Json) -> PodRecord:

@@ -2,6 +2,7 @@ import asyncio
 import json
 import subprocess
 import sys
+from collections import defaultdict
 from datetime import UTC, datetime
 
 import pytest
@@ -92,6 +93,62 @@ async def test_a_wait_that_runs_out_keeps_the_hold_and_a_withdrawn_eviction_is_t
     await sandbox.until(lambda: sandbox.events("Released"), "the release")
     stays = (await gpuwarden("explain", "train", "-o", "json"))["stays"]
     assert [stay["outcome"] for stay in stays] == ["withdrawn", "running"]
+
+
+async def test_explain_leads_a_jobs_owner_to_the_gpu_that_mattered(sandbox, node, gpuwarden):
+    crash = defaultdict(asyncio.Event)
+
+    async def rank(pod):
+        await crash[pod.name].wait()
+        return 1
+
+    async def owner_of_default():
+        token = await sandbox.token("owner")
+        await sandbox.kubectl("create", "role", "owner", "--verb=list", "--resource=pods,events")
+        account = "--serviceaccount=default:owner"
+        await sandbox.kubectl("create", "rolebinding", "owner", "--role=owner", account)
+        return sandbox.kubeconfig_for(token)
+
+    async def run_on(minor, name, job):
+        labels = {names.JOB_LABEL: job, "test": "rank"}
+        asked = [toleration(600)]
+        await sandbox.run_pod(name, node, f"gpu-{minor}", tolerations=asked, labels=labels)
+
+    sandbox.kubelet.containers.append(({"test": "rank"}, rank))
+    owner, *_ = await asyncio.gather(
+        owner_of_default(),
+        sandbox.start_controller(),
+        *(run_on(n, f"train-{n}", "train") for n in range(3)),
+        run_on(3, "tune-0", "tune"),
+    )
+    assert "No trouble is known" in await gpuwarden("explain", "job/train", kubeconfig=owner)
+
+    # One rank crashes during its grace. Another job's pod has gone by the time its Xid is reported.
+    crash["tune-0"].set()
+    await sandbox.until_no(lambda: sandbox.workloads.devices_of("tune-0"), "its GPU")
+    xid = Fault(id="x", kind="application-error", since=datetime.now(UTC), message="Xid 31")
+    await node.report({1: ["ecc-uncorrectable"], 3: [xid]})
+    await sandbox.until(lambda: sandbox.events("GPUEvictionScheduled"), "the warning")
+    crash["train-1"].set()
+    await sandbox.until(lambda: sandbox.events("PodLeftBeforeDeadline", "train-1"), "the crash")
+    await sandbox.until(lambda: sandbox.events("GPUError", "tune-0"), "the Xid's Event")
+
+    for kubeconfig in (sandbox.kubeconfig, owner):
+        lines = (await gpuwarden("explain", "job/train", kubeconfig=kubeconfig)).splitlines()
+        assert lines[0].startswith(node.uuid(1)) and lines[0].endswith(": ecc-uncorrectable")
+        assert "train-1  crashed  it failed by itself" in lines[1] and "exit code 1" in lines[1]
+        assert len(lines) < 10 and not any(node.uuid(n) in str(lines) for n in (0, 2))
+        story = await gpuwarden("explain", "tune", "-o", "json", kubeconfig=kubeconfig)
+        main = [story["main"][key] for key in ("gpu", "outcome", "reason")]
+        assert main == [node.uuid(3), "crashed", "application-error: Xid 31"]
+    await sandbox.client.delete(kinds.POD, "train-1", "default")
+    await sandbox.until_no(lambda: sandbox.client.get(kinds.POD, "train-1", "default"), "the pod")
+    for kubeconfig in (sandbox.kubeconfig, owner):
+        story = await gpuwarden("explain", "job/train", "-o", "json", kubeconfig=kubeconfig)
+        assert (story["main"]["gpu"], story["main"]["outcome"]) == (node.uuid(1), "ended")
+    assert "-n" in await gpuwarden("explain", "job/train", "-n", "other", kubeconfig=owner, code=4)
+    await gpuwarden("explain", node.uuid(1), kubeconfig=owner, code=4)
+    await sandbox.kubectl("delete", "role,rolebinding", "owner")
 
 
 async def test_explain_has_the_evidence_for_a_return_and_release_ends_the_fault(
