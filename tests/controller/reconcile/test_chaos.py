@@ -25,8 +25,9 @@ from gpuwarden.kube import kinds
 from gpuwarden.kube.errors import ApiError
 from gpuwarden_controller.cluster.rule_names import parse_rule_name
 from gpuwarden_simulator.sandbox.cluster import open_sandbox
+from gpuwarden_simulator.sandbox.waiting import answers
 from gpuwarden_simulator.sandbox.workloads import toleration
-from tests.controller.reconcile.looking import holder, leader_among
+from tests.controller.reconcile.looking import holder, leader_among, until_sights
 from tests.controller.reconcile.proxy import proxy_to
 
 FAILURES = int(os.environ.get("GPUWARDEN_CHAOS_FAILURES", "0"))
@@ -53,6 +54,8 @@ POLICY = {
     "releaseAfter": RELEASE_AFTER,
     "budget": {"quarantined": CAP, "evictions": EVICTIONS, "window": WINDOW},
     "strikes": {"window": "1ms"},
+    # Runs that share a machine can starve a probe, which must not pass for a GPU that hangs.
+    "probe": {"interval": "1s", "slowInterval": "2s", "timeout": "2m"},
 }
 # Each leaves an Xid in the kernel log, so it must end in an eviction even if the probe was away,
 # and a counter or flag, so the probe can see the reset.
@@ -85,6 +88,11 @@ class Chaos:
 
     async def until(self, check, what):
         return await self.sandbox.until(check, what, PATIENCE)
+
+    async def ready(self, starting):
+        daemon = await starting
+        await self.until(lambda: answers(f"{daemon.url}/readyz", daemon.authority), daemon.name)
+        return daemon
 
     async def watch_etcd(self, prefix):
         keys = {"key": prefix, "range_end": prefix[:-1] + b"0"}
@@ -172,7 +180,7 @@ class Chaos:
             probe = self.random.choice(self.probes)
             await probe.discard()
             await asyncio.sleep(self.random.uniform(0, 1))
-            await probe.start()
+            await self.ready(probe.start(wait=False))
         else:
             hits = []
 
@@ -206,7 +214,7 @@ class Chaos:
         await end()
         await self.until(replaced, "the standby to take over")
         self.takeovers.append((how, round(time.monotonic() - began, 1)))
-        await leader.start()
+        await self.ready(leader.start(wait=False))
 
     async def wreak(self):
         failures = list(WEIGHTS)
@@ -215,6 +223,7 @@ class Chaos:
         self.random.shuffle(failures)
         await self.until(lambda: self.rules, "the first fault")
         for failure in failures:
+            print(f"{self.injected.total() + 1} of {len(failures)}: {failure}", flush=True)
             await self.inject(failure)
             await asyncio.sleep(self.random.uniform(0, 2))
         self.over.set()
@@ -255,9 +264,11 @@ async def test_no_failure_makes_it_evict_the_healthy_or_forget_the_broken(binari
         chaos = Chaos(sandbox, proxy)
         sandbox.set_policy(POLICY)
         nodes = [await sandbox.add_node(f"node-{n}", count=3) for n in range(2)]
-        chaos.controllers = [await sandbox.start_controller(server=proxy.url) for _ in range(2)]
-        chaos.probes = [await sandbox.start_probe(node, server=proxy.url) for node in nodes]
         for node in nodes:
+            options = {"server": proxy.url, "wait": False}
+            chaos.controllers.append(await chaos.ready(sandbox.start_controller(**options)))
+            chaos.probes.append(await chaos.ready(sandbox.start_probe(node, **options)))
+            await until_sights(sandbox, node, ["reading"] * 3)
             await chaos.run_pod(f"healthy-{node.name}", node, 0)
         observer = asyncio.gather(chaos.observe_rules(), chaos.observe_pods())
         try:
@@ -272,6 +283,7 @@ async def test_no_failure_makes_it_evict_the_healthy_or_forget_the_broken(binari
             raise
         finally:
             observer.cancel()
+            await asyncio.gather(observer, return_exceptions=True)
 
         chaos.check_rules()
         notice = chaos.check_pods()
