@@ -60,7 +60,8 @@ def unused_evictions(draft: Draft) -> list[str]:
     replaces them, so that a fault that comes and goes is charged once.
     """
     pods = draft.view.pods
-    born = {str(p): pods[p.uid].created for use in draft.view.uses for p in draft.running_on(use)}
+    running = (pod for use in draft.view.uses for pod in draft.running_on(use))
+    born = {str(pod): pods[pod.uid].created for pod in running if not pods[pod.uid].unread}
     return [
         name
         for name, spend in draft.view.evictions.items()

@@ -44,16 +44,13 @@ def grace_start(
 def _arrival(draft: Draft, ref: PodRef, evict_at: datetime) -> GraceStart | None:
     """A time by which the pod had been told of this deadline, or of an earlier one."""
     pod = draft.view.pods[ref.uid]
-    last = pod.delivery
-
-    def warns(notice: Notice | None) -> bool:
-        return notice is not None and notice.evict_at <= format_time(evict_at)
-
-    if last and last.by is Channel.ANNOTATION and warns(last.notice):
-        return GraceStart(last.at, last.by)
-    if warns(pod.notice):
-        return GraceStart(draft.now, Channel.ANNOTATION)
-    return GraceStart(last.at, last.by) if last and last.by and warns(last.notice) else None
+    last, promised = pod.delivery, format_time(evict_at)
+    # A delivery of another deadline may be of a warning that has since been withdrawn.
+    sent = last if last and last.by and last.notice and last.notice.evict_at == promised else None
+    shown = pod.notice is not None and pod.notice.evict_at <= promised
+    if sent and (sent.by is Channel.ANNOTATION or not shown):
+        return GraceStart(sent.at, sent.by)
+    return GraceStart(draft.now, Channel.ANNOTATION) if shown else None
 
 
 def warn(

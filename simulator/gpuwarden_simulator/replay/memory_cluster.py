@@ -159,10 +159,13 @@ class MemoryCluster:
                     if not isinstance(write, w.Announce):
                         yield
                         if not self.accepts(write):
+                            self.fleet.set_queued(key, False)
                             self._wake(key, self.now + _RETRY)
                             break
                     self._apply(view, write)
                     self.on_write(view, write)
+                else:
+                    self.fleet.set_queued(key, True)
 
     def accepts(self, write: w.Write) -> bool:
         """A write that the API server refuses ends its plan, which is tried again."""

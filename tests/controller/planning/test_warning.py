@@ -89,6 +89,19 @@ def test_a_warning_by_event_is_withdrawn_by_event():
     assert told == ["GPUEvictionWithdrawn"]
 
 
+def test_an_event_that_was_withdrawn_is_no_warning_of_the_next_eviction():
+    world = World()
+    pod = world.run(3, tolerating(GRACE))
+    world.pod_updates = "refused"
+    world.fail(3, "thermal-critical")
+    world.heal(3)
+    world.wait(60)
+    world.refused = (w.RecordEviction,)
+    world.fail(3)
+    world.wait(60)
+    assert (world.evicted_after(pod), world.status(3).pods[0].warned_by) == (None, None)
+
+
 def test_a_pod_that_nothing_reaches_stays_and_one_that_asked_for_no_grace_goes():
     world = World()
     stays, goes = world.run(3, tolerating(GRACE), native=True), world.run(3)

@@ -71,7 +71,7 @@ class World(MemoryCluster):
             self.fleet.dirty.add(view.key)
         if by and write.notice:
             self.told.setdefault(pod, {}).setdefault(by, self.now)
-        elif by:
+        elif by and pod.uid in self.pods:
             self.told.pop(pod, None)
 
     def freeze(self, seconds):
