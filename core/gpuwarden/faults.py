@@ -32,15 +32,27 @@ class FaultKind(Word):
     THERMAL_CRITICAL = "thermal-critical"
     GPU_UNRESPONSIVE = "gpu-unresponsive"
     ECC_UNRESET = "ecc-unreset"
+    REBOOT_PENDING = "reboot-pending"
     RESET_PENDING = "reset-pending"
     LINK_DEGRADED = "link-degraded"
     THERMAL_THROTTLE = "thermal-throttle"
     POWER_BRAKE = "power-brake"
     ECC_STORM = "ecc-storm"
     THERMAL_LIMITED = "thermal-limited"
+    PROBE_BLIND = "probe-blind"
+    NETWORK_DEGRADED = "network-degraded"
     ECC_CONTAINED = "ecc-contained"
     PCIE_DEGRADED = "pcie-degraded"
+    LINK_MISSING = "link-missing"
     APPLICATION_ERROR = "application-error"
+
+
+class NodeFaultKind(StrEnum):
+    """Faults for which no GPU can be blamed. By themselves they taint nothing."""
+
+    PROBE_BLIND = "probe-blind"
+    SWITCH_FAILED = "switch-failed"
+    SWITCH_ERROR = "switch-error"
 
 
 class FaultClass(NamedTuple):
@@ -67,14 +79,18 @@ FAULTS: dict[FaultKind, FaultClass] = {
     FaultKind.THERMAL_CRITICAL: FaultClass(Action.EVICT, Remedy.WAIT, _COOL, thermal=True),
     FaultKind.GPU_UNRESPONSIVE: FaultClass(Action.FENCE, Remedy.WAIT, "the GPU answers again"),
     FaultKind.ECC_UNRESET: FaultClass(Action.FENCE, Remedy.RESET, _RESET),
+    FaultKind.REBOOT_PENDING: FaultClass(Action.FENCE, Remedy.REBOOT, "the node reboots"),
     FaultKind.RESET_PENDING: FaultClass(Action.FENCE, Remedy.RESET, _RESET),
     FaultKind.LINK_DEGRADED: FaultClass(Action.FENCE, Remedy.WAIT, "the link is restored"),
     FaultKind.THERMAL_THROTTLE: FaultClass(Action.FENCE, Remedy.WAIT, _COOL, thermal=True),
     FaultKind.POWER_BRAKE: FaultClass(Action.FENCE, Remedy.WAIT, "the power brake lifts"),
     FaultKind.ECC_STORM: FaultClass(Action.FENCE, Remedy.WAIT, "the error rate falls"),
     FaultKind.THERMAL_LIMITED: FaultClass(Action.FENCE, Remedy.WAIT, _COOL, thermal=True),
+    FaultKind.PROBE_BLIND: FaultClass(Action.FENCE, Remedy.WAIT, "the probe reads the GPU again"),
+    FaultKind.NETWORK_DEGRADED: FaultClass(Action.FENCE, Remedy.WAIT, "its network port recovers"),
     FaultKind.ECC_CONTAINED: FaultClass(Action.NOTE, Remedy.WAIT, _QUIET),
     FaultKind.PCIE_DEGRADED: FaultClass(Action.NOTE, Remedy.WAIT, _QUIET),
+    FaultKind.LINK_MISSING: FaultClass(Action.NOTE, Remedy.WAIT, "an NVLink comes up"),
     FaultKind.APPLICATION_ERROR: FaultClass(Action.NOTE, Remedy.WAIT, _QUIET),
 }
 

@@ -49,7 +49,7 @@ async def run(name: str, host: Host, policy: Path | None, address: str, state: P
 async def _start(name: str, probe: Probe, client: Client, tasks: Background) -> None:
     own = {"fieldSelector": f"metadata.name={name}"}
     reports = Mirror(client, kinds.REPORT, probe.on_report, query=own)
-    nodes = Mirror(client, kinds.NODE, probe.on_node, query=own, metadata_only=True)
+    nodes = Mirror(client, kinds.NODE, probe.on_node, query=own)
 
     async def publish() -> None:
         await reports.synced.wait()

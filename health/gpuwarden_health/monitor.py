@@ -6,6 +6,7 @@ from collections.abc import Callable
 from gpuwarden_health.checks import NodeHealth
 from gpuwarden_health.checks.intake import Intake
 from gpuwarden_health.sources.host import Host, clock
+from gpuwarden_health.sources.infiniband.source import InfinibandSource
 from gpuwarden_health.sources.kernel.source import KernelSource
 from gpuwarden_health.sources.nvml.assignments import Card
 from gpuwarden_health.sources.nvml.source import NvmlSource
@@ -37,8 +38,14 @@ class Monitor:
         self.log = KernelSource(
             self._host.kernel_log, cursor, before == self.node.boot_id, self.step
         )
+        self.ports = InfinibandSource(
+            self._host.root,
+            lambda: self.node.policy.probe,
+            lambda: (gpu.identity.pci for gpu in self.node.gpus.values()),
+            self.step,
+        )
         # The log comes first: an Xid explains the reading that follows it.
-        self._sources: list[Source] = [self.log, self.nvml]
+        self._sources: list[Source] = [self.log, self.ports, self.nvml]
         self.settled = False
         """The cards have been identified, and the kernel log read up to date."""
 
@@ -71,9 +78,10 @@ class Monitor:
         if not self.settled:  # The other sources speak of cards, which must be known first.
             self.intake.take(now, self.nvml.read(now))
             self.settled = now >= self.nvml.survey.settles_at
-        for source in self._sources if self.settled else ():
-            self.intake.take(now, source.read(now))
-        self.intake.take(now, [self.nvml.blind_spot(len(self.node.gpus))])
+        if self.settled:
+            self.intake.take(now, [self.nvml.blind_spot(len(self.node.gpus))])
+            for source in self._sources:
+                self.intake.take(now, source.read(now))
         self.nvml.poll_after(now, self.intake.news)
 
     def _assign(self, now: float) -> float:

@@ -1,7 +1,7 @@
 """The daemon's state: joins the monitor to the policy, the Node, the report and the state file."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
 import structlog
@@ -12,9 +12,10 @@ from gpuwarden.kube.client import Client
 from gpuwarden.names import DETACH_ANNOTATION
 from gpuwarden.policy.file import PolicyFile
 from gpuwarden.resources.base import Json
-from gpuwarden.resources.report import GPUReport, ReportSpec, ReportStatus
+from gpuwarden.resources.report import Fault, GPUReport, ReportSpec, ReportStatus
 from gpuwarden.text import clip
 from gpuwarden_health.checks import NodeHealth
+from gpuwarden_health.checks.occurrence import Occurrence
 from gpuwarden_health.monitor import Monitor
 from gpuwarden_health.report import metrics
 from gpuwarden_health.report.publisher import Publisher
@@ -43,6 +44,7 @@ class Probe:
         self._spec = saved.spec if saved else ReportSpec()
         self._labels = saved.labels if saved else {}
         self._detach = saved.detach if saved else ""
+        self._cordoned = False
         self._meanwhile: NodeHealth | None = None
         self._report_seen = False
         self._facts: tuple[object, object] = (None, None)
@@ -77,8 +79,9 @@ class Probe:
                     f"{DETACH_ANNOTATION} takes 'true' or the UUIDs of this node's GPUs",
                     ignored=clip(str(unknown), 200),
                 )
-            if (labels, detach) != (self._labels, self._detach):
-                self._labels, self._detach = labels, detach
+            cordoned = bool(item.get("spec", {}).get("unschedulable"))
+            if (labels, detach, cordoned) != (self._labels, self._detach, self._cordoned):
+                self._labels, self._detach, self._cordoned = labels, detach, cordoned
                 self.reconfigure()
 
     def on_report(self, _: str, item: Json | None) -> None:
@@ -122,7 +125,8 @@ class Probe:
         if self.monitor:
             self.monitor.node.policy = self.policy.policy.for_node(self._labels)
             self.monitor.node.obey(self._spec)
-            self.monitor.nvml.keep_off = parse_detach(self._detach)[0]
+            self.monitor.nvml.keep_off = keep_off = parse_detach(self._detach)[0]
+            self.monitor.node.in_maintenance = self._cordoned or ALL in keep_off
             self.monitor.step()
 
     def _restore(self, status: ReportStatus | None) -> NodeHealth:
@@ -148,7 +152,9 @@ class Probe:
         local = (self._spec, self._labels, self._detach, self._complete)
         # The saved cursor must pass a serious Xid, or a restart would take it for a new one.
         heard = (node.gpus.get(uuid) for uuid, _ in self.monitor.intake.news)
-        if (facts, local) != (self._facts, self._local) or any(g and g.serious for g in heard):
+        if (facts, local) != (self._facts, self._local) or any(
+            g is None or g.serious for g in heard
+        ):
             self._fresh, self._local = self._remember(), local
         if facts == self._facts:
             return False
@@ -159,8 +165,10 @@ class Probe:
     def _log_faults(self, node: NodeHealth) -> bool:
         """Whether any is new."""
         before, self._faults, news = self._faults, {}, False
-        for uuid, gpu in node.gpus.items():
-            for fault in gpu.faults.values():
+        faults: dict[str, Iterable[Occurrence | Fault]] = {"none": node.faults.open.values()}
+        faults |= {uuid: gpu.faults.values() for uuid, gpu in node.gpus.items()}
+        for uuid, own in faults.items():
+            for fault in own:
                 self._faults[fault.id] = uuid
                 if before.pop(fault.id, None) is None:
                     news = True

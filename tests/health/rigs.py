@@ -10,8 +10,11 @@ from datetime import UTC, datetime
 from gpuwarden.policy import NodePolicy
 from gpuwarden.resources.report import GpuRequest, ReportSpec, ReportStatus
 from gpuwarden_health.checks import Heard, Identity, NodeHealth, Reading, Silence
+from gpuwarden_health.checks.intake import Intake
 from gpuwarden_health.monitor import Monitor
 from gpuwarden_health.sources.host import Host, clock
+from gpuwarden_health.sources.kernel.lines import parse
+from gpuwarden_health.sources.kernel.source import observations_of
 from gpuwarden_simulator.gpus import PROFILES, Machine
 from gpuwarden_simulator.sandbox.waiting import until
 
@@ -22,9 +25,9 @@ HEALTHY = Reading(
 QUICK = {"interval": "50ms", "slowInterval": "200ms", "sustain": "300ms", "timeout": "10s"}
 
 
-def stored_status(node, cursor=None):
+def stored_status(node, cursor=None, now=None):
     """Through JSON, as a restarted probe gets it."""
-    return ReportStatus.model_validate(node.status(datetime.now(UTC), cursor).to_json())
+    return ReportStatus.model_validate(node.status(now or datetime.now(UTC), cursor).to_json())
 
 
 class Bench:
@@ -35,6 +38,7 @@ class Bench:
         self.cards = [Identity(f"GPU-{n}", f"0000:{n + 1:02x}:00.0", n, n) for n in range(count)]
         self.states = [first or HEALTHY] + [HEALTHY] * (count - 1)
         self.node = NodeHealth(NodePolicy.model_validate(policy or {}))
+        self.intake = Intake(self.node)
         self.node.boot("boot-0")
         self.node.identify(self.cards)
         self.poll()
@@ -67,8 +71,17 @@ class Bench:
     def ask(self, gpu=0, **request):
         self.node.obey(ReportSpec(gpus={self.cards[gpu].uuid: GpuRequest(**request)}))
 
-    def restart(self):
-        self.node = NodeHealth.restore(self.node.policy, stored_status(self.node), self.now)
+    def take(self, *observations):
+        self.intake.take(self.now, observations)
+
+    def log(self, *lines, heard=Heard.LIVE):
+        self.take(*observations_of(parse("\n".join(lines)), heard))
+
+    def restart(self, away=0):
+        status = stored_status(self.node, now=datetime.fromtimestamp(self.now, UTC))
+        self.now += away
+        self.node = NodeHealth.restore(self.node.policy, status, self.now)
+        self.intake = Intake(self.node)
 
     def reboot(self):
         self.node.boot(f"boot-{self.now}")

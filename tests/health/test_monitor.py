@@ -1,6 +1,7 @@
 """Real child processes, and the real pynvml, over simulated GPUs."""
 
 import asyncio
+import os
 import subprocess
 
 import psutil
@@ -12,10 +13,16 @@ from gpuwarden_health.sources.nvml import supervisor
 from gpuwarden_simulator.gpus import PROFILES, GpuBusy
 from gpuwarden_simulator.sandbox.waiting import stays, until
 
+NEIGHBOURS = {minor: {"reboot-pending"} for minor in (1, 2, 3)}
+
 
 async def test_every_fault_can_be_injected_and_is_raised_on_its_own_gpu_alone(live):
-    kinds = [kind for kind in FaultKind if kind not in ("ecc-unreset", "gpu-unresponsive")]
-    rig = await live(count=len(kinds) + 1).start()
+    apart = ("ecc-unreset", "gpu-unresponsive", "gpu-lost", "reboot-pending", "probe-blind")
+    kinds = [kind for kind in FaultKind if kind not in apart]
+    rig = live(count=len(kinds) + 1)
+    rig.machine.inject(kinds.index("link-missing"), "link-missing")
+    await rig.start()
+    await until(lambda: rig.node.network.ports, "the ports")
     for minor, kind in enumerate(kinds):
         rig.machine.inject(minor, kind)
     for minor, kind in enumerate(kinds):
@@ -27,6 +34,67 @@ async def test_every_fault_can_be_injected_and_is_raised_on_its_own_gpu_alone(li
 
     rig.machine.reboot()
     await rig.until_tainted({kinds.index("memory-failed"): {"memory-failed"}})
+
+
+async def test_a_lost_gpu_makes_its_neighbours_ask_for_a_reboot_and_only_it_is_blamed(live):
+    rig = await live().start()
+    rig.machine.inject(0, "gpu-lost")
+    await rig.until_tainted({0: {"gpu-lost"}} | NEIGHBOURS)
+    await rig.polls(2, 1, 2, 3)
+    assert {kind for _, kind in rig.ever} == {"gpu-lost", "reboot-pending"}
+    assert rig.monitor.intake.counts[rig.uuid(0), 79] == 1
+    rig.machine.reboot()
+    await rig.until_tainted({})
+
+
+async def test_the_fabrics_and_the_networks_faults_reach_the_right_gpu_or_the_node(live):
+    rig = await live(count=8).start()
+    await until(lambda: rig.node.network.ports, "the ports")
+    for minor, how in enumerate(("sxid-nonfatal", "sxid-trunk", "sxid", "nvlink-fatal")):
+        rig.machine.inject(minor, how)
+    rig.machine.inject(4, "logged-action", 1)
+    rig.machine.inject(5, "port-flaps")
+    rig.machine.inject(6, "port-errors")
+    rig.machine.inject(7, "thermal-flicker", 1)
+    await until(lambda: {minor for minor, _ in rig.ever} >= set(range(2, 8)), "six faults", 30)
+    assert rig.ever - {(7, "thermal-limited"), (7, "thermal-throttle")} == {
+        *((minor, "reset-required") for minor in (2, 3, 4)),
+        *((minor, "network-degraded") for minor in (5, 6)),
+    }
+    assert (rig.faults(0), set(rig.node.faults.open)) == ({"application-error"}, {"switch-failed"})
+
+    rig.machine.reboot()
+    await rig.until_tainted({})
+    for how, kind in (("fabric-stuck", "link-degraded"), ("sxid-fabric", "reboot-pending")):
+        rig.machine.inject(0, how)
+        await until(lambda k=kind: all(k in rig.faults(n) for n in range(8)), kind, 30)
+
+
+async def test_a_gpu_with_only_tlimits_overheats_and_a_node_with_no_nic_reads_no_port(live):
+    rig = await live("l40s", count=2).start()
+    assert rig.gpu(0).reading.shutdown_limit == 95
+    rig.machine.inject(0, "temperature", 94)
+    await rig.until_tainted({0: {"thermal-critical", "thermal-throttle"}})
+    assert not (rig.node.network.ports or rig.monitor.ports.busy)
+
+
+async def test_a_nic_that_hangs_is_a_blind_spot_and_delays_no_gpu(live):
+    rig = live(count=2, timeout="1s")
+    (state := rig.machine.directory / "sys/class/infiniband/mlx5_0/ports/1/state").unlink()
+    os.mkfifo(state)
+    await rig.start()
+    await until(lambda: "network" in rig.node.blind_spots, "the blind spot")
+    await rig.polls(2, 0, 1)
+    state.write_text("4: ACTIVE")
+
+
+async def test_a_gpu_that_was_wedged_before_the_first_start_is_named_by_the_log(live):
+    rig = live(timeout="1s")
+    rig.machine.inject(1, "wedged")
+    await rig.start(wait=False)
+    await rig.until_tainted({1: {"reset-pending", "gpu-unresponsive"}})
+    rig.machine.inject(1, "xid", 119)
+    await until(lambda: "reset-required" in rig.faults(1), "the repeat")
 
 
 @pytest.mark.parametrize("profile", sorted(PROFILES.keys() - {"h100"}))
@@ -88,7 +156,7 @@ async def test_a_gpu_whose_other_queries_fail_is_still_heard_asking_for_a_reset(
 
 @pytest.mark.parametrize(("how", "value"), [("gpu-lost", None), ("error", 15)])
 async def test_a_lost_gpu_causes_no_busy_loop_and_the_others_are_still_watched(live, how, value):
-    rig = await live(log=False, interval="500ms", sustain="1h").start()
+    rig = await live("t4", log=False, interval="500ms", sustain="1h").start()
     rig.machine.inject(0, how, value)
     await rig.until_tainted({0: {"gpu-lost"}})
     await until(lambda: rig.gpu(1).reading.watched, "the events to come back")
@@ -191,7 +259,8 @@ async def test_the_log_tells_what_happened_while_the_probe_was_away(live):
     await rig.start()
     await asyncio.sleep(1.1)
     await rig.polls(2, 0)
-    assert rig.ever == {(1, "ecc-uncorrectable"), (2, "gpu-lost")}
+    neighbours = {(minor, "reboot-pending") for minor in (0, 1, 3)}
+    assert rig.ever == {(1, "ecc-uncorrectable"), (2, "gpu-lost"), *neighbours}
 
     rig.machine.reboot(minors=[3, 2, 1, 0])
     await rig.until_tainted({})
@@ -199,7 +268,7 @@ async def test_the_log_tells_what_happened_while_the_probe_was_away(live):
 
 
 async def test_a_first_start_copes_with_a_lost_gpu_a_hung_one_and_a_nameless_one(live):
-    rig = live(count=5)
+    rig = live("t4", count=5)
     rig.machine.inject(1, "gpu-unresponsive")
     rig.machine.inject(2, "gpu-lost")
     rig.machine.inject(3, "error")

@@ -65,7 +65,7 @@ async def test_what_a_release_stored_opens_whole_and_changes_no_rule(sandbox):
 
     await sandbox.until(reported, "the new probe to read every GPU")
     # Once this has its rules, the new controller has planned all that was there before.
-    node.machine.inject(3, "gpu-lost")
+    node.machine.inject(3, "error", 15)  # Lost, with no word to its neighbours.
     await until_status(sandbox, node.uuid(3), lambda status: status.node_needs)
     rules, *rest = await what_counts()
     assert [r for r in rules if r["spec"]["deviceSelector"]["device"] != "gpu-3"] == stored[0]

@@ -11,6 +11,18 @@ from gpuwarden.text import nearest
 from gpuwarden.units import Duration, PositiveDuration, shown
 
 
+class NetworkPolicy(Settings):
+    """InfiniBand and RoCE ports. Each limit is the most that a healthy port may count."""
+
+    enabled: bool = True
+    ignore: list[str] = Field(default_factory=list)
+    drops_per_hour: int = Field(default=2, ge=0)
+    symbol_errors_per_hour: int = Field(default=120, ge=0)
+    receive_errors_per_hour: int = Field(default=36_000, ge=0)
+    recoveries_per_hour: int = Field(default=300, ge=0)
+    integrity_errors_per_hour: int = Field(default=0, ge=0)
+
+
 class ProbePolicy(Settings):
     interval: PositiveDuration = timedelta(seconds=1)
     slow_interval: PositiveDuration = timedelta(seconds=30)
@@ -20,6 +32,10 @@ class ProbePolicy(Settings):
     note_for: PositiveDuration = timedelta(minutes=5)
     corrected_errors_per_minute: int = Field(default=100, ge=0)
     pcie_replays_per_minute: int = Field(default=100, ge=0)
+    expect_fabric: bool = True
+    blind_after: PositiveDuration = timedelta(minutes=30)
+    fence_when_blind: bool = False
+    network: NetworkPolicy = NetworkPolicy()
 
 
 IGNORE = "ignore"

@@ -8,6 +8,9 @@ from gpuwarden.resources.base import Stored, Time, Uuid
 
 MAX_GPUS = 64
 MAX_FAULTS = 32
+MAX_PORTS = 64
+UNIDENTIFIED_GPU = "unidentified-gpu"
+"""The blind spot of a node whose driver lists a GPU that has never told its UUID."""
 
 
 class Sight(StrEnum):
@@ -52,6 +55,21 @@ class Gpu(Stored):
     """What the probe needs to carry on after a restart."""
 
 
+class NetworkPort(Stored):
+    """An InfiniBand or RoCE port that has been up."""
+
+    address: str = Field(max_length=48)
+    """Its NIC's PCI address, a slash, and its number."""
+    name: str = Field(default="", max_length=80)
+    gpus: tuple[str, ...] = Field(default=(), max_length=MAX_GPUS)
+    """The PCI addresses of the GPUs that depend on it."""
+    up: bool = False
+    down: bool = False
+    """It has stayed down for long enough to be a fault."""
+    exceeded: str | None = Field(default=None, max_length=64)
+    """The counter that has passed its limit."""
+
+
 class ReportStatus(Stored):
     heartbeat: Time
     """When this was written, by the node's clock."""
@@ -61,6 +79,8 @@ class ReportStatus(Stored):
     driver_version: str = Field(default="", max_length=80)
     blind: str | None = Field(default=None, max_length=256)
     """Why the probe can read no GPU at all."""
+    blind_since: Time | None = None
+    """Since when, by the node's clock. A reboot or planned work starts it afresh."""
     blind_spots: tuple[str, ...] = Field(default=(), max_length=16)
     """Signals that can't be read on this node, such as the kernel log."""
     kernel_log_cursor: str | None = Field(default=None, max_length=128)
@@ -70,6 +90,9 @@ class ReportStatus(Stored):
     summary: str = Field(default="", max_length=256)
     """One line for `kubectl get`."""
     gpus: tuple[Gpu, ...] = Field(default=(), max_length=MAX_GPUS)
+    faults: tuple[Fault, ...] | None = Field(default=None, max_length=MAX_FAULTS)
+    """The node's own, for which no GPU can be blamed."""
+    ports: tuple[NetworkPort, ...] | None = Field(default=None, max_length=MAX_PORTS)
 
 
 class GpuRequest(Stored):
@@ -96,6 +119,8 @@ class Allocation(Stored):
 class ReportSpec(Stored):
     gpus: dict[str, GpuRequest] = Field(default_factory=dict, max_length=MAX_GPUS)
     """The controller's requests, by GPU UUID."""
+    cards: dict[str, Uuid] | None = Field(default=None, max_length=MAX_GPUS)
+    """By PCI address, the cards in this node's ResourceSlices that its probe can't identify."""
     allocations: tuple[Allocation, ...] = ()
     """The controller's own memory. The probe ignores it."""
 

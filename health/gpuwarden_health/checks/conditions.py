@@ -2,11 +2,14 @@
 
 import operator
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpuwarden.faults import FaultKind
+from gpuwarden_health.checks.persistence import AFTER_A_BOOT
+from gpuwarden_health.sources.signals import DRAIN_AND_RESET, REBOOT_ACTIONS, RESET_ACTIONS
 
-Signals = Mapping[str, int | None]
+Signals = Mapping[str, Any]
+TWO_SAMPLES = -1
 
 SOFTWARE_THERMAL, HARDWARE_THERMAL, POWER_BRAKE = 0x20, 0x40, 0x80
 _HYSTERESIS = 3
@@ -19,7 +22,7 @@ class Condition(NamedTuple):
     """Stored in reports."""
     kind: FaultKind
     signals: tuple[str, ...]
-    """Fields of a Reading or of Trends. If one can't be read, it is neither on nor off."""
+    """From a Reading, its trends or its node. If one can't be read, it is neither on nor off."""
     test: Callable[..., object]
     message: str
     """Formatted with the signals."""
@@ -27,6 +30,8 @@ class Condition(NamedTuple):
     """Whether the condition, now off, is still too close to count as gone."""
     ends_with_reset: bool = False
     """Only a reset turns it off, so its going proves one."""
+    lasts: int = 0
+    """How many times `probe.sustain` it must last to raise its fault, or TWO_SAMPLES."""
 
 
 def _near(temperature: str, limit: str, margin: int = 0) -> Callable[[Signals], bool]:
@@ -42,20 +47,26 @@ def _hot(name: str, kind: FaultKind, part: str, limit: str, margin: int = 0) -> 
     verb = "shuts down" if limit == "shutdown_limit" else "slows down"
     message = f"the {part} is at {{{sensor}}} °C and {verb} at {{{limit}}} °C"
     near = _near(sensor, limit, margin)
-    return Condition(name, kind, (sensor, limit), lambda t, most: t >= most - margin, message, near)
+    lasts = TWO_SAMPLES if kind is FaultKind.THERMAL_CRITICAL else 1
+    return Condition(
+        name, kind, (sensor, limit), lambda t, most: t >= most - margin, message, near, lasts=lasts
+    )
 
 
 def _slowed(name: str, kind: FaultKind, bit: int, limit: str = "") -> Condition:
     message = (
         f"{name.replace('_', ' ')} slowdown" if limit else "the power brake is slowing the clocks"
     )
-    condition = Condition(name, kind, ("clock_reasons",), bit.__and__, message)
+    condition = Condition(name, kind, ("clock_reasons",), bit.__and__, message, lasts=1)
     return condition._replace(lingers=_near("temperature", limit)) if limit else condition
 
 
 def _rate(name: str, kind: FaultKind, rate: str, limit: str, what: str) -> Condition:
     signals = (f"{rate}_per_minute", f"{limit}_limit")
-    return Condition(name, kind, signals, operator.gt, f"{{{signals[0]}}} {what} a minute")
+    message = f"{{{signals[0]}}} {what} a minute"
+    return Condition(
+        name, kind, signals, operator.gt, message, lasts=int(kind is FaultKind.ECC_STORM)
+    )
 
 
 def _flag(kind: FaultKind, signal: str, message: str) -> Condition:
@@ -66,9 +77,8 @@ def _flag(kind: FaultKind, signal: str, message: str) -> Condition:
 def _recovery(name: str, kind: FaultKind, actions: tuple[int, ...], wish: str) -> Condition:
     message = f"the driver asks for {wish} (recovery action {{recovery_action}})"
     signals = ("recovery_action",)
-    return Condition(
-        name, kind, signals, actions.__contains__, message, ends_with_reset=3 not in actions
-    )
+    resets = actions in (RESET_ACTIONS, (DRAIN_AND_RESET,))
+    return Condition(name, kind, signals, actions.__contains__, message, ends_with_reset=resets)
 
 
 def _fabric_mask_is_bad(mask: int) -> bool:
@@ -80,11 +90,28 @@ CONDITIONS: tuple[Condition, ...] = (
     _flag(FaultKind.MEMORY_FAILED, "remap_failed", "a row remap failed"),
     _flag(FaultKind.MEMORY_FAILED, "sram_threshold", "SRAM errors passed their threshold"),
     _flag(FaultKind.MEMORY_FAILED, "unrepairable", "the memory can't be repaired"),
-    _recovery("asks_reboot", FaultKind.REBOOT_REQUIRED, (2, 7), "a reboot"),
-    _recovery("asks_reset", FaultKind.RESET_REQUIRED, (1, 6), "a reset"),
+    Condition(
+        "asks_reboot",
+        FaultKind.REBOOT_REQUIRED,
+        ("recovery_action", "node_wide"),
+        lambda action, node_wide: action in REBOOT_ACTIONS and not node_wide,
+        "the driver asks for a reboot (recovery action {recovery_action})",
+        ends_with_reset=True,
+    ),
+    Condition(
+        "node_asks_reboot",
+        FaultKind.REBOOT_PENDING,
+        ("recovery_action", "node_wide"),
+        lambda action, node_wide: action in REBOOT_ACTIONS and node_wide,
+        "the driver asks for a reboot of the node, and nothing shows that this GPU is the cause",
+    ),
+    _recovery("asks_reset", FaultKind.RESET_REQUIRED, RESET_ACTIONS, "a reset"),
     _flag(FaultKind.RESET_REQUIRED, "reset_required", "queries answer that a reset is required"),
-    _recovery("asks_p2p_drain", FaultKind.RESET_PENDING, (3,), "peer traffic to stop"),
-    _recovery("asks_drain", FaultKind.RESET_PENDING, (4,), "a drain, then a reset"),
+    _recovery("asks_p2p_drain", FaultKind.RESET_PENDING, (3,), "peer traffic to stop")._replace(
+        lasts=1
+    ),
+    _recovery("asks_imex", FaultKind.APPLICATION_ERROR, (5,), "recovery of the IMEX domain"),
+    _recovery("asks_drain", FaultKind.RESET_PENDING, (DRAIN_AND_RESET,), "a drain, then a reset"),
     _flag(FaultKind.RESET_PENDING, "remap_pending", "a row remap is pending"),
     _flag(FaultKind.RESET_PENDING, "retirement_pending", "a page retirement is pending"),
     _flag(FaultKind.RESET_PENDING, "channel_repair_pending", "a memory channel repair is pending"),
@@ -102,6 +129,23 @@ CONDITIONS: tuple[Condition, ...] = (
         ("links_down",),
         bool,
         "NVLinks that were up are down (mask {links_down:#x})",
+        lasts=1,
+    ),
+    Condition(
+        "no_links",
+        FaultKind.LINK_MISSING,
+        ("never_linked", "linked_siblings"),
+        operator.mul,
+        "it has had no NVLink up, unlike {linked_siblings} GPUs of its model on this node",
+        lasts=1,
+    ),
+    Condition(
+        "fabric_not_ready",
+        FaultKind.LINK_DEGRADED,
+        ("fabric_state", "expect_fabric"),
+        lambda state, expected: expected and 0 < state < _FABRIC_COMPLETE,
+        "the GPU has not joined the fabric (state {fabric_state}); is Fabric Manager running?",
+        lasts=AFTER_A_BOOT,
     ),
     Condition(
         "fabric_failed",
@@ -109,6 +153,7 @@ CONDITIONS: tuple[Condition, ...] = (
         ("fabric_state", "fabric_status"),
         lambda state, status: state == _FABRIC_COMPLETE and status,
         "the GPU failed to join the fabric (status {fabric_status})",
+        lasts=1,
     ),
     Condition(
         "fabric_mask",
@@ -116,6 +161,7 @@ CONDITIONS: tuple[Condition, ...] = (
         ("fabric_state", "fabric_mask"),
         lambda state, mask: state and _fabric_mask_is_bad(mask),
         "the fabric is unhealthy (mask {fabric_mask:#x})",
+        lasts=1,
     ),
     Condition(
         "fabric_summary",
@@ -123,7 +169,9 @@ CONDITIONS: tuple[Condition, ...] = (
         ("fabric_state", "fabric_summary"),
         lambda state, summary: state and summary == _FABRIC_UNHEALTHY,
         "the driver calls the fabric unhealthy",
+        lasts=1,
     ),
+    Condition("bad_port", FaultKind.NETWORK_DEGRADED, ("bad_ports",), bool, "{port_troubles}"),
     Condition(
         "pcie_narrow",
         FaultKind.PCIE_DEGRADED,
@@ -134,15 +182,6 @@ CONDITIONS: tuple[Condition, ...] = (
     _rate("pcie_replay_rate", FaultKind.PCIE_DEGRADED, "replays", "replay", "PCIe replays"),
 )
 BY_NAME = {condition.name: condition for condition in CONDITIONS}
-
-SUSTAINED = {
-    FaultKind.THERMAL_THROTTLE,
-    FaultKind.THERMAL_LIMITED,
-    FaultKind.POWER_BRAKE,
-    FaultKind.ECC_STORM,
-    FaultKind.LINK_DEGRADED,
-}
-TWO_SAMPLES = {FaultKind.THERMAL_CRITICAL}
 
 
 def read_conditions(signals: Signals) -> dict[str, bool]:

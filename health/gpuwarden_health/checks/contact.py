@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from gpuwarden.faults import FaultKind
 from gpuwarden_health.sources.observations import Silence
 
-SILENT_KINDS = (FaultKind.GPU_LOST, FaultKind.GPU_UNRESPONSIVE)
+SILENT_KINDS = (FaultKind.GPU_LOST, FaultKind.GPU_UNRESPONSIVE, FaultKind.PROBE_BLIND)
 _FAULTS = {
     Silence.LOST: (FaultKind.GPU_LOST, "the driver answers that the GPU is lost"),
     Silence.ERROR: (FaultKind.GPU_LOST, "every query fails, while other GPUs answer"),

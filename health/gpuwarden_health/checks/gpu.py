@@ -1,7 +1,7 @@
 """One GPU's open faults: what raises each, and what clears it."""
 
 import math
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 
 from pydantic.alias_generators import to_camel
 
@@ -13,6 +13,7 @@ from gpuwarden_health.checks.conditions import BY_NAME, Signals, read_conditions
 from gpuwarden_health.checks.contact import SILENT_KINDS, Contact
 from gpuwarden_health.checks.ecc import WINDOW, EccLedger
 from gpuwarden_health.checks.occurrence import ECC, Occurrence, OpenFaults
+from gpuwarden_health.checks.recovery import Recovery
 from gpuwarden_health.checks.tracker import Tracker
 from gpuwarden_health.checks.trends import Trends
 from gpuwarden_health.sources.observations import (
@@ -37,6 +38,7 @@ class GpuHealth:
         self.conditions = Tracker()
         self.ecc = EccLedger()
         self.trends = Trends()
+        self.recovery = Recovery()
         self.backlog: dict[int, Heard] = {}
         """Xids from a time when the probe was away. The next poll weighs them."""
 
@@ -57,8 +59,8 @@ class GpuHealth:
         flags = (BY_NAME[name].ends_with_reset for name in self.conditions.on)
         return bool(self.ecc.baseline or self.ecc.corrected or any(flags))
 
-    def xid(self, now: float, code: int, at: float, heard: Heard) -> None:
-        meaning = xids.meaning_of(code, self.policy.xids)
+    def xid(self, now: float, code: int, at: float, heard: Heard, fatal: bool) -> None:
+        meaning = xids.meaning_of(code, self.policy.xids, fatal)
         self.judge_ecc(now, at)
         if code == CONTAINED and heard is not Heard.OLD:
             self.ecc.contained(at)
@@ -78,11 +80,14 @@ class GpuHealth:
             self._raise_xid(now, code, meaning, heard)
             self.judge_ecc(now, at)
 
-    def read(self, now: float, reading: Reading, neighbours: Set[str], troubled: Set[str]) -> None:
+    def answer(self, now: float, reading: Reading) -> None:
         self.reading, self.contact = reading, Contact(None, now)
-        trends = self.trends.read(now, reading, self.policy.probe, neighbours, troubled)
-        signals = vars(reading) | trends
+        self.recovery.read(now, reading.recovery_action)
+
+    def judge_reading(self, now: float, reading: Reading, derived: Signals) -> None:
+        signals = {**vars(reading), **derived, "recovery_action": self.recovery.action}
         states = read_conditions(signals)
+        self.conditions.time(now, states, self.policy.probe)
         ended = self.conditions.drop_ended(states, signals)
         for kind in [fault.kind for fault in self.faults.values() if fault.reset_seen]:
             self.conditions.drop_unsupported(kind, states, reading.failed)
@@ -100,7 +105,7 @@ class GpuHealth:
 
     def fall_silent(self, now: float, silence: Silence) -> None:
         self.contact.fall_silent(now, silence)
-        self.conditions.since.clear()
+        self.conditions.timers.clear()
         if self.contact.failing and (lost := self.faults.get(FaultKind.GPU_LOST)):
             lost.last_seen = -math.inf
 
@@ -142,7 +147,8 @@ class GpuHealth:
     def reboot(self) -> None:
         self.contact, self.backlog = Contact(muted=self.contact.muted), {}
         self.ecc = EccLedger(None if self.ecc.baseline is None else 0, self.ecc.corrected)
-        self.conditions.since.clear()
+        self.conditions.timers.clear()
+        self.recovery.done(reboot=True)
         self.conditions.muted -= {name for name, row in BY_NAME.items() if row.kind in _FATAL}
         for fault in self.faults.values():
             fault.reset_seen, fault.last_seen = True, -math.inf
@@ -159,7 +165,9 @@ class GpuHealth:
                 self.faults.raise_again(fault.renewed_at, fault.kind)
             elif fault.id in request.acknowledged:
                 self._release(fault.kind)
-            elif repaired and not fault.recurred and fault.kind is not FaultKind.REBOOT_REQUIRED:
+            elif repaired and not fault.recurred and not fault.needs_reboot:
+                if not fault.reset_seen:
+                    self.recovery.done(reboot=False)
                 fault.reset_seen = True
 
     @property
@@ -183,13 +191,18 @@ class GpuHealth:
             self.trends.links = 0
         elif kind is FaultKind.PCIE_DEGRADED:
             self.trends.widest = 0
+        elif kind in (*_FATAL, FaultKind.RESET_PENDING, FaultKind.REBOOT_PENDING):
+            self.recovery.done(reboot=fault_class(kind).remedy is Remedy.REBOOT)
         elif kind in SILENT_KINDS:
             self.contact.muted.add(kind)
 
     def _raise_conditions(self, now: float, states: dict[str, bool], signals: Signals) -> None:
-        for condition in self.conditions.confirmed(now, states, self.faults, self.policy.probe):
-            fault = self.faults.open(now, condition.kind, condition.message.format_map(signals))
+        for condition in self.conditions.confirmed(states, self.faults, self.policy.probe):
+            message = condition.message.format_map(signals)
+            fault = self.faults.open(now, condition.kind, message)
             if condition.name not in self.conditions.on:
+                if fault.kind is FaultKind.APPLICATION_ERROR:  # It says more than Xid 154 did.
+                    fault.message = message
                 evidence = {to_camel(name): int(signals[name] or 0) for name in condition.signals}
                 fault.evidence = evidence | fault.evidence
                 fault.add_reading(now)
@@ -199,7 +212,7 @@ class GpuHealth:
             self.faults[kind].last_seen = now
 
     def _raise_xid(self, now: float, code: int, meaning: xids.Meaning, heard: Heard) -> None:
-        self._add_xid(now, code, meaning.kind, f"Xid {code}: {meaning.text}", heard)
+        self._add_xid(now, code, meaning.kind, f"{xids.label(code)}: {meaning.text}", heard)
         fault = self.faults[meaning.kind]
         fault.remedy = fault.remedy or meaning.remedy
         if fault.kind is FaultKind.GPU_LOST and self.contact.failing:
@@ -207,7 +220,7 @@ class GpuHealth:
 
     def _fence_for(self, now: float, code: int, heard: Heard) -> None:
         when = "before the probe first ran" if heard is Heard.OLD else "while the probe was away"
-        message = f"Xid {code} was logged {when}, and no reset is known of"
+        message = f"{xids.label(code)} was logged {when}, and no reset is known of"
         self._add_xid(now, code, FaultKind.RESET_PENDING, message, heard)
 
     def _add_xid(self, now: float, code: int, kind: FaultKind, message: str, heard: Heard) -> None:
@@ -219,7 +232,7 @@ class GpuHealth:
         fault.recurred |= bool(self.request.detach) or fault.id in self.request.repaired
 
     def _backlog(self) -> list[tuple[int, xids.Meaning, Heard]]:
-        meanings = ((code, xids.meaning_of(code, self.policy.xids)) for code in self.backlog)
+        meanings = ((code, xids.meaning_of(code, self.policy.xids, True)) for code in self.backlog)
         return [(code, meaning, self.backlog[code]) for code, meaning in meanings if meaning]
 
     def _weigh_backlog(self, now: float, reading: Reading) -> None:
@@ -232,7 +245,7 @@ class GpuHealth:
                 asks or (meaning.kind in ECC and reading.ecc_uncorrectable)
             ):
                 self._raise_xid(now, code, meaning, heard)
-            elif heard is Heard.MISSED or reading.recovery_action is None:
+            elif heard is Heard.MISSED or self.recovery.action is None:
                 self._fence_for(now, code, heard)
         self.backlog.clear()
 

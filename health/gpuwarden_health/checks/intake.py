@@ -3,8 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from gpuwarden.policy.probe import IGNORE
+from gpuwarden.resources.report import UNIDENTIFIED_GPU
 from gpuwarden_health.checks.node import NodeHealth
 from gpuwarden_health.sources.observations import (
+    FIRST_SXID,
     OFF_THE_BUS,
     BlindSpot,
     Driver,
@@ -14,6 +17,8 @@ from gpuwarden_health.sources.observations import (
     Named,
     Observation,
     Polled,
+    Ports,
+    Wired,
     Xid,
 )
 
@@ -25,11 +30,13 @@ _MAX_KEYS = 1024
 class Intake:
     def __init__(self, node: NodeHealth) -> None:
         self.counts: Counter[tuple[str, int]] = Counter()
-        """Xids by UUID and code."""
+        """Xids by UUID and code. An SXid of no GPU has an empty UUID."""
         self.news: set[tuple[str, int]] = set()
         """The Xids that have come since the caller last cleared this."""
         self._node = node
         self._names: dict[str, str] = {}
+        self._wiring: dict[tuple[str, int | None], str] = {}
+        """By a switch's address and port. A link that is down no longer says where it leads."""
         self._recent: dict[tuple[str, int], tuple[Counter[str], float]] = {}
         self._unclaimed: dict[tuple[str, int], tuple[Xid, float]] = {}
 
@@ -37,6 +44,10 @@ class Intake:
         node = self._node
         for observation in observations:
             match observation:
+                case Xid() if observation.code >= FIRST_SXID:
+                    uuid = self._wiring.get((observation.gpu, observation.link))
+                    node.sxid(now, observation, uuid)
+                    self._count(uuid or "", observation)
                 case Xid():
                     self._take_xid(now, observation)
                 case Polled(outcomes):
@@ -45,10 +56,23 @@ class Intake:
                     self._take_cards(now, observation)
                 case Named(pci, uuid) if len(self._names) < _MAX_KEYS or pci in self._names:
                     self._names[pci] = uuid
+                case Wired(uuid, ends):
+                    self._wiring |= dict.fromkeys(ends, uuid)
+                case Ports(ports):
+                    node.network.read(now, ports, node.policy.probe)
                 case Driver(version, error):
                     node.driver_version, node.driver_error = version or node.driver_version, error
                 case BlindSpot(name, present):
                     (node.blind_spots.add if present else node.blind_spots.discard)(name)
+                    if present and name == UNIDENTIFIED_GPU:
+                        for pci, uuid in (node.spec.cards or {}).items():
+                            self._take_name(now, pci, uuid)
+
+    def _take_name(self, now: float, pci: str, uuid: str) -> None:
+        """NVML can't name a card that was lost, or hung, before the probe first saw it."""
+        gpus = self._node.gpus
+        if uuid not in gpus and all(gpu.identity.pci != pci for gpu in gpus.values()):
+            self._take_cards(now, Found([Identity(uuid, pci)]))
 
     def _take_cards(self, now: float, found: Found) -> None:
         self._node.identify(found.cards)
@@ -66,10 +90,13 @@ class Intake:
             gpu.identity.pci: uuid for uuid, gpu in self._node.gpus.items() if gpu.identity.pci
         }
         owner = self._names.get(xid.gpu) or slots.get(xid.gpu, xid.gpu)
-        if xid.code == OFF_THE_BUS and xid.gpu not in slots and xid.gpu in self._names:
-            # NVML can't name a card that fell off before the probe first saw it.
-            self._node.identify([Identity(owner, xid.gpu)])
-        if times := self._count_new(now, owner, xid) if xid.heard is Heard.LIVE else xid.times:
+        unnamed = xid.code == OFF_THE_BUS or UNIDENTIFIED_GPU in self._node.blind_spots
+        if unnamed and xid.gpu in self._names:
+            self._take_name(now, xid.gpu, owner)
+        has_twins = xid.heard is Heard.LIVE or xid.code == OFF_THE_BUS
+        times = self._count_new(now, owner, xid) if has_twins else xid.times
+        # An event's twin in the log has the text, which may say more.
+        if times or xid.fatal or xid.action is not None:
             self._pass_on(now, xid._replace(gpu=owner, times=times))
 
     def _count_new(self, now: float, owner: str, xid: Xid) -> int:
@@ -91,7 +118,12 @@ class Intake:
             if len(self._unclaimed) < _MAX_KEYS:
                 self._unclaimed[key] = (xid, now - xid.ago)
             return
-        self._node.xid(now, xid.gpu, xid.code, xid.ago, xid.heard)
-        self.news.add(key)
+        self._node.xid(now, xid.gpu, xid.code, xid.ago, xid.heard, xid.fatal)
+        if xid.action is not None and self._node.policy.xids.get(str(xid.code)) != IGNORE:
+            self._node.gpus[xid.gpu].recovery.log(now, xid.action, xid.heard)
+        self._count(xid.gpu, xid)
+
+    def _count(self, uuid: str, xid: Xid) -> None:
+        self.news.add(key := (uuid, xid.code))
         if len(self.counts) < _MAX_KEYS or key in self.counts:
             self.counts[key] += xid.times

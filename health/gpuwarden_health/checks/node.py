@@ -1,20 +1,25 @@
 """A node's GPUs together: which cards there are, and whether a silence is one's or the probe's."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
-from gpuwarden.faults import FaultKind
+from gpuwarden.faults import Action, FaultKind, NodeFaultKind, fault_class
 from gpuwarden.policy import NodePolicy
 from gpuwarden.resources.report import MAX_GPUS, Gpu, GpuRequest, ReportSpec, ReportStatus
 from gpuwarden.text import clip, counted
-from gpuwarden_health.checks import stored
+from gpuwarden_health.checks import siblings, stored, xids
 from gpuwarden_health.checks.gpu import GpuHealth
+from gpuwarden_health.checks.network import Network
+from gpuwarden_health.checks.node_faults import NodeFaults
 from gpuwarden_health.checks.trends import Trends
-from gpuwarden_health.sources.observations import Heard, Identity, Silence
+from gpuwarden_health.sources.observations import Heard, Identity, Silence, Xid
 from gpuwarden_health.sources.signals import Reading
 
 _ASIDE = (Silence.DETACHED, Silence.PASSED_THROUGH)
+# A link that is down counts against its GPU, unless the peer has a fault that would explain it.
+_NOT_A_PEERS_TROUBLE = (FaultKind.LINK_DEGRADED, FaultKind.NETWORK_DEGRADED)
 # The controller doubles the wait before a release up to this, for a GPU that keeps failing.
 _LATELY_SECONDS = 3600.0
 
@@ -26,8 +31,12 @@ class NodeHealth:
         self.driver_version = ""
         self.driver_error: str | None = None
         self.blind_spots: set[str] = set()
+        self.faults = NodeFaults()
+        self.network = Network()
+        self.in_maintenance = False
+        """A person has cordoned the node, or told the probe to let go of it."""
         self._policy = policy
-        self._spec = ReportSpec()
+        self.spec = ReportSpec()
         self._restored: dict[str, Gpu] = {}
         self._last_boots_cards: set[str] = set()
         self._troubled_at: float | None = None
@@ -41,6 +50,12 @@ class NodeHealth:
         node.gpus = {gpu.uuid: stored.from_report(gpu, policy, now) for gpu in status.gpus}
         node._restored = {gpu.uuid: gpu for gpu in status.gpus}
         node._now = now
+        node.faults, node.network = (
+            NodeFaults(status.faults or (), now),
+            Network(status.ports or (), now),
+        )
+        if status.blind_since:  # The time for which no probe ran doesn't count.
+            node.faults.blind_since = now - (status.heartbeat - status.blind_since).total_seconds()
         if status.last_fault:
             node._troubled_at = min(now, status.last_fault.timestamp())
         return node
@@ -52,6 +67,7 @@ class NodeHealth:
     @policy.setter
     def policy(self, policy: NodePolicy) -> None:
         self._policy = policy
+        self.network.obey(policy.probe)
         for gpu in self.gpus.values():
             gpu.policy = policy
 
@@ -69,6 +85,8 @@ class NodeHealth:
         if boot_id and self.boot_id and boot_id != self.boot_id:
             for gpu in self.gpus.values():
                 gpu.reboot()
+            self.faults.reboot()
+            self.network.reboot()
             self._last_boots_cards = set(self.gpus)
         self.boot_id = boot_id or self.boot_id
 
@@ -86,7 +104,7 @@ class NodeHealth:
                 self.gpus[uuid].identity = identity
             elif len(self.gpus) < MAX_GPUS:
                 self.gpus[uuid] = GpuHealth(identity, self._policy)
-                self.gpus[uuid].obey(self._spec.gpus.get(uuid, GpuRequest()))
+                self.gpus[uuid].obey(self.spec.gpus.get(uuid, GpuRequest()))
 
     def take_stock(self, uuids: Iterable[str]) -> None:
         """These are all the driver's cards. A cloud VM may boot with new ones at new addresses."""
@@ -102,17 +120,19 @@ class NodeHealth:
         for gpu, seen in known:
             if isinstance(seen, Silence):
                 gpu.fall_silent(now, seen)
+            else:
+                gpu.answer(now, seen)
         neighbours = {gpu.identity.pci for gpu in self.gpus.values()}
         troubled = {
             gpu.identity.pci
-            for uuid, gpu in self.gpus.items()
-            if (gpu.silence and not isinstance(outcomes.get(uuid), Reading))
-            or any(fault.kind is not FaultKind.LINK_DEGRADED for fault in gpu.serious)
+            for gpu in self.gpus.values()
+            if gpu.silence or any(fault.kind not in _NOT_A_PEERS_TROUBLE for fault in gpu.serious)
         }
         for gpu, seen in known:
             if isinstance(seen, Reading):
                 self.driver_error = None
-                gpu.read(now, seen, neighbours, troubled)
+                trends = gpu.trends.read(now, seen, self._policy.probe, neighbours, troubled)
+                gpu.judge_reading(now, seen, trends | self._surroundings(gpu))
         self.tick(now)
 
     def lose_driver(self, now: float, reason: str, uuids: Iterable[str]) -> None:
@@ -121,16 +141,45 @@ class NodeHealth:
         self.observe(now, dict.fromkeys(uuids, Silence.NO_DRIVER))
 
     def xid(
-        self, now: float, uuid: str, code: int, ago: float = 0.0, heard: Heard = Heard.LIVE
+        self,
+        now: float,
+        uuid: str,
+        code: int,
+        ago: float = 0.0,
+        heard: Heard = Heard.LIVE,
+        fatal: bool = False,
     ) -> None:
         if uuid in self.gpus:
-            self.gpus[uuid].xid(now, code, now - ago, heard)
+            self.gpus[uuid].xid(now, code, now - ago, heard, fatal)
             self._mark_time(now)
 
+    def sxid(self, now: float, xid: Xid, uuid: str | None) -> None:
+        """`uuid` is the GPU on the switch's port, if one is known."""
+        meaning = xids.meaning_of(xid.code, self._policy.xids, xid.fatal)
+        if meaning is None:
+            return
+        serious = fault_class(meaning.kind).action is not Action.NOTE
+        if xid.heard is Heard.OLD and not serious:
+            return
+        # No reading speaks for a switch, so even an old error counts. It only fences.
+        heard = Heard.LIVE if xid.heard is Heard.LIVE else Heard.MISSED
+        of_fabric = meaning.kind is FaultKind.REBOOT_PENDING
+        blamed = list(self.gpus) if of_fabric else [uuid] if uuid in self.gpus else []
+        for each in filter(None, blamed):
+            self.xid(now, each, xid.code, heard=heard, fatal=xid.fatal)
+        if of_fabric or not blamed:
+            port = "" if xid.link is None else f", port {xid.link}"
+            message = f"SXid {xid.code} on the switch at {xid.gpu}{port}: {meaning.text}"
+            message += "" if of_fabric else "; no GPU is known to be on that link"
+            self.faults.switch_error(now, xid.code, message, serious, len(blamed))
+
     def obey(self, spec: ReportSpec) -> None:
-        self._spec = spec
+        self.spec = spec
         for uuid, gpu in self.gpus.items():
+            had = FaultKind.NETWORK_DEGRADED in gpu.faults
             gpu.obey(spec.gpus.get(uuid, GpuRequest()))
+            if had and FaultKind.NETWORK_DEGRADED not in gpu.faults:
+                self.network.release(gpu.identity.pci)
 
     def tick(self, now: float) -> None:
         """Reach the verdicts that wait for time to pass, or for other GPUs to answer."""
@@ -144,10 +193,15 @@ class NodeHealth:
                     not o.silence and o.contact.since >= gpu.contact.since for o in others
                 )
                 gpu.judge_silence(now, witnessed, alone=not others)
+        self._judge_blindness(now)
+        if self.faults.open:
+            fenced = any(FaultKind.REBOOT_PENDING in gpu.faults for gpu in self.gpus.values())
+            self.faults.expire(now, self._policy, fenced)
         self._mark_time(now)
 
     def due(self) -> float | None:
-        moments = (moment for gpu in self.gpus.values() for moment in gpu.due())
+        moments = [moment for gpu in self.gpus.values() for moment in gpu.due()]
+        moments += self.faults.due(self._policy)
         return min((moment for moment in moments if moment > self._now), default=None)
 
     @property
@@ -170,23 +224,25 @@ class NodeHealth:
         lately = _LATELY_SECONDS + self._policy.release_after.total_seconds()
         recent = self._troubled_at is not None and self._now < self._troubled_at + lately
         # A request only to let go may last for months, as a VM does.
-        asked = any(each.acknowledged or each.repaired for each in self._spec.gpus.values())
+        asked = any(each.acknowledged or each.repaired for each in self.spec.gpus.values())
         return heartbeat / 10 if recent or asked else heartbeat
 
     def status(self, heartbeat: datetime, cursor: str | None = None) -> ReportStatus:
         gpus = sorted(self.gpus.values(), key=lambda gpu: (gpu.identity.pci, gpu.identity.uuid))
-        troubled = self._troubled_at
         return ReportStatus(
             heartbeat=heartbeat,
             heartbeat_seconds=self._policy.probe.heartbeat.total_seconds(),
             boot_id=self.boot_id,
             driver_version=self.driver_version,
             blind=self.blind,
+            blind_since=_moment(self.faults.blind_since),
             blind_spots=tuple(sorted(self.blind_spots)),
             kernel_log_cursor=cursor,
-            last_fault=None if troubled is None else datetime.fromtimestamp(int(troubled), UTC),
+            last_fault=_moment(self._troubled_at),
             summary=self._summary(),
             gpus=tuple(map(self.report_of, gpus)),
+            faults=tuple(self.faults.open.values()) or None,
+            ports=self.network.stored() or None,
         )
 
     def report_of(self, gpu: GpuHealth) -> Gpu:
@@ -194,15 +250,48 @@ class NodeHealth:
 
     def urgent_facts(self) -> object:
         """Changes when the report must be written at once: the controller has something to do."""
-        return self.boot_id, {
-            uuid: (stored.detached_for(gpu), [(fault.id, fault.remedy) for fault in gpu.serious])
-            for uuid, gpu in self.gpus.items()
-        }
+        return (
+            self.boot_id,
+            [fault.id for fault in self.faults.open.values()],
+            {
+                uuid: (
+                    stored.detached_for(gpu),
+                    [(fault.id, fault.remedy) for fault in gpu.serious],
+                )
+                for uuid, gpu in self.gpus.items()
+            },
+        )
 
     def lesser_facts(self) -> object:
         """Changes when anything else in the report does."""
         node = (self.driver_version, self.blind, frozenset(self.blind_spots), self.silence_seconds)
-        return node, [stored.facts(gpu) for gpu in self.gpus.values()]
+        own = (self.faults.blind_since, list(self.faults.open.values()), self.network.facts())
+        return node, own, [stored.facts(gpu) for gpu in self.gpus.values()]
+
+    def _surroundings(self, gpu: GpuHealth) -> dict[str, object]:
+        others = [other for other in self.gpus.values() if other is not gpu]
+        troubles = self.network.troubles_of(gpu.identity.pci)
+        return {
+            "node_wide": siblings.reboot_is_node_wide(gpu, others),
+            "linked_siblings": 0 if gpu.trends.links else siblings.linked_siblings(gpu, others),
+            "bad_ports": len(troubles),
+            "port_troubles": "; ".join(troubles),
+        }
+
+    def _judge_blindness(self, now: float) -> None:
+        gpus = [gpu for gpu in self.gpus.values() if gpu.silence not in _ASIDE]
+        if any(gpu.silence is None for gpu in gpus):
+            self.faults.see()
+        elif self.in_maintenance or not (why := self.blind) or (self.gpus and not gpus):
+            self.faults.blind_since = math.inf
+        elif self.driver_error or not self.unread:
+            self.faults.stay_blind(now, why, self._policy)
+        blind, kind = self.faults.open.get(NodeFaultKind.PROBE_BLIND), FaultKind.PROBE_BLIND
+        for gpu in self.gpus.values():
+            if not self._policy.probe.fence_when_blind:
+                gpu.faults.pop(kind, None)
+            elif blind and gpu in gpus and kind not in gpu.contact.muted:
+                gpu.faults.open(now, kind, blind.message).last_seen = -math.inf
 
     def _expected(self) -> list[GpuHealth]:
         """The GPUs that ought to answer."""
@@ -225,6 +314,13 @@ class NodeHealth:
         parts = [
             f"{states[s]} {s}" for s in ("healthy", "faulty", "blind", "detached") if states[s]
         ]
-        kinds = sorted({fault.kind for gpu in self.gpus.values() for fault in gpu.serious})
+        kinds = sorted(
+            {fault.kind for gpu in self.gpus.values() for fault in gpu.serious}
+            | self.faults.open.keys()
+        )
         text = f"{counted(len(self.gpus), 'GPU')}: {', '.join(parts) or 'blind'}"
         return clip(f"{text} ({', '.join(kinds)})" if kinds else text, 256)
+
+
+def _moment(seconds: float | None) -> datetime | None:
+    return None if seconds in (None, math.inf) else datetime.fromtimestamp(int(seconds or 0), UTC)

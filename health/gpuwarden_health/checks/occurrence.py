@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from gpuwarden.faults import FaultKind
+from gpuwarden.faults import FaultKind, Remedy
 from gpuwarden.names import digest
 from gpuwarden.resources.report import Fault
 from gpuwarden.text import clip
@@ -47,7 +47,13 @@ class Occurrence:
     @property
     def needs_restart(self) -> bool:
         """Clean readings don't end it until a reset or a reboot has been seen."""
-        return self.needs_reset or self.kind is FaultKind.REBOOT_REQUIRED
+        return self.needs_reset or self.needs_reboot
+
+    @property
+    def needs_reboot(self) -> bool:
+        if self.kind is FaultKind.REBOOT_PENDING:
+            return bool(self.xids)
+        return self.kind is FaultKind.REBOOT_REQUIRED
 
     @property
     def witnessed(self) -> bool:
@@ -80,7 +86,8 @@ class Occurrence:
             message=clip(self.message, 256 - len(hint)) + hint,
             xids=self.xids,
             evidence=self.evidence,
-            remedy=self.remedy,
+            # An older controller doesn't know what this kind needs.
+            remedy=Remedy.REBOOT.value if self.kind is FaultKind.REBOOT_PENDING else self.remedy,
         )
 
     def baselines(self) -> dict[str, int]:

@@ -11,6 +11,7 @@ from gpuwarden_health.checks.contact import SILENT_KINDS
 from gpuwarden_health.checks.ecc import Suspicion
 from gpuwarden_health.checks.gpu import GpuHealth
 from gpuwarden_health.checks.occurrence import Occurrence
+from gpuwarden_health.checks.recovery import Recovery
 from gpuwarden_health.sources.observations import OFF_THE_BUS, Heard, Identity, Silence
 from gpuwarden_health.sources.signals import Reading
 
@@ -46,6 +47,7 @@ def blind_spots(reading: Reading) -> tuple[str, ...]:
 @lru_cache(maxsize=64)
 def _spots(*unread: str) -> tuple[str, ...]:
     needless = {"mig", "architecture", "thermal_margin", "fabric_summary"}
+    needless.update(name for name in unread if name.endswith("_tlimit"))
     if "remap_pending" not in unread:  # A GPU either remaps rows or retires pages.
         needless.add("retirement_pending")
     names = {"fabric" if "fabric" in n else n.replace("_", "-") for n in {*unread} - needless}
@@ -55,11 +57,13 @@ def _spots(*unread: str) -> tuple[str, ...]:
 def baselines(gpu: GpuHealth) -> dict[str, int]:
     suspicion = gpu.ecc.suspicion
     stored = {} if gpu.ecc.baseline is None else {"eccUncorrectable": gpu.ecc.baseline}
+    stored |= {} if gpu.recovery.logged is None else {"loggedAction": gpu.recovery.logged}
     backlog = [code for code in gpu.backlog if code != OFF_THE_BUS]
     optional = {
         "eccCorrected": gpu.ecc.corrected,
         "eccSuspected": int(suspicion is not None and suspicion.kind is not FaultKind.ECC_UNRESET),
         "eccMissed": int(suspicion is not None and suspicion.missed),
+        "loggedActionStale": int(gpu.recovery.stale),
         "fellOff": int(OFF_THE_BUS in gpu.backlog),
         "oldXid": max((c for c in backlog if gpu.backlog[c] is Heard.OLD), default=0),
         "pcieWidth": gpu.trends.widest,
@@ -77,7 +81,7 @@ def baselines(gpu: GpuHealth) -> dict[str, int]:
 
 def facts(gpu: GpuHealth) -> object:
     """What `to_report` depends on, in a form that is cheap to make and compare."""
-    faults = [(f.id, f.xids, len(f.evidence)) for f in gpu.faults.values()]
+    faults = [(f.id, f.message, f.xids, len(f.evidence)) for f in gpu.faults.values()]
     return (
         gpu.identity,
         sight_of(gpu),
@@ -118,6 +122,7 @@ def from_report(stored: Gpu, policy: NodePolicy, now: float) -> GpuHealth:
     gpu.ecc.corrected = known.get("eccCorrected", 0)
     old = (known.get("oldXid"), "fellOff" in known and OFF_THE_BUS)
     gpu.backlog = {code: Heard.OLD for code in old if code}
+    gpu.recovery = Recovery(logged=known.get("loggedAction"), stale="loggedActionStale" in known)
     gpu.trends.widest, gpu.trends.links = known.get("pcieWidth", 0), known.get("links", 0)
     for fault in stored.faults:
         if kind := _KINDS.get(fault.kind):

@@ -1,12 +1,17 @@
 """Which of one GPU's conditions are on, and which have lasted long enough to be faults."""
 
+from collections import defaultdict
 from collections.abc import Container, Iterator, Set
 from dataclasses import dataclass, field
 
 from gpuwarden.faults import FaultKind
 from gpuwarden.policy import ProbePolicy
-from gpuwarden_health.checks.conditions import BY_NAME, SUSTAINED, TWO_SAMPLES, Condition, Signals
+from gpuwarden_health.checks.conditions import BY_NAME, TWO_SAMPLES, Condition, Signals
+from gpuwarden_health.checks.persistence import Persistence
 from gpuwarden_health.checks.trends import MADE_FROM
+
+# After a release, the links and ports as they are become the new baseline.
+_REBASED = {"link_down", "pcie_narrow", "bad_port"}
 
 
 @dataclass
@@ -15,15 +20,27 @@ class Tracker:
     """The conditions behind the open faults. One that can't be read stays."""
     muted: set[str] = field(default_factory=set)
     """Conditions that a person released. They raise nothing until they have ended."""
-    since: dict[FaultKind, float] = field(default_factory=dict)
+    timers: defaultdict[tuple[FaultKind, int], Persistence] = field(
+        default_factory=lambda: defaultdict(Persistence)
+    )
+    """Conditions of one fault that must last equally long add up."""
 
     @property
     def kinds(self) -> set[FaultKind]:
         return {BY_NAME[name].kind for name in self.on}
 
+    def time(self, now: float, states: dict[str, bool], policy: ProbePolicy) -> None:
+        on = {(c.kind, c.lasts) for c in self._unmuted(states) if c.lasts}
+        for key in on | self.timers.keys():
+            timer = self.timers[key]
+            timer.add(now, key in on, policy.interval.total_seconds(), _enough(key[1], policy))
+            if not (timer.on or timer.seconds):
+                del self.timers[key]
+
     def drop_ended(self, states: dict[str, bool], signals: Signals) -> list[Condition]:
-        names = [name for name in self.on | self.muted if states.get(name) is False]
-        ended = [BY_NAME[name] for name in names if not BY_NAME[name].lingers(signals)]
+        off = [BY_NAME[name] for name in self.on | self.muted if states.get(name) is False]
+        intermittent = {key for key, timer in self.timers.items() if timer.intermittent}
+        ended = [c for c in off if not (c.lingers(signals) or (c.kind, c.lasts) in intermittent)]
         self.on -= {condition.name for condition in ended}
         self.muted -= {condition.name for condition in ended}
         return ended
@@ -36,25 +53,35 @@ class Tracker:
                 self.on.remove(name)
 
     def confirmed(
-        self, now: float, states: dict[str, bool], faults: Container[FaultKind], policy: ProbePolicy
+        self, states: dict[str, bool], faults: Container[FaultKind], policy: ProbePolicy
     ) -> Iterator[Condition]:
-        on = [BY_NAME[name] for name in states if states[name] and name not in self.muted]
-        before, self.since = self.since, {c.kind: self.since.get(c.kind, now) for c in on}
-        for condition in on:
-            kind = condition.kind
-            early = kind in SUSTAINED and now < self.since[kind] + policy.sustain.total_seconds()
-            if kind in faults or not (early or (kind in TWO_SAMPLES and kind not in before)):
+        for condition in self._unmuted(states):
+            kind, lasts = condition.kind, condition.lasts
+            if (
+                not lasts
+                or kind in faults
+                or self.timers[kind, lasts].has_lasted(_enough(lasts, policy))
+            ):
                 yield condition
 
     def due(self, policy: ProbePolicy) -> Iterator[float]:
-        for kind, since in self.since.items():
-            if kind not in self.kinds:
-                wait = policy.interval if kind in TWO_SAMPLES else policy.sustain
-                yield since + wait.total_seconds()
+        for (kind, lasts), timer in self.timers.items():
+            if timer.on and kind not in self.kinds:
+                next_sample = timer.sampled_at + policy.interval.total_seconds()
+                yield next_sample if lasts == TWO_SAMPLES else timer.due(_enough(lasts, policy))
+            elif timer.intermittent and not timer.on:
+                yield timer.sampled_at + timer.seconds
 
     def release(self, kind: FaultKind) -> None:
         behind = {name for name in self.on if BY_NAME[name].kind is kind}
         self.on -= behind
-        # For these two, the links as they are become the new baseline.
-        self.muted |= behind - {"link_down", "pcie_narrow"}
-        self.since.pop(kind, None)
+        self.muted |= behind - _REBASED
+        for key in [key for key in self.timers if key[0] is kind]:
+            del self.timers[key]
+
+    def _unmuted(self, states: dict[str, bool]) -> list[Condition]:
+        return [BY_NAME[name] for name in states if states[name] and name not in self.muted]
+
+
+def _enough(lasts: int, policy: ProbePolicy) -> float:
+    return 0.001 if lasts == TWO_SAMPLES else lasts * policy.sustain.total_seconds()

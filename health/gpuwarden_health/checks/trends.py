@@ -8,6 +8,7 @@ from gpuwarden_health.sources.signals import Reading
 # The signal that each trend is made from.
 MADE_FROM = {
     "links_down": "links_up",
+    "never_linked": "links_up",
     "corrected_per_minute": "ecc_corrected",
     "replays_per_minute": "pcie_replays",
 }
@@ -57,9 +58,12 @@ class Trends:
         # Windows are much shorter than `sustain`, so that one burst can't pass for a lasting rate.
         window = policy.sustain.total_seconds() / 6
         slow_window = 2 * policy.slow_interval.total_seconds()
+        unsure = "links_up" in reading.failed
         return {
             "widest": self.widest,
             "links_down": self._links_down(reading, neighbours, troubled),
+            "never_linked": None if unsure else not (self.links or reading.mig),
+            "expect_fabric": policy.expect_fabric and not reading.mig,
             "corrected_per_minute": self._corrected.read(now, reading.ecc_corrected, window),
             "corrected_limit": policy.corrected_errors_per_minute,
             "replays_per_minute": self._replays.read(now, reading.pcie_replays, slow_window),

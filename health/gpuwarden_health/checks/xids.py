@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gpuwarden.faults import FaultKind, Remedy
 from gpuwarden.policy.probe import IGNORE
-from gpuwarden_health.sources.observations import CONTAINED, DOUBLE_BIT, OFF_THE_BUS
+from gpuwarden_health.sources.observations import CONTAINED, DOUBLE_BIT, FIRST_SXID, OFF_THE_BUS
 
 
 class Meaning(NamedTuple):
@@ -59,12 +59,26 @@ XIDS: dict[int, Meaning] = {
 }
 # Every Xid is followed by a reading, which holds the recovery action.
 _UNKNOWN = Meaning(FaultKind.APPLICATION_ERROR, "the driver's recovery action decides")
+# These come as Fatal or Nonfatal, and only the log says which.
+_NVLINK_5 = range(144, 151)
+_FATAL_TO_THE_FABRIC = {10003, 12020, 22003, 22011, *range(23001, 23018)}
 
 
-def meaning_of(code: int, overrides: Mapping[str, str]) -> Meaning | None:
-    meaning = XIDS.get(code, _UNKNOWN)
+def label(code: int) -> str:
+    return f"SXid {code}" if code >= FIRST_SXID else f"Xid {code}"
+
+
+def meaning_of(code: int, overrides: Mapping[str, str], fatal: bool = False) -> Meaning | None:
+    if fatal and code in _FATAL_TO_THE_FABRIC:
+        meaning = Meaning(FaultKind.REBOOT_PENDING, "an NVSwitch error was fatal to the fabric")
+    elif fatal and (code >= FIRST_SXID or code in _NVLINK_5):
+        meaning = Meaning(FaultKind.RESET_REQUIRED, "an error was fatal to an NVLink")
+    elif code >= FIRST_SXID:
+        meaning = Meaning(FaultKind.APPLICATION_ERROR, "an NVSwitch error that was not fatal")
+    else:
+        meaning = XIDS.get(code, _UNKNOWN)
     wanted = overrides.get(str(code), meaning.kind)
     if wanted == meaning.kind:
         return meaning
-    text = meaning.text if code in XIDS else "named in the policy"
+    text = "named in the policy" if meaning is _UNKNOWN else meaning.text
     return None if wanted == IGNORE else Meaning(FaultKind(wanted), text)

@@ -13,7 +13,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from gpuwarden.errors import UserError
-from gpuwarden.faults import fault_class
+from gpuwarden.faults import NodeFaultKind, fault_class
 from gpuwarden.policy.file import PolicyFile
 from gpuwarden.resources.base import Json
 from gpuwarden.text import counted, printable
@@ -52,6 +52,9 @@ def run(host: Host, policy_path: Path | None, as_json: bool, record: Path | None
 def _describe(node: NodeHealth, xids: list[RecordedXid], log_error: str | None) -> Json:
     gpus = [_describe_gpu(gpu, xids) for gpu in node.gpus.values()]
     states = {gpu["health"] for gpu in gpus} or {"blind"}
+    if NodeFaultKind.SWITCH_FAILED in node.faults.open:
+        states.add("faulty")
+    indexes = {gpu.identity.pci: gpu.identity.index for gpu in node.gpus.values()}
     blind = node.blind
     if blind and not node.driver_error:
         blind += "; check nvidia-smi and the kernel log"
@@ -62,6 +65,11 @@ def _describe(node: NodeHealth, xids: list[RecordedXid], log_error: str | None) 
         "blind": blind,
         "blindSpots": sorted(node.blind_spots),
         "kernelLogError": log_error,
+        "faults": [{"kind": f.kind, "message": f.message} for f in node.faults.open.values()],
+        "ports": [
+            {"name": port.name, "up": port.up, "nearestGpus": [indexes.get(g) for g in port.gpus]}
+            for port in node.network.ports.values()
+        ],
         "gpus": sorted(gpus, key=lambda gpu: gpu.get("index", len(gpus))),
     }
 
@@ -113,6 +121,14 @@ def _show(result: Json) -> None:
         if gpu["blindSpots"]:
             spots.setdefault(", ".join(gpu["blindSpots"]), []).append(index)
     remarks += (f"Blind spots on GPU {', '.join(on)}: {what}" for what, on in spots.items())
+    remarks += (f"Node: {fault['kind']}: {fault['message']}." for fault in result["faults"])
+    if ports := result["ports"]:
+        remarks.append(
+            f"Network: {sum(p['up'] for p in ports)} of {counted(len(ports), 'port')} up"
+        )
+    for port in (port for port in ports if not port["up"]):
+        near = ", ".join(map(str, port["nearestGpus"])) or "none"
+        remarks.append(f"Port {port['name']} is down, or unused. Nearest GPU: {near}")
     if result["kernelLogError"]:
         remarks.append(f"Blind spot: {result['kernelLogError']}; run as root, or give --kmsg")
     driver = result["driverVersion"] or "unknown"

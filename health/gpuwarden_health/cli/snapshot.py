@@ -37,7 +37,8 @@ async def take(host: Host, policy: NodePolicy) -> Monitor:
         ):
             await stepped.wait()
             stepped.clear()
-            if monitor.settled and monitor.nvml.survey.ended and not node.unread:
+            awaits_ports = monitor.ports.busy and "network" not in node.blind_spots
+            if monitor.settled and monitor.nvml.survey.ended and not (node.unread or awaits_ports):
                 second = min(second, clock() + _GAP_SECONDS * bool(node.gpus))
     _add_nameless(node, monitor.nvml.survey, started)
     return monitor
@@ -55,14 +56,15 @@ def _add_nameless(node: NodeHealth, survey: Survey, now: float) -> None:
 
 def logged_xids(path: Path) -> list[RecordedXid]:
     """Each Xid of each card once, however long the log."""
-    log, names, xids = KernelLog(path), dict[str, str](), dict[tuple[str, int, str | None], None]()
+    log, names, xids = KernelLog(path), dict[str, str](), dict[tuple[LoggedXid, str | None], None]()
     for line in (line for lines in log.read() for line in lines):
         if not isinstance(line, LoggedXid):
             names[line.pci] = line.uuid
         elif len(xids) < _MAX_XIDS:
-            xids[line.pci, line.code, names.get(line.pci)] = None
+            key = (line._replace(seconds=None, in_words=False), names.get(line.pci))
+            xids[key] = xids.pop(key, None)
     log.close()
-    return [RecordedXid(pci=pci, code=code, uuid=uuid) for pci, code, uuid in xids]
+    return [RecordedXid(**line._asdict(), uuid=uuid) for line, uuid in xids]
 
 
 def recording(monitor: Monitor, xids: list[RecordedXid]) -> Recording:
@@ -86,4 +88,5 @@ def _recorded(sample: Json | None) -> RecordedGpu:
         values=sample["values"],
         errors=sample["errors"],
         peers=tuple(map(canonical_pci, sample.get("peers", ()))),
+        ports=sample.get("ports", ()),
     )

@@ -8,6 +8,7 @@ from gpuwarden.resources.report import Sight
 from gpuwarden_health.checks import NodeHealth, conditions, stored
 from gpuwarden_health.report.publisher import Publisher
 from gpuwarden_health.sources.nvml.source import NvmlSource
+from gpuwarden_health.sources.observations import FIRST_SXID
 
 _THROTTLES = {
     "power-cap": 0x4,
@@ -45,6 +46,23 @@ def of_node(node: NodeHealth, nvml: NvmlSource, settled: bool) -> Iterator[Metri
     for spot in node.blind_spots:
         spots.add_metric([spot], 1)
     yield spots
+    faults = GaugeMetricFamily("gpuwarden_node_fault", "Open faults of no GPU.", labels=["fault"])
+    for kind in node.faults.open:
+        faults.add_metric([kind], 1)
+    up, bad, counts = (
+        GaugeMetricFamily(f"gpuwarden_port_{name}", description, labels=["port", *labels])
+        for name, description, *labels in (
+            ("up", "The InfiniBand or RoCE port is active."),
+            ("degraded", "The port fences the GPUs that depend on it."),
+            ("errors", "The port's counters.", "counter"),
+        )
+    )
+    for port in node.network.ports.values():
+        up.add_metric([port.name], port.up)
+        bad.add_metric([port.name], bool(port.trouble))
+        for name, count in port.last.counters.items() if port.last else ():
+            counts.add_metric([port.name, name], count)
+    yield from (faults, up, bad, counts)
     yield GaugeMetricFamily(
         "gpuwarden_probe_abandoned_workers",
         "Killed NVML processes that are stuck in the driver.",
@@ -98,7 +116,10 @@ def of_gpus(
                 throttled.add_metric([uuid, reason], bool(reasons & bit))
     yield from families
     xids = CounterMetricFamily("gpuwarden_gpu_xids", "Xids heard.", labels=["gpu", "xid"])
+    sxids = CounterMetricFamily(
+        "gpuwarden_switch_sxids", "NVSwitch errors heard.", labels=["gpu", "sxid"]
+    )
     for (uuid, code), count in heard.items():
-        if uuid in node.gpus:
-            xids.add_metric([uuid, str(code)], count)
-    yield xids
+        if uuid in node.gpus or not uuid:
+            (sxids if code >= FIRST_SXID else xids).add_metric([uuid, str(code)], count)
+    yield from (xids, sxids)

@@ -8,6 +8,19 @@ from typing import NamedTuple, Protocol
 from gpuwarden_health.sources.signals import Reading
 
 DOUBLE_BIT, CONTAINED, OFF_THE_BUS = 48, 94, 79
+FIRST_SXID = 10_000
+"""An NVSwitch's codes have five digits, so they share one table with the GPUs'."""
+
+DROPS = "link_downed"
+PORT_COUNTERS = {
+    DROPS: "drops_per_hour",
+    "symbol_error": "symbol_errors_per_hour",
+    "port_rcv_errors": "receive_errors_per_hour",
+    "link_error_recovery": "recoveries_per_hour",
+    "local_link_integrity_errors": "integrity_errors_per_hour",
+    "excessive_buffer_overrun_errors": "integrity_errors_per_hour",
+}
+"""A network port's counters, as the kernel names them, each with its limit in the policy."""
 
 
 @dataclass(frozen=True)
@@ -63,13 +76,40 @@ class Polled(NamedTuple):
 
 class Xid(NamedTuple):
     gpu: str
-    """A UUID or a PCI address."""
+    """A UUID or a PCI address. For an SXid, the switch's address."""
     code: int
     channel: str
     """The same Xid may come once on each channel."""
     times: int = 1
     ago: float = 0.0
     heard: Heard = Heard.LIVE
+    fatal: bool = False
+    """Its text says so."""
+    action: int | None = None
+    """The recovery action that its text names."""
+    link: int | None = None
+    """The switch's port."""
+
+
+class Wired(NamedTuple):
+    """The address and the port at the far end of each of this GPU's NVLinks."""
+
+    uuid: str
+    ends: Sequence[tuple[str, int]]
+
+
+class Port(NamedTuple):
+    address: str
+    name: str
+    up: bool
+    counters: Mapping[str, int] = {}
+    closeness: Mapping[str, int] = {}
+    """To each GPU, by PCI address. Greater is nearer, and zero is unrelated."""
+    management: bool = False
+
+
+class Ports(NamedTuple):
+    ports: Sequence[Port]
 
 
 class Driver(NamedTuple):
@@ -82,7 +122,7 @@ class BlindSpot(NamedTuple):
     present: bool
 
 
-Observation = Found | Named | Polled | Xid | Driver | BlindSpot
+Observation = Found | Named | Polled | Xid | Wired | Ports | Driver | BlindSpot
 
 
 class Source(Protocol):

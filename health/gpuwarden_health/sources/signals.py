@@ -29,10 +29,12 @@ def _get(function: str, *arguments: int, item: int | None = None) -> Call:
     return Call(function, arguments, item)
 
 
+REBOOT_ACTIONS, RESET_ACTIONS, DRAIN_AND_RESET = (2, 7), (1, 6), 4
+
 _Value = int | None
 _COUNT, _FLAG, _CELSIUS = range(0xFFFF_FFFF), range(2), range(1, 150)
 # Newer GPUs state their limits as margins, such as -2 or 0, which are no temperatures.
-_LIMIT = range(60, 131)
+_LIMIT, _MARGIN = range(60, 131), range(-30, 31)
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,11 @@ class Reading:
     slowdown_limit: _Value = _row("slow", _LIMIT, _get("TemperatureThreshold", 1))
     shutdown_limit: _Value = _row("slow", _LIMIT, _get("TemperatureThreshold", 0))
     memory_limit: _Value = _row("slow", _LIMIT, _get("TemperatureThreshold", 2))
-    thermal_margin: _Value = _row("slow", range(-100, 150), _get("MarginTemperature"))
+    thermal_margin: _Value = _row("fast", range(-100, 150), _get("MarginTemperature"))
+    """T.Limit: how many degrees are left. It falls as the GPU gets hotter."""
+    operating_tlimit: _Value = _row("slow", _MARGIN, _get("Field", 196))
+    slowdown_tlimit: _Value = _row("slow", _MARGIN, _get("Field", 194))
+    shutdown_tlimit: _Value = _row("slow", _MARGIN, _get("Field", 193))
     # RemappedRows is unsupported in MIG mode, where the fields may still answer.
     remap_pending: _Value = _row("slow", _FLAG, _get("RemappedRows", item=2), _get("Field", 144))
     remap_failed: _Value = _row("slow", _FLAG, _get("RemappedRows", item=3), _get("Field", 145))

@@ -74,6 +74,15 @@ spec:
                 description: The controller's requests, by GPU UUID.
                 maxProperties: 64
                 type: object
+              cards:
+                additionalProperties:
+                  maxLength: 63
+                  pattern: ^GPU-[a-z0-9]([a-z0-9-]{0,57}[a-z0-9])?$
+                  type: string
+                maxProperties: 64
+                type: object
+                description: By PCI address, the cards in this node's ResourceSlices that its probe can't
+                  identify.
               allocations:
                 description: The controller's own memory. The probe ignores it.
                 items:
@@ -119,6 +128,10 @@ spec:
                 maxLength: 256
                 type: string
                 description: Why the probe can read no GPU at all.
+              blindSince:
+                format: date-time
+                type: string
+                description: Since when, by the node's clock. A reboot or planned work starts it afresh.
               blindSpots:
                 description: Signals that can't be read on this node, such as the kernel log.
                 items:
@@ -226,6 +239,79 @@ spec:
                       type: object
                   required:
                   - uuid
+                  type: object
+                maxItems: 64
+                type: array
+              faults:
+                items:
+                  properties:
+                    id:
+                      description: Names this occurrence. The same fault raised again gets a new id.
+                      maxLength: 64
+                      type: string
+                    kind:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    since:
+                      description: By the node's clock.
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 256
+                      type: string
+                    xids:
+                      items:
+                        type: integer
+                      maxItems: 16
+                      type: array
+                    evidence:
+                      additionalProperties:
+                        type: integer
+                      description: Counters, flags and temperatures as they read when the fault was raised.
+                      maxProperties: 16
+                      type: object
+                    remedy:
+                      maxLength: 32
+                      type: string
+                      description: 'Set where this occurrence needs more than its kind usually does: reboot
+                        or replace.'
+                  required:
+                  - id
+                  - kind
+                  - since
+                  type: object
+                maxItems: 32
+                type: array
+                description: The node's own, for which no GPU can be blamed.
+              ports:
+                items:
+                  description: An InfiniBand or RoCE port that has been up.
+                  properties:
+                    address:
+                      description: Its NIC's PCI address, a slash, and its number.
+                      maxLength: 48
+                      type: string
+                    name:
+                      maxLength: 80
+                      type: string
+                    gpus:
+                      description: The PCI addresses of the GPUs that depend on it.
+                      items:
+                        type: string
+                      maxItems: 64
+                      type: array
+                    up:
+                      type: boolean
+                    down:
+                      description: It has stayed down for long enough to be a fault.
+                      type: boolean
+                    exceeded:
+                      maxLength: 64
+                      type: string
+                      description: The counter that has passed its limit.
+                  required:
+                  - address
                   type: object
                 maxItems: 64
                 type: array

@@ -3,7 +3,7 @@ nodes:
   - {name: node-1, gpus: 2}
 steps:
   - pod: {name: training, gpu: node-1/gpu-0, grace: 10s}
-  - inject: {gpu: node-1/gpu-0, what: gpu-lost}
+  - inject: {gpu: node-1/gpu-0, what: reset-required}
   - expect: {warned: [training], fenced: [node-1/gpu-0]}
   - restart: controller
   - expect: {running: [training], for: 1s}

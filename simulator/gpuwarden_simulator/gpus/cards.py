@@ -32,13 +32,17 @@ def identity(*seed: object) -> dict[str, str]:
     return {"uuid": f"GPU-{derived}", "serial": f"165{derived.int % 10**10:010d}"}
 
 
+def sound_port(nic: str) -> dict[str, Any]:
+    return {"nic": nic, "up": True, "counters": {"link_downed": 0, "symbol_error": 0}}
+
+
 def _address(slot: int) -> str:
     return f"{slot // 8:04x}:{_BUSES[slot % 8]:02x}:00.0"
 
 
 def _card(values: dict[str, int], **facts: Any) -> Card:
     sound = {"error": 0, "hung": False, "bound": True, "vfio": False, "errors": {}, "rising": {}}
-    sound["crashes"] = False
+    sound |= {"crashes": False, "flicker": 0, "port": None}
     return sound | {"values": dict(values), "healthy": dict(values)} | facts
 
 
@@ -68,6 +72,7 @@ def from_recording(node: str, recording: Recording) -> dict[str, Any]:
             model=gpu.model,
             serial=gpu.serial,
             peers=list(gpu.peers),
+            ports=list(gpu.ports),
             hung=gpu.hung,
             error=gpu.errors.get("device", 0),
             errors=dict(gpu.errors),
@@ -103,6 +108,11 @@ def from_profile(node: str, name: str, count: int) -> dict[str, Any]:
                 minor=(slot + 1) % count,
                 model=profile.model,
                 peers=peers,
+                # Each switch has five ports for each GPU.
+                ports=[
+                    5 * slot + n // len(ends) if profile.switched else n for n in range(len(peers))
+                ],
+                port=sound_port(f"mlx5_{slot}") if profile.nics else None,
             )
         )
     return _machine(node, profile.driver, cards, lacks=list(profile.lacks))

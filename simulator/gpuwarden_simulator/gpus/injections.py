@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gpuwarden.errors import UserError
+from gpuwarden_health.sources.nvml.recording import RecordedXid
+from gpuwarden_health.sources.observations import FIRST_SXID
 from gpuwarden_simulator.gpus.driver import abi
 from gpuwarden_simulator.gpus.driver.session import Card, signal_of
 
@@ -14,6 +16,8 @@ _SOFTWARE_THERMAL = abi.ClocksEventReasonSwThermalSlowdown
 _HARDWARE_THERMAL = abi.ClocksThrottleReasonHwThermalSlowdown | _HARDWARE | _SOFTWARE_THERMAL
 _HEAT = ("temperature", "memory_temperature", "thermal_margin")
 _PASSING = (*_HEAT, "clock_reasons", "links_up", "pcie_width", "fabric_mask", "fabric_summary")
+_REBOOT = abi.GPU_RECOVERY_ACTION_NODE_REBOOT
+_TRUNK_PORT = 999
 _PERMANENT = ("remap_failed", "sram_threshold", "unrepairable", "mig")
 
 
@@ -25,6 +29,24 @@ class Target:
     card: Card
     value: int | None = None
     xids: list[int] = field(default_factory=list)
+    detailed: list[RecordedXid] = field(default_factory=list)
+    """Those whose text matters, and those of other GPUs and of switches."""
+
+    @property
+    def everyone(self) -> list["Target"]:
+        """All of the node's GPUs that answer."""
+        cards = (card for card in self.machine["gpus"] if card["bound"] and not card["error"])
+        return [Target(self.machine, card, detailed=self.detailed) for card in cards]
+
+    def log(self, code: int, **text: Any) -> None:
+        self.detailed.append(
+            RecordedXid(pci=self.card["pci"], uuid=self.card["uuid"], code=code, **text)
+        )
+
+    def port(self) -> dict[str, Any]:
+        if not self.card["port"]:
+            raise UserError(f"a simulated {self.card['model']} has no NIC; use the h100 profile")
+        return dict(self.card["port"])
 
     def given(self, default: int) -> int:
         return default if self.value is None else self.value
@@ -99,11 +121,24 @@ def _memory_failed(gpu: Target) -> None:
     gpu.xids.append(64)
 
 
+def _no_margin_at(gpu: Target) -> int:
+    return gpu.need("temperature") + int(gpu.card["values"].get("thermal_margin", 0))
+
+
+def _warm(gpu: Target, temperature: int) -> None:
+    gpu.set(thermal_margin=_no_margin_at(gpu) - temperature, temperature=temperature)
+
+
+def _flicker(gpu: Target) -> None:
+    _slow_clocks(_HARDWARE_THERMAL)(gpu)
+    gpu.card["flicker"] = gpu.given(60)
+
+
 def _heat(limit: str, reasons: int, offset: int = 0) -> Callable[[Target], None]:
     def inject(gpu: Target) -> None:
-        temperature = gpu.given(gpu.need(limit) + offset)
-        margin = gpu.need("operating_limit") - temperature
-        gpu.set(temperature=temperature, thermal_margin=margin)
+        tlimit = gpu.card["values"].get(limit.replace("_limit", "_tlimit"))
+        reached_at = gpu.need(limit) if tlimit is None else _no_margin_at(gpu) - tlimit
+        _warm(gpu, gpu.given(reached_at + offset))
         gpu.set(clock_reasons=gpu.need("clock_reasons") & ~_HARDWARE_THERMAL | reasons)
 
     return inject
@@ -116,6 +151,59 @@ def _slow_clocks(reasons: int) -> Callable[[Target], None]:
 def _lost(gpu: Target) -> None:
     gpu.card["error"] = abi.ERROR_GPU_IS_LOST
     gpu.xids.append(79)
+    _ask_everyone_for_a_reboot(gpu)
+
+
+def _ask_everyone_for_a_reboot(gpu: Target) -> None:
+    for other in gpu.everyone:
+        if other.card["values"].get("recovery_action", _REBOOT) != _REBOOT:
+            other.set(recovery_action=_REBOOT)
+            other.card["bystander"] = True
+            other.log(154, action=_REBOOT)
+
+
+def withdraw_reboot(gpu: Target) -> None:
+    """Once no GPU is lost, the others stop asking. A real driver would need that reboot."""
+    if not any(card["error"] == abi.ERROR_GPU_IS_LOST for card in gpu.machine["gpus"]):
+        for other in gpu.everyone:
+            if other.card.pop("bystander", False):
+                other.restore("recovery_action")
+
+
+def _wedged(gpu: Target) -> None:
+    gpu.card["hung"] = True
+    gpu.xids.append(119)
+
+
+def _logged_action(gpu: Target) -> None:
+    gpu.card["errors"]["recovery_action"] = abi.ERROR_NOT_SUPPORTED
+    gpu.log(154, action=gpu.given(_REBOOT))
+
+
+def _fabric_stuck(gpu: Target) -> None:
+    gpu.need("fabric_state")
+    for each in gpu.everyone:
+        each.set(fabric_state=gpu.given(2))
+
+
+def _sxid(default: int, fatal: bool = True, link: int | None = None) -> Callable[[Target], None]:
+    def inject(gpu: Target) -> None:
+        gpu.need("links_up")
+        if not FIRST_SXID <= (code := gpu.given(default)) < 10 * FIRST_SXID:
+            raise UserError(f"{code} is not an SXid, which has five digits; try {default}")
+        switch, port = gpu.card["peers"][0], gpu.card["ports"][0] if link is None else link
+        gpu.detailed.append(RecordedXid(pci=switch, code=code, fatal=fatal, link=port))
+
+    return inject
+
+
+def _port(counter: str, default: int, up: bool = True) -> Callable[[Target], None]:
+    def inject(gpu: Target) -> None:
+        port = gpu.port()
+        counters = port["counters"] | {counter: port["counters"][counter] + gpu.given(default)}
+        gpu.card["port"] = port | {"up": up, "counters": counters}
+
+    return inject
 
 
 def _link_down(gpu: Target) -> None:
@@ -144,13 +232,18 @@ def _xid(gpu: Target) -> None:
 
 def _cool(gpu: Target) -> None:
     gpu.restore(*_HEAT)
+    gpu.card["flicker"] = 0
     gpu.set(clock_reasons=gpu.card["values"].get("clock_reasons", 0) & ~_HARDWARE_THERMAL)
 
 
 def _recover(gpu: Target) -> None:
     _stop_rising(gpu)
     gpu.restore(*_PASSING)
-    gpu.card.update(error=0, hung=False, crashes=False, bound=True, vfio=False)
+    gpu.card.update(error=0, hung=False, crashes=False, bound=True, vfio=False, flicker=0)
+    gpu.card["port"] = gpu.card["port"] and gpu.port() | {"up": True}
+    for each in gpu.everyone:
+        each.restore("fabric_state")
+    withdraw_reboot(gpu)
     gpu.machine.update(init_error=0, installed=True)
 
 
@@ -172,7 +265,7 @@ def _upgrade_driver(gpu: Target) -> None:
 
 def reinitialise(gpu: Target) -> None:
     """What a reset or a reboot does: everything volatile goes back, and damage stays."""
-    gpu.card.update(error=0, hung=False, crashes=False, rising={})
+    gpu.card.update(error=0, hung=False, crashes=False, rising={}, flicker=0, bystander=False)
     gpu.restore(*(signal for signal in gpu.card["values"] if signal not in _PERMANENT))
 
 
@@ -192,7 +285,7 @@ BY_NAME: dict[str, Injection] = {
         "Xid VALUE (119), and the driver asks for a reset",
     ),
     "reboot-required": Injection(
-        _recovery(abi.GPU_RECOVERY_ACTION_NODE_REBOOT, 151),
+        _recovery(_REBOOT, 151),
         "Xid VALUE (151), and the driver asks for a reboot",
     ),
     "memory-failed": Injection(_memory_failed, "a row remap fails for good: Xid 64"),
@@ -209,7 +302,27 @@ BY_NAME: dict[str, Injection] = {
         _slow_clocks(abi.ClocksThrottleReasonHwPowerBrakeSlowdown | _HARDWARE),
         "the power supply applies the brake",
     ),
-    "gpu-lost": Injection(_lost, "the GPU falls off the bus: Xid 79"),
+    "gpu-lost": Injection(_lost, "off the bus: Xid 79, and the other GPUs ask for a reboot"),
+    "reboot-pending": Injection(_ask_everyone_for_a_reboot, "every GPU asks for a reboot: Xid 154"),
+    "network-degraded": Injection(
+        _port("link_downed", 1, up=False), "its InfiniBand port goes down"
+    ),
+    "port-flaps": Injection(_port("link_downed", 3), "that port drops and returns VALUE times (3)"),
+    "port-errors": Injection(_port("symbol_error", 1000), "it counts VALUE symbol errors (1000)"),
+    "link-missing": Injection(
+        _set("links_up", 0), "no NVLink is up; inject it before the probe starts"
+    ),
+    "fabric-stuck": Injection(_fabric_stuck, "every GPU's fabric state stays at VALUE (2)"),
+    "sxid": Injection(_sxid(24007), "fatal SXid VALUE (24007) on a switch's link to this GPU"),
+    "sxid-fabric": Injection(_sxid(12020), "SXid VALUE (12020), fatal to the whole fabric"),
+    "sxid-trunk": Injection(_sxid(20034, link=_TRUNK_PORT), "fatal SXid VALUE on a link to no GPU"),
+    "sxid-nonfatal": Injection(_sxid(22013, fatal=False), "non-fatal SXid VALUE (22013)"),
+    "nvlink-fatal": Injection(
+        lambda gpu: gpu.log(gpu.given(149), fatal=True), "Xid VALUE (149), whose text says Fatal"
+    ),
+    "logged-action": Injection(_logged_action, "only Xid 154 tells of recovery action VALUE (2)"),
+    "wedged": Injection(_wedged, "Xid 119, and every query hangs"),
+    "thermal-flicker": Injection(_flicker, "thermal slowdown for 85% of every VALUE seconds (60)"),
     "gpu-unresponsive": Injection(lambda gpu: gpu.card.update(hung=True), "every query hangs"),
     "link-degraded": Injection(_link_down, "NVLink number VALUE (0) goes down"),
     "pcie-degraded": Injection(_set("pcie_width", 8), "the PCIe link narrows to VALUE lanes (8)"),
@@ -217,7 +330,7 @@ BY_NAME: dict[str, Injection] = {
         lambda gpu: gpu.xids.append(gpu.given(31)), "a workload's own bug: Xid VALUE (31)"
     ),
     "xid": Injection(_xid, "Xid VALUE, with no other sign (79 also takes the GPU off the bus)"),
-    "temperature": Injection(_set("temperature", 45), "VALUE °C, with no slowdown"),
+    "temperature": Injection(lambda gpu: _warm(gpu, gpu.given(45)), "VALUE °C, with no slowdown"),
     "power-cap": Injection(
         _slow_clocks(abi.ClocksEventReasonSwPowerCap), "the power cap under load, which is normal"
     ),

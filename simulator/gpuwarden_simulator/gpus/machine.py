@@ -19,11 +19,12 @@ from gpuwarden.errors import UserError
 from gpuwarden.policy import documents
 from gpuwarden.text import nearest
 from gpuwarden.units import shown
-from gpuwarden_health.sources.nvml.recording import Recording
-from gpuwarden_simulator.gpus import cards
+from gpuwarden_health.sources.nvml.recording import RecordedXid, Recording
+from gpuwarden_simulator.gpus import cards, sysfs
 from gpuwarden_simulator.gpus.driver import abi
-from gpuwarden_simulator.gpus.driver.session import EVENT, Card
-from gpuwarden_simulator.gpus.injections import BY_NAME, Target, reinitialise
+from gpuwarden_simulator.gpus.driver.session import EVENT
+from gpuwarden_simulator.gpus.injections import BY_NAME, Target, reinitialise, withdraw_reboot
+from gpuwarden_simulator.gpus.log_lines import lines_of
 
 # A client that only visits a GPU, or is letting go of it, is gone within this.
 _RESET_PATIENCE = 2.0
@@ -69,11 +70,9 @@ class Machine:
                 f"{file} is not a recording ({place}{first['msg']}); "
                 "make one with `gpuwarden-probe check --record FILE`"
             ) from None
-        state = cards.from_recording(node, recording)
-        logged = [
-            line for xid in recording.xids for line in _xid_lines(xid.pci, xid.uuid, [xid.code])
-        ]
-        return cls(directory)._build(state, logged)
+        return cls(directory)._build(
+            cards.from_recording(node, recording), lines_of(recording.xids)
+        )
 
     def gpus(self) -> list[SimulatedGpu]:
         return [
@@ -125,7 +124,7 @@ class Machine:
         with self._locked() as machine:
             machine.update(lacks=list(lacks), opens_singly=opens_singly, one_lock=one_lock)
             machine["start_seconds"] = start_seconds
-            _write(self._state, json.dumps(machine))
+            sysfs.write(self._state, json.dumps(machine))
 
     def raise_xids(self, minor: int, xids: Sequence[int]) -> None:
         """Many Xids at once, with no other sign."""
@@ -154,6 +153,7 @@ class Machine:
             gpu.card.update(cards.identity(gpu.card["uuid"]), bound=True, vfio=False, errors={})
             reinitialise(gpu)
             gpu.restore(*gpu.card["values"])
+            withdraw_reboot(gpu)
 
     def reboot(self, minors: list[int] | None = None) -> None:
         """`minors` gives each GPU, in index order, the minor that it comes back with."""
@@ -164,6 +164,7 @@ class Machine:
             for slot, card in enumerate(machine["gpus"]):
                 reinitialise(Target(machine, card))
                 card.update(bound=True, vfio=False, minor=minors[slot] if minors else card["minor"])
+                card["port"] = card["port"] and cards.sound_port(card["port"]["nic"])
             machine["generation"] += 1
             machine["init_error"] = 0
             self._boot(machine)
@@ -180,11 +181,12 @@ class Machine:
     def _boot(self, machine: dict[str, Any], logged: Sequence[str] = ()) -> None:
         machine.update(booted=time.time(), logged=0)
         for card in machine["gpus"]:
-            self._bind(card)
+            sysfs.show_binding(self.directory, card)
+            sysfs.show_port(self.directory, card)
         boot_id = uuid.uuid4()
-        _write(self._state, json.dumps(machine | {"logged": 1 + len(logged)}))
-        _write(self.directory / "proc/sys/kernel/random/boot_id", f"{boot_id}\n")
-        _write(self.kernel_log, "")
+        sysfs.write(self._state, json.dumps(machine | {"logged": 1 + len(logged)}))
+        sysfs.write(self.directory / "proc/sys/kernel/random/boot_id", f"{boot_id}\n")
+        sysfs.write(self.kernel_log, "")
         self._log(machine, [f"Booting a simulated kernel, {boot_id}", *logged])
 
     def _load(self) -> dict[str, Any]:
@@ -208,27 +210,28 @@ class Machine:
         with self._locked() as machine:
             slot = _slot(machine, minor)
             gpu = Target(machine, machine["gpus"][slot])
-            binding = (gpu.card["bound"], gpu.card["vfio"])
+            before = dict(gpu.card)
             yield gpu
-            if binding != (gpu.card["bound"], gpu.card["vfio"]):
-                self._bind(gpu.card)
+            if any(before[key] != gpu.card[key] for key in ("bound", "vfio")):
+                sysfs.show_binding(self.directory, gpu.card)
+            if before["port"] != gpu.card["port"]:
+                sysfs.show_port(self.directory, gpu.card)
+            own = {
+                c: RecordedXid(pci=gpu.card["pci"], uuid=gpu.card["uuid"], code=c)
+                for c in set(gpu.xids)
+            }
+            xids = [*(own[code] for code in gpu.xids), *gpu.detailed]
             # Readings change first, so that whoever hears the Xid finds them changed.
-            first = machine["logged"]
-            lines = _xid_lines(gpu.card["pci"], gpu.card["uuid"], gpu.xids)
-            _write(self._state, json.dumps(machine | {"logged": first + len(lines)}))
+            first, lines = machine["logged"], lines_of(xids)
+            sysfs.write(self._state, json.dumps(machine | {"logged": first + len(lines)}))
             self._log(machine, lines)
-            events = [EVENT.pack(slot, abi.EventTypeXidCriticalError, xid) for xid in gpu.xids]
+            slots = {card["uuid"]: at for at, card in enumerate(machine["gpus"])}
+            kind = abi.EventTypeXidCriticalError
+            events = [EVENT.pack(slots[xid.uuid], kind, xid.code) for xid in xids if xid.uuid]
             if 48 in gpu.xids:
                 events.insert(0, EVENT.pack(slot, abi.EventTypeDoubleBitEccError, 0))
             if events or gpu.card["error"]:
                 self._send(b"".join(events) or EVENT.pack(0, 0, 0))
-
-    def _bind(self, card: Card) -> None:
-        link = self.directory / "sys/bus/pci/devices" / card["pci"] / "driver"
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.unlink(missing_ok=True)
-        if card["bound"] or card["vfio"]:
-            link.symlink_to(f"../../drivers/{'vfio-pci' if card['vfio'] else 'nvidia'}")
 
     def _log(self, machine: dict[str, Any], lines: list[str]) -> None:
         """Append records in the format of /dev/kmsg."""
@@ -261,23 +264,9 @@ def _slot(machine: dict[str, Any], minor: int) -> int:
     return minors.index(minor)
 
 
-def _xid_lines(pci: str, card: str | None, xids: list[int]) -> list[str]:
-    address = pci[:-2]
-    lines = [f"NVRM: Xid (PCI:{address}): {xid}, pid=4242, name=python, simulated" for xid in xids]
-    return [f"NVRM: GPU at PCI:{address}: {card}", *lines] if lines and card else lines
-
-
 def _try_lock(descriptor: int) -> bool:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True
-
-
-def _write(path: Path, text: str) -> None:
-    fresh = path.with_suffix(".new")
-    fresh.write_text(text)
-    # File times are coarse and inodes are reused, so readers could otherwise miss a change.
-    os.utime(fresh, ns=(time.time_ns(),) * 2)
-    fresh.replace(path)

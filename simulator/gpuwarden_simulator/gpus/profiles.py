@@ -14,6 +14,8 @@ class Profile(NamedTuple):
     links: int = 0
     switched: bool = True
     """Whether its NVLinks end at switches, or at the other GPUs."""
+    nics: bool = False
+    """Whether each GPU has an InfiniBand NIC beside it."""
     driver: str = "580.95.05"
     lacks: tuple[str, ...] = ()
     """Functions that its driver is too old to export."""
@@ -62,6 +64,7 @@ PROFILES: dict[str, Profile] = {
         | {"fabric_state": 3, "fabric_mask": 0xAA, "fabric_summary": 1, "thermal_margin": 42}
         | {"architecture": abi.DEVICE_ARCH_HOPPER},
         links=18,
+        nics=True,
     ),
     "a100": Profile(
         "NVIDIA A100-SXM4-80GB",
@@ -70,11 +73,18 @@ PROFILES: dict[str, Profile] = {
         | _limits(85, 89, 92)
         | {"mig": 0, "architecture": abi.DEVICE_ARCH_AMPERE},
         links=12,
+        nics=True,
     ),
     "l4": Profile(
         "NVIDIA L4",
         _REMAPPING
         | _limits(87, 92, 97)
+        | {"thermal_margin": 42, "architecture": abi.DEVICE_ARCH_ADA},
+    ),
+    "l40s": Profile(
+        "NVIDIA L40S",
+        _REMAPPING
+        | {"operating_tlimit": 0, "slowdown_tlimit": -2, "shutdown_tlimit": -8}
         | {"thermal_margin": 42, "architecture": abi.DEVICE_ARCH_ADA},
     ),
     "t4": Profile(

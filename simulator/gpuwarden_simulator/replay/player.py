@@ -105,7 +105,7 @@ class _Player:
 
     def _end(self, fault: Placed) -> None:
         node, index = self._nodes[fault.slot.node], fault.slot.index_
-        node.end(fault)
+        node.end(fault, _ZERO + self._now)
         quarantine = self._cluster.fleet.quarantines.get(node.uuids[index].lower())
         permanent = FaultKind.MEMORY_FAILED in node.raised(index)
         if quarantine and not node.open[index] and (permanent or quarantine.status.needs_person):

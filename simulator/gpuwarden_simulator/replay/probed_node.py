@@ -47,14 +47,14 @@ class ProbedNode:
         self._since.setdefault(index, now)
         self.open[index].append(fault)
         self.poll(now)
-        for code in self._show_open_faults(index):
+        for code in self._show_open_faults(now)[fault]:
             self.health.xid(now, self.uuids[index], code)
 
-    def end(self, fault: Placed) -> None:
+    def end(self, fault: Placed, now: float) -> None:
         """When its last fault ends, the card has been mended and restarted."""
         index = fault.slot.index_
         self.open[index].remove(fault)
-        self._show_open_faults(index)
+        self._show_open_faults(now)
         if not any(other.symptom.injection for other in self.open[index]):
             self.health.gpus[self.uuids[index]].reboot()
 
@@ -65,7 +65,8 @@ class ProbedNode:
         self.health.observe(now, {self.uuids[at]: self._read(at, now) for at in indexes})
 
     def raised(self, index: int) -> set[FaultKind]:
-        return set(self.health.gpus[self.uuids[index]].faults)
+        """But for what a neighbour's fault raised."""
+        return set(self.health.gpus[self.uuids[index]].faults) - {FaultKind.REBOOT_PENDING}
 
     def report(self, now: float, previous: facts.Report | None) -> facts.Report:
         moment = datetime.fromtimestamp(now, UTC)
@@ -73,15 +74,20 @@ class ProbedNode:
         requests = previous.requests if previous else {}
         return objects.report(item, None, moment)._replace(interval=_NEVER_STALE, requests=requests)
 
-    def _show_open_faults(self, index: int) -> list[int]:
-        """Returns the Xids that the newest of them raises."""
-        card = self._cards[index] = copy.deepcopy(self._sound[index])
-        xids: list[int] = []
-        for fault in self.open[index]:
-            xids = []
-            if fault.symptom.injection:
-                target = Target({"generation": 0}, card, fault.symptom.value, xids)
-                BY_NAME[fault.symptom.injection].apply(target)
+    def _show_open_faults(self, now: float) -> dict[Placed, list[int]]:
+        """Returns the Xids that each raises. A lost GPU marks its neighbours too."""
+        self._cards = dict(enumerate(map(copy.deepcopy, self._sound)))
+        machine = {"generation": 0, "gpus": list(self._cards.values())}
+        xids: dict[Placed, list[int]] = {}
+        for index, faults in self.open.items():
+            for fault in faults:
+                target = Target(machine, self._cards[index], fault.symptom.value)
+                if fault.symptom.injection:
+                    BY_NAME[fault.symptom.injection].apply(target)
+                xids[fault] = target.xids
+        for index, card in self._cards.items():
+            if card != self._sound[index]:
+                self._since.setdefault(index, now)
         return xids
 
     def _read(self, index: int, now: float) -> Reading | Silence:

@@ -16,6 +16,14 @@ class Symptom(NamedTuple):
 
 UNRECOGNISED = Symptom("not recognised")
 
+# The others are faults of a whole node or of its network, or no event at all.
+PLAYABLE = set(FaultKind) - {
+    FaultKind.REBOOT_PENDING,
+    FaultKind.PROBE_BLIND,
+    FaultKind.NETWORK_DEGRADED,
+    FaultKind.LINK_MISSING,
+}
+
 _OTHER_PARTS = re.compile(
     r"\b(r?nic|cpu|fan|psu|power supply|disk|ssd|nvme|raid|dimm|cable|motherboard|kubelet"
     r"|infiniband|ethernet|network|kernel panic)\b"
@@ -53,7 +61,7 @@ def names_another_part(fault: str) -> bool:
 @cache
 def symptom_of(fault: str) -> Symptom:
     words = _words(fault)
-    if (kind := words.replace(" ", "-")) in set(FaultKind):
+    if (kind := words.replace(" ", "-")) in PLAYABLE:
         return Symptom(f"the signs of {kind}", kind)
     if xid := re.search(r"^(\d{1,4})(?: 0+)?$|\bxid (?:error |code )?(\d{1,4})\b", words):
         code = int(xid[1] or xid[2])

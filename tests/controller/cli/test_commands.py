@@ -286,7 +286,7 @@ async def test_releasing_a_gpu_that_does_not_answer_is_warned_of_and_status_keep
 ):
     node = await sandbox.add_node(count=2)
     await asyncio.gather(sandbox.start_controller(), sandbox.start_probe(node))
-    node.machine.inject(1, "gpu-lost")
+    node.machine.inject(1, "error", 15)  # Lost, with no word to its neighbour.
 
     async def unread(faulty):
         gpus = (await sandbox.report(node)).status.gpus

@@ -11,7 +11,7 @@ from tests.controller.planning.world import EVICTED, FENCED, World, key, tolerat
 EVICTING = (
     "ecc-uncorrectable reset-required reboot-required memory-failed thermal-critical gpu-lost"
 )
-NOTES = "ecc-contained pcie-degraded application-error"
+NOTES = "ecc-contained pcie-degraded link-missing application-error"
 
 
 @pytest.mark.parametrize("kind", [*FaultKind, "from-a-newer-probe"])

@@ -28,7 +28,7 @@ def test_a_condition_must_last_and_clears_by_itself(bench, signals, kind):
         bench.run(59)
         assert not bench.tainted()
         bench.heal()
-        bench.poll()
+        bench.run(30)
     bench.set(**signals)
     bench.run(61)
     assert bench.tainted() == {0: {kind}}

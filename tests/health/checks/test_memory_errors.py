@@ -127,7 +127,6 @@ def test_each_xid_raises_its_fault_at_once_on_its_own_gpu(codes, kind):
         (0, None),
         (1, "reset-required"),
         (2, "reboot-required"),
-        (3, "reset-pending"),
         (4, "reset-pending"),
         (5, None),
         (6, "reset-required"),

@@ -35,20 +35,36 @@ def test_a_recording_of_a_faulty_machine_plays_back_the_same(machine, tmp_path):
     machine.inject(1, "gpu-lost")
     machine.inject(2, "thermal-throttle")
     machine.inject(3, "reset-required")
+    machine.inject(0, "sxid")
     machine.set_signals(0, errors={"memory_temperature": 999}, shutdown_limit=2**32 - 5)
     code, original = check(machine, "--record", file := tmp_path / "bug.json")
     faults = {gpu["uuid"]: {fault["kind"] for fault in gpu["faults"]} for gpu in original["gpus"]}
     assert (code, original["health"]) == (1, "faulty")
     assert [faults[gpu.uuid] for gpu in machine.gpus()] == [
         {"gpu-lost"},
-        {"thermal-throttle", "thermal-limited"},
+        {"thermal-throttle", "thermal-limited", "reboot-pending"},
         {"reset-required"},
-        set(),
+        {"reboot-pending", "reset-pending"},
     ]
     assert "python" not in file.read_text()
 
     code, replayed = check(Machine.from_recording(tmp_path / "replay", "node", file))
     assert (code, replayed["gpus"]) == (1, original["gpus"])
+
+
+def test_the_nodes_own_faults_and_its_ports_are_shown(machine):
+    machine.inject(0, "sxid-trunk")
+    machine.inject(2, "network-degraded")
+    result = probe_command("check", machine=machine)
+    assert result.returncode == 1
+    assert "Node: switch-failed: SXid 20034 on the switch at 0000:05:00.0" in result.stdout
+    assert "Port mlx5_1/1 is down, or unused. Nearest GPU: 1" in result.stdout
+
+
+def test_a_fabric_that_has_not_come_up_is_a_fault(machine):
+    machine.inject(0, "fabric-stuck")
+    code, result = check(machine)
+    assert (code, {gpu["faults"][0]["kind"] for gpu in result["gpus"]}) == (1, {"link-degraded"})
 
 
 def test_a_hung_gpu_is_blind_and_the_others_are_read(machine, tmp_path):

@@ -5,10 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpuwarden_health.checks import Heard
-from gpuwarden_health.checks.intake import Intake
 from gpuwarden_health.sources.kernel.lines import LoggedXid, parse
 from gpuwarden_health.sources.kernel.log import KernelLog
-from gpuwarden_health.sources.kernel.source import observations_of
 from gpuwarden_health.sources.observations import Named, Xid
 
 quick = settings(derandomize=True, max_examples=200, deadline=None, database=None)
@@ -18,6 +16,8 @@ PREFIXES = [
     "4,1234,5000000,-;",
     "3,1234,5000000,-,caller=T99;",
     "[    5.000000] ",
+    "kernel: ",
+    "kernel: [    5.000000] ",
     "<4>[    5.000000] [ T1234] ",
     "[Tue Mar  3 10:00:00 2026] ",
     "kern  :warn  : [    5.000000] ",
@@ -55,7 +55,7 @@ def test_each_shape_of_message_is_read_behind_each_prefix(prefix):
         "NVRM: GPU 0000:3b:00.0: GPU has fallen off the bus.": 79,
         f"\n{prefix}".join(FALLEN): 79,
         "\\x0a".join(FALLEN): 79,
-        "nvidia-nvswitch0: SXid (PCI:0000:3b:00.0): 12028, Non-fatal, Link 3": None,
+        "nvidia-nvswitch0: SXid (PCI:0000:3b:00.0): 12028, Non-fatal, Link 3": 12028,
         "NVRM: GPU 0000:3b:00.0: RmInitAdapter failed! (0x22:0x40:762)": None,
         f"{FALLEN[0]} (PCI ID: 10de:0a20) is not supported": None,
     }
@@ -153,20 +153,19 @@ def test_an_unreadable_log_says_why_and_is_read_once_it_can_be(tmp_path):
 
 @pytest.mark.parametrize("order", ["el", "le", "eell", "elle", "llee"])
 def test_an_xid_heard_both_ways_counts_once(bench, order):
-    intake = Intake(bench.node)
     for source in order:
         if source == "e":
-            intake.take(bench.now, [Xid("GPU-0", 119, "events")])
+            bench.take(Xid("GPU-0", 119, "events"))
         else:
-            intake.take(bench.now, observations_of(parse(xid(119, pci="0000:01:00")), Heard.LIVE))
-    assert intake.counts == {("GPU-0", 119): len(order) // 2}
+            bench.log(xid(119, pci="0000:01:00"))
+    assert bench.intake.counts == {("GPU-0", 119): len(order) // 2}
 
 
 @pytest.mark.parametrize(("gap", "tainted"), [(0.2, {}), (30, {0: {"ecc-uncorrectable"}})])
 def test_a_backlog_keeps_the_time_between_xids_48_and_94(bench, gap, tainted):
     text = xid(48, 100, "0000:01:00") + xid(94, 100 + gap, "0000:01:00")
     bench.restart()
-    Intake(bench.node).take(bench.now, observations_of(parse(text), Heard.MISSED))
+    bench.log(text, heard=Heard.MISSED)
     bench.set(ecc_uncorrectable=1)
     bench.poll(watched=False)
     bench.run(3)
@@ -175,5 +174,5 @@ def test_a_backlog_keeps_the_time_between_xids_48_and_94(bench, gap, tainted):
 
 def test_an_xid_of_the_card_that_used_to_be_in_a_slot_spares_the_new_one(bench):
     text = "NVRM: GPU at PCI:0000:01:00: GPU-dead\n" + xid(64, pci="0000:01:00")
-    Intake(bench.node).take(bench.now, observations_of(parse(text), Heard.MISSED))
+    bench.log(text, heard=Heard.MISSED)
     assert not bench.tainted()

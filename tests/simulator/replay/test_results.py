@@ -5,8 +5,8 @@ import pytest
 from typer.testing import CliRunner
 
 from gpuwarden.errors import UserError
-from gpuwarden.faults import FaultKind
 from gpuwarden_simulator.cli.main import app
+from gpuwarden_simulator.replay.symptoms import PLAYABLE
 
 HERE = Path(__file__).parent
 WAIT = 5 / 60
@@ -47,8 +47,14 @@ def test_one_fault_costs_small_jobs_one_gpu_and_whole_node_jobs_all_eight(replay
     assert costs(result, "whole-node") == [(hours(8 * out), 1), (hours(8 * out), 1)]
 
 
+def test_a_lost_gpu_takes_its_neighbours_hours_and_none_of_their_jobs(replay):
+    result = replay("a,3,Xid 79,0,10", flags=["--nodes", 400])
+    node = hours(8 * (10 + WAIT))
+    assert costs(result, "one-gpu") == [(node, 1), (node, 8)]
+
+
 def test_faults_that_overlap_on_a_node_cost_the_node_once(replay):
-    result = replay("a,0,Xid 79,0,10", "a,1,Xid 119,5,20")
+    result = replay("a,0,Xid 95,0,10", "a,1,Xid 119,5,20")
     node = hours(8 * (20 + WAIT))
     assert costs(result, "one-gpu") == [(hours(25 + 2 * WAIT), 2), (node, 8)]
     assert costs(result, "whole-node") == [(node, 1), (node, 1)]
@@ -61,9 +67,11 @@ def test_a_gpu_stays_out_until_the_last_of_its_faults_ends(replay):
 
 
 def test_each_of_gpuwardens_faults_is_raised_by_the_checks_and_ends_with_its_row(replay):
-    result = replay(*(f"{kind},0,{kind},0,2" for kind in FaultKind), flags=["--nodes", 400])
-    assert {row["fault"]: row["raises"] for row in result["faults"]} == {k: k for k in FaultKind}
-    fenced = sum(row["action"] != "note" for row in result["faults"])
+    result = replay(*(f"{kind},0,{kind},0,2" for kind in sorted(PLAYABLE)), flags=["--nodes", 400])
+    assert {row["fault"]: row["raises"] for row in result["faults"]} == {k: k for k in PLAYABLE}
+    fenced = (
+        sum(row["action"] != "note" for row in result["faults"]) + 7
+    )  # The lost GPU's neighbours.
     assert 2 * fenced < costs(result, "one-gpu")[0][0] < (2 + WAIT) * fenced
 
 
@@ -78,7 +86,7 @@ def test_what_the_probe_misses_is_counted_with_the_reason(replay):
 
 
 def test_a_fault_without_an_end_lasts_as_long_as_the_history(replay):
-    assert costs(replay("a,0,Xid 79,400,"), "one-gpu")[0] == (hours(600), 1)
+    assert costs(replay("a,0,Xid 95,400,"), "one-gpu")[0] == (hours(600), 1)
 
 
 def test_a_third_strike_waits_for_a_person_who_comes_when_the_fault_ends(replay):
@@ -121,7 +129,7 @@ def test_two_policies_are_compared_and_drawn(tmp_path):
     lines = [" ".join(line.split()) for line in text.splitlines()]
     assert lines[0].startswith("events.json: read 4 GPU faults over 6.0 days, and left out 2")
     assert "The probe detects 2 of 4." in lines
-    assert "GPU-hours out of service 18.2 22.0" in lines
+    assert "GPU-hours out of service 60.8 78.0" in lines
     assert picture.read_bytes().startswith(b"\x89PNG")
 
 

@@ -83,8 +83,12 @@ async def test_up_serves_a_cluster_for_inject_and_leaves_nothing_after_kill_9(
 
         assert await sim("inject", "node-1/gpu-1", "GPU-lost") == (0, "node-1/gpu-1: gpu-lost\n")
         async with connect("test", Path(printed["KUBECONFIG"])) as client:
-            rule, *_ = await until(lambda: client.list_all(kinds.RULE), "a rule")
-            assert rule["spec"]["deviceSelector"]["device"] == "gpu-1"
+
+            async def evicting():
+                rules = [rule["spec"] for rule in await client.list_all(kinds.RULE)]
+                return [r["deviceSelector"] for r in rules if r["taint"]["effect"] == "NoExecute"]
+
+            assert [each["device"] for each in await until(evicting, "a rule")] == ["gpu-1"]
             await until(lambda: "GPUQuarantine/" in up.output(), "an Event on the screen")
             assert (await sim("inject", "node-1/gpu-1", "replace"))[0] == 0
             await until_no(lambda: client.list_all(kinds.RULE), "rules")

@@ -14,19 +14,26 @@ _ADDRESS = r"[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}(?:\.[0-7])?"
 _LINE = re.compile(
     # Priorities from 8 up are messages that user space wrote.
     r"^(?:[0-7],\d{1,20},(?P<micros>\d{1,20}),[^;\n]{0,64};"
-    r"|(?:<[0-7]>|kern *:\w+ *: "
+    r"|(?:<[0-7]>|kern *:\w+ *: |kernel: "
     r"|(?:\w{3} [ \d]\d [\d:]{8}|\d{4}-[-\d:.T+Z]{8,40}) [\w.-]+ kernel: )?"
     r"(?:\[ *(?P<seconds>\d{1,12}\.\d{1,9})\] ?|\[[\w :+.,-]{1,40}\] ?|\d{4}-[-\d:,T+]{8,40} )?"
     r"(?:\[ *[TC]\d{1,10}\] )?)"
-    rf"NVRM: (?:Xid \((?:PCI:)?(?P<at>{_ADDRESS})(?: GPU-[A-Z]+:\w+)*\): (?P<code>\d{{1,9}})\b"
+    rf"(?:nvidia-nvswitch\d{{1,4}}:? SXid \(PCI:(?P<switch>{_ADDRESS})\): (?P<sxid>[1-9]\d{{4}}), "
+    # Further lines repeat the code with its data, and say neither word.
+    r"(?P<severity>Fatal|Non-fatal)\b(?:, Link (?P<link>\d{1,4})\b)?"
+    rf"|NVRM: (?:Xid \((?:PCI:)?(?P<at>{_ADDRESS})(?: GPU-[A-Z]+:\w+)*\): (?P<code>\d{{1,9}})\b"
     rf"|GPU at (?:PCI:)?(?P<named>{_ADDRESS}): (?P<uuid>GPU-[0-9a-fA-F-]{{1,59}})"
     rf"|GPU (?:at )?(?P<fell>{_ADDRESS}):? (?:GPU )?has fallen off the bus"
     # Three lines, or one record in which the line breaks are escaped.
     rf"|The NVIDIA GPU (?P<gone>{_ADDRESS})(?:[^\n]{{0,200}}\n){{0,2}}?[^\n]{{0,200}}"
     # Taking the rest of the line spares a search for the next line at each of its characters.
-    r"NVRM: fallen off the bus)[^\n]*",
+    r"NVRM: fallen off the bus))(?P<text>[^\n]*)",
     re.MULTILINE | re.ASCII,
 )
+# Each is longer than a process's name can be.
+_FATAL = re.compile(r"\bFatal +XC\d+ +i\d+ +Link\b")
+_ACTION = re.compile(r"recovery action changed from 0x\w+ \([^)]*\) to 0x([01]?[0-9a-f]) \(")
+_NEW_ACTION = 154
 
 
 class LoggedXid(NamedTuple):
@@ -34,17 +41,34 @@ class LoggedXid(NamedTuple):
     code: int
     seconds: float | None = None
     """Since the boot, if the line says."""
+    fatal: bool = False
+    action: int | None = None
+    link: int | None = None
+    in_words: bool = False
+    """The line has no code. The driver says both ways that a GPU fell off the bus."""
 
 
 def parse(text: str) -> list[LoggedXid | Named]:
     found: list[LoggedXid | Named] = []
     addresses: dict[str, str] = {}
-    for micros, seconds, at, code, named, uuid, fell, gone in _LINE.findall(text):
-        address = at or named or fell or gone
+    for match in _LINE.findall(text):
+        micros, seconds, switch, sxid, severity, link, at, code, named, uuid, fell, gone, rest = (
+            match
+        )
+        address = switch or at or named or fell or gone
         pci = addresses.get(address) or addresses.setdefault(address, canonical_pci(address))
-        if not named:
-            stamp = int(micros) / 1e6 if micros else float(seconds) if seconds else None
-            found.append(LoggedXid(pci, int(code) if code else OFF_THE_BUS, stamp))
+        stamp = int(micros) / 1e6 if micros else float(seconds) if seconds else None
+        if code:
+            asked = _ACTION.search(rest) if int(code) == _NEW_ACTION else None
+            fatal = "Fatal" in rest and bool(_FATAL.search(rest))
+            found.append(
+                LoggedXid(pci, int(code), stamp, fatal, int(asked[1], 16) if asked else None)
+            )
+        elif sxid:
+            port = int(link) if link else None
+            found.append(LoggedXid(pci, int(sxid), stamp, severity == "Fatal", link=port))
+        elif not named:
+            found.append(LoggedXid(pci, OFF_THE_BUS, stamp, in_words=True))
         elif canonical := canonical_uuid(uuid):
             found.append(Named(pci, canonical))
     return found

@@ -121,7 +121,7 @@ class KernelLog:
         return digest(os.pread(descriptor, self._offset - start, start).decode("latin-1"))
 
     def _parse(self, chunk: bytes) -> list[LoggedXid | Named]:
-        if b"NVRM: " not in chunk:
+        if b"NVRM: " not in chunk and b" SXid " not in chunk:
             return []
         text = self._unfinished + chunk.decode("latin-1")
         unfinished = "The NVIDIA GPU" in text[-512:] and _UNFINISHED.search(text[-512:])

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import structlog
 
@@ -27,18 +28,21 @@ _PAUSE_SECONDS = 0.05
 def observations_of(lines: list[LoggedXid | Named], heard: Heard) -> Iterator[Named | Xid]:
     """Like lines are counted together, which keeps a flood cheap."""
     latest = next((x.seconds for x in reversed(lines) if isinstance(x, LoggedXid)), None)
-    counts: Counter[tuple[str, int, float]] = Counter()
+    counts: Counter[tuple[str, int, float, tuple[Any, ...]]] = Counter()
     for line in (*lines, None):
         if isinstance(line, LoggedXid):
             ago = 0.0
             # Only for these two does it matter how far apart they were.
             if line.code in (DOUBLE_BIT, CONTAINED) and latest and line.seconds is not None:
                 ago = max(0.0, round(latest - line.seconds, 2))
-            counts[line.pci, line.code, ago] += 1
-            continue
-        yield from (Xid(pci, code, "log", n, ago, heard) for (pci, code, ago), n in counts.items())
+            counts[line.pci, line.code, ago, line[3:]] += 1
+            if line.action is None:  # The order of recovery actions matters, as that of names does.
+                continue
+        for (pci, code, ago, (fatal, action, link, in_words)), times in counts.items():
+            channel = "log, in words" if in_words else "log"
+            yield Xid(pci, code, channel, times, ago, heard, fatal, action, link)
         counts.clear()
-        if line:
+        if isinstance(line, Named):
             yield line
 
 

@@ -71,9 +71,9 @@ class Device:
         return slow | {"values": slow["values"] | values, "errors": slow["errors"] | errors}
 
     def _read_slow(self) -> Sample:
-        values, errors = ask(self._handle, queries.SLOW)
-        peers = values.pop("peers", [])
-        errors.pop("peers", None)
+        values, errors = ask(self._handle, queries.SLOW | queries.LINK_ENDS)
+        ends = {name: values.pop(name, []) for name in queries.LINK_ENDS}
+        errors = {name: code for name, code in errors.items() if name not in ends}
         identity = {} if self._pci else {"index": self._index}
         identity |= ask(self._handle, queries.IDENTITY)[0]
-        return {"identity": identity, "values": values, "errors": errors, "peers": peers}
+        return {"identity": identity, "values": values, "errors": errors} | ends

@@ -18,7 +18,7 @@ _MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")
 
 FAST = {name: row.calls for name, row in SIGNALS.items() if row.pace == "fast"}
 SLOW = {name: row.calls for name, row in SIGNALS.items() if row.pace == "slow"}
-SLOW["peers"] = (Call("Links", item=1),)
+LINK_ENDS = {"peers": (Call("Links", item=1),), "ports": (Call("Links", item=2),)}
 _NAMES = {"pci": "Address", "index": "Index", "minor": "MinorNumber", "model": "Name"}
 IDENTITY = {name: (Call(call),) for name, call in (_NAMES | {"serial": "Serial"}).items()}
 UUID = {"uuid": (Call("UUID"),)}
@@ -60,9 +60,9 @@ def _call(handle: Handle, name: str, arguments: Sequence[int]) -> tuple[Any, int
         return None, code_of(error)
 
 
-def _field(handle: Handle, number: int) -> int:
+def _field(handle: Handle, number: int, scope: int = 0) -> int:
     """The call succeeds even when a field fails, and then that field's value is undefined."""
-    (field,) = nvml.nvmlDeviceGetFieldValues(handle, [number])
+    (field,) = nvml.nvmlDeviceGetFieldValues(handle, [(number, scope)])
     nvml._nvmlCheckReturn(field.nvmlReturn)
     return int(getattr(field.value, _MEMBERS[field.valueType]))
 
@@ -94,8 +94,8 @@ def _fabric(handle: Handle, version: int = 3) -> Sequence[int]:
     return info.state & 0xFF, info.status, info.healthMask, getattr(info, "healthSummary", 0)
 
 
-def _links(handle: Handle) -> tuple[int, list[str]]:
-    """A bit for each NVLink that is up, and the PCI address at the far end of each link."""
+def _links(handle: Handle) -> tuple[int, list[str], list[int | None]]:
+    """A bit for each NVLink that is up, and the address and port at the far end of each link."""
     up, peers = 0, list[str]()
     for link in range(nvml.NVML_NVLINK_MAX_LINKS):
         state, code = _call(handle, "NvLinkState", [link])
@@ -110,7 +110,9 @@ def _links(handle: Handle) -> tuple[int, list[str]]:
         peers += [""] * (link - len(peers)) + [peer or ""]
     if not peers:
         raise nvml.NVMLError(code)
-    return up, peers
+    remote_port = nvml.NVML_FI_DEV_NVLINK_REMOTE_NVLINK_ID
+    ports = [_call(handle, "Field", (remote_port, link))[0] for link in range(len(peers))]
+    return up, peers, ports
 
 
 _OWN: dict[str, Callable[..., Any]] = {

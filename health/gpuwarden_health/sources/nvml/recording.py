@@ -23,6 +23,7 @@ class RecordedGpu(Stored):
     errors: dict[str, int] = Field(default_factory=dict)
     """NVML's return code for each signal that failed, and for `device` if none could be asked."""
     peers: tuple[_Pci, ...] = ()
+    ports: tuple[int | None, ...] = ()
 
 
 class RecordedXid(Stored):
@@ -30,6 +31,9 @@ class RecordedXid(Stored):
     code: int
     uuid: str | None = None
     """The card, if the log named it."""
+    fatal: bool = False
+    action: int | None = None
+    link: int | None = None
 
 
 class Recording(Stored):

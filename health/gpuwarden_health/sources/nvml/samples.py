@@ -11,9 +11,11 @@ from gpuwarden.text import clip, printable
 from gpuwarden_health.sources.observations import Identity, Silence
 from gpuwarden_health.sources.signals import SIGNALS, Reading
 
-_LIMITS = {name for name in SIGNALS if name.endswith("_limit")}
+_LIMITS = {name for name in SIGNALS if name.endswith("limit")}
 # These describe the GPU, and may be cached by the driver: they are no sign of life.
 _DESCRIPTIVE = {"mig", "architecture", *_LIMITS}
+# Some drivers give a margin of zero or less on a cool GPU, which would put its limits far too low.
+_BELIEVABLE = range(75, 131)
 
 # NVML's return codes.
 _UNSUPPORTED = (2, 3, 13, 25, 26)
@@ -46,6 +48,7 @@ def interpret(
         for name, row in SIGNALS.items()
         if name in values and values[name] in row.plausible
     }
+    good = _limits_from_margins(good) | good
     if good.get("shutdown_limit", 999) <= good.get("slowdown_limit", 0):
         del good["shutdown_limit"]
     failed = {name: code for name, code in errors.items() if code not in _UNSUPPORTED}
@@ -62,6 +65,22 @@ def interpret(
         watching=watching,
         watched=watched,
     )
+
+
+def _limits_from_margins(signals: Mapping[str, int]) -> dict[str, int]:
+    """The temperatures at which the margin will reach each of the GPU's T.Limits."""
+    if "thermal_margin" not in signals or "temperature" not in signals:
+        return {}
+    zero = signals["temperature"] + signals["thermal_margin"]
+    names = (name for name in ("operating", "slowdown", "shutdown") if f"{name}_tlimit" in signals)
+    limits = {f"{name}_limit": zero - signals[f"{name}_tlimit"] for name in names}
+    return {name: limit for name, limit in limits.items() if limit in _BELIEVABLE}
+
+
+def wiring_of(sample: Json) -> tuple[tuple[str, int], ...]:
+    """The address and the port at the far end of each NVLink."""
+    ends = zip(map(_address, sample.get("peers", ())), sample.get("ports", ()), strict=False)
+    return tuple((pci, port) for pci, port in ends if pci and port is not None)
 
 
 def outcome_of(sample: Json, watched: bool) -> Reading | Silence:

@@ -8,11 +8,18 @@ import structlog
 from gpuwarden.names import canonical_uuid
 from gpuwarden.policy import ProbePolicy
 from gpuwarden.resources.base import Json
+from gpuwarden.resources.report import UNIDENTIFIED_GPU
 from gpuwarden_health.sources.host import Host, clock
 from gpuwarden_health.sources.nvml.assignments import ALL, Assignments, Card, Role
 from gpuwarden_health.sources.nvml.discovery import REFUSALS, Survey
 from gpuwarden_health.sources.nvml.process import job_for
-from gpuwarden_health.sources.nvml.samples import NO_LIBRARY, driver_of, identity_of, outcome_of
+from gpuwarden_health.sources.nvml.samples import (
+    NO_LIBRARY,
+    driver_of,
+    identity_of,
+    outcome_of,
+    wiring_of,
+)
 from gpuwarden_health.sources.nvml.supervisor import Supervisor
 from gpuwarden_health.sources.observations import (
     BlindSpot,
@@ -22,6 +29,7 @@ from gpuwarden_health.sources.observations import (
     Observation,
     Polled,
     Silence,
+    Wired,
     Xid,
 )
 from gpuwarden_health.sources.signals import Reading
@@ -54,6 +62,7 @@ class NvmlSource:
         self._watched: set[str] = set()
         self._polled_for: dict[tuple[str, int], float] = {}
         self._raw_identities: dict[str, object] = {}
+        self._raw_wiring: dict[str, object] = {}
 
     def read(self, now: float) -> Iterator[Observation]:
         while self._news:
@@ -102,6 +111,9 @@ class NvmlSource:
         if role is Role.SURVEY:
             cards = survey.take(clock(), message)
             self._news.append(Found(cards, complete=bool(survey.count and not survey.unidentified)))
+            for index, card in survey.found.items():
+                if card:
+                    self._note_wiring(card.uuid, survey.samples[index])
             return
         if message["count"] != self._count:
             self._count = message["count"]
@@ -144,7 +156,7 @@ class NvmlSource:
 
     def blind_spot(self, known: int) -> BlindSpot:
         unnamed = (self.survey.count or 0) > known and self.survey.unidentified > 0
-        return BlindSpot("unidentified-gpu", unnamed)
+        return BlindSpot(UNIDENTIFIED_GPU, unnamed)
 
     def _outcome(self, role: Role, known: Identity, sample: Json) -> Reading | Silence:
         uuid = known.uuid
@@ -154,6 +166,7 @@ class NvmlSource:
             if card.uuid != uuid:
                 return Silence.MISSING
             self._raw_identities[uuid] = sample.get("identity")
+        self._note_wiring(uuid, sample)
         watching = sample["watching"] and role is Role.WATCH
         outcome = outcome_of(sample, watching and uuid in self._watched)
         (self._watched.add if watching else self._watched.discard)(uuid)
@@ -162,6 +175,11 @@ class NvmlSource:
         if isinstance(outcome, Silence) and self._host.in_a_vm(known.pci):
             return Silence.PASSED_THROUGH
         return outcome
+
+    def _note_wiring(self, uuid: str, sample: Json) -> None:
+        if sample.get("ports") != self._raw_wiring.get(uuid):
+            self._raw_wiring[uuid] = sample.get("ports")
+            self._news.append(Wired(uuid, wiring_of(sample)))
 
     def _is_in_a_vm(self, card: Card) -> bool:
         return card.silence is Silence.PASSED_THROUGH and self._host.in_a_vm(card.identity.pci)

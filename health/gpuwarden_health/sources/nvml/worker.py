@@ -19,6 +19,7 @@ import pynvml as nvml
 from gpuwarden_health.sources.nvml import library
 from gpuwarden_health.sources.nvml.device import Device, Sample
 from gpuwarden_health.sources.nvml.events import Events, Xids
+from gpuwarden_health.sources.signals import REBOOT_ACTIONS
 
 # After this long on one GPU, another thread carries on with the rest.
 _PATIENCE = 0.1
@@ -103,7 +104,9 @@ class Worker:
             device, sample = self._finished.popleft()
             samples[device.key] = sample
             failing = (
-                not sample["values"] or nvml.NVML_ERROR_GPU_IS_LOST in sample["errors"].values()
+                not sample["values"]
+                or nvml.NVML_ERROR_GPU_IS_LOST in sample["errors"].values()
+                or sample["values"].get("recovery_action") in REBOOT_ACTIONS
             )
             if failing and not device.failing:
                 worse.append(device.key)

@@ -7,13 +7,16 @@ from collections.abc import Callable
 from typing import Any
 
 from . import abi
-from .session import EventSet, Refusal, Session, signal_of
+from .session import Card, EventSet, Refusal, Session, signal_of
 
 _FIELDS = {
     abi.FI_DEV_MEMORY_TEMP: "memory_temperature",
     abi.FI_DEV_REMAPPED_PENDING: "remap_pending",
     abi.FI_DEV_REMAPPED_FAILURE: "remap_failed",
     abi.FI_DEV_GET_GPU_RECOVERY_ACTION: "recovery_action",
+    abi.FI_DEV_TEMPERATURE_SHUTDOWN_TLIMIT: "shutdown_tlimit",
+    abi.FI_DEV_TEMPERATURE_SLOWDOWN_TLIMIT: "slowdown_tlimit",
+    abi.FI_DEV_TEMPERATURE_GPU_MAX_TLIMIT: "operating_tlimit",
 }
 _THRESHOLDS = {
     abi.TEMPERATURE_THRESHOLD_SHUTDOWN: "shutdown_limit",
@@ -181,11 +184,17 @@ class _Functions(Session):
     def nvmlDeviceGetFieldValues(self, handle: int, count: int, fields: Any) -> None:
         card = self.card(handle)
         for field in fields[:count]:
-            field.valueType = abi.VALUE_TYPE_UNSIGNED_INT
+            signal = _FIELDS.get(field.fieldId, "")
+            signed = signal.endswith("tlimit")
+            field.valueType = abi.VALUE_TYPE_SIGNED_INT if signed else abi.VALUE_TYPE_UNSIGNED_INT
             # The value of a field that failed is undefined; this one would pass for a fault.
             field.value.ullVal = 0xDEAD_0000_0001
             try:
-                field.value.uiVal = signal_of(card, _FIELDS.get(field.fieldId, ""))
+                remote = field.fieldId == abi.FI_DEV_NVLINK_REMOTE_NVLINK_ID
+                value = (
+                    _far_end(card, "ports", field.scopeId) if remote else signal_of(card, signal)
+                )
+                field.value.uiVal = value
                 field.nvmlReturn = abi.SUCCESS
             except Refusal as refusal:
                 field.nvmlReturn = refusal.code
@@ -198,10 +207,7 @@ class _Functions(Session):
         out[0] = up >> link & 1
 
     def nvmlDeviceGetNvLinkRemotePciInfo_v2(self, handle: int, link: int, out: Any) -> None:
-        card = self.card(handle)
-        if not (signal_of(card, "links_up") >> link & 1 and card["peers"][link]):
-            raise Refusal(abi.ERROR_NOT_SUPPORTED)
-        _write_pci(card["peers"][link], out[0])
+        _write_pci(_far_end(self.card(handle), "peers", link), out[0])
 
     def nvmlEventSetCreate(self, out: Any) -> None:
         self.machine()
@@ -235,6 +241,14 @@ class _Functions(Session):
 
     def nvmlEventSetFree(self, event_set: int) -> None:
         self.event_sets.pop(event_set).close()
+
+
+def _far_end(card: Card, what: str, link: int) -> Any:
+    """Only a link that is up says where it leads."""
+    up = signal_of(card, "links_up") >> link & 1
+    if not up or link >= len(card[what]) or card[what][link] in ("", None):
+        raise Refusal(abi.ERROR_NOT_SUPPORTED)
+    return card[what][link]
 
 
 def _write_text(text: str, out: Any, size: int) -> None:

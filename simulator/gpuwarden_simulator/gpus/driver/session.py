@@ -21,6 +21,7 @@ from . import abi
 Card = dict[str, Any]
 # Slot, event type, Xid. Type 0 only wakes the waiter, to look at the machine again.
 EVENT = struct.Struct("HHI")
+_FLICKER_SHARE = 0.85
 
 
 class Refusal(Exception):
@@ -135,6 +136,8 @@ def signal_of(card: Card, name: str) -> int:
     if name in card["errors"] or name not in card["values"]:
         raise Refusal(card["errors"].get(name, abi.ERROR_NOT_SUPPORTED))
     value: int = card["values"][name]
+    if name == "clock_reasons" and (period := card["flicker"]):
+        value *= time.time() % period < _FLICKER_SHARE * period
     if name in card["rising"]:
         per_second, since = card["rising"][name]
         value += int(per_second * (time.time() - since))

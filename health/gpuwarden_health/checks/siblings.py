@@ -1,0 +1,40 @@
+"""Signals that compare a GPU with the others on its node."""
+
+from collections.abc import Sequence
+
+from gpuwarden.faults import FaultKind
+from gpuwarden_health.checks.gpu import GpuHealth
+from gpuwarden_health.sources.observations import OFF_THE_BUS, Silence
+from gpuwarden_health.sources.signals import REBOOT_ACTIONS
+
+
+def reboot_is_node_wide(gpu: GpuHealth, others: Sequence[GpuHealth]) -> bool | None:
+    """When one GPU is lost, the driver asks for a reboot through all. None: too early to say."""
+    recovery, conditions = gpu.recovery, gpu.conditions
+    if recovery.action not in REBOOT_ACTIONS:
+        return False
+    if FaultKind.REBOOT_REQUIRED in gpu.faults or "asks_reboot" in conditions.muted:
+        return False
+    if "node_asks_reboot" in conditions.on | conditions.muted:
+        return True
+    if recovery.stale and gpu.reading and gpu.reading.recovery_action is None:
+        return True
+    if any(other.recovery.action in REBOOT_ACTIONS or _seems_lost(other) for other in others):
+        return True
+    unheard = (
+        other.silence is Silence.UNREAD
+        or (not other.silence and other.contact.since < recovery.since)
+        for other in others
+    )
+    return None if any(unheard) else False
+
+
+def _seems_lost(gpu: GpuHealth) -> bool:
+    return gpu.contact.failing or FaultKind.GPU_LOST in gpu.faults or OFF_THE_BUS in gpu.backlog
+
+
+def linked_siblings(gpu: GpuHealth, others: Sequence[GpuHealth]) -> int:
+    """How many GPUs of its model have had an NVLink up, if that is several and most of them."""
+    like = [other for other in others if other.identity.model == gpu.identity.model]
+    linked = sum(bool(other.trends.links) for other in like)
+    return linked if linked > max(1, len(like) / 2) else 0

@@ -1,0 +1,50 @@
+"""A simulated node's /sys: each GPU beneath a PCIe switch of its own, with its NIC beside it."""
+
+import os
+import time
+from pathlib import Path
+
+from gpuwarden_simulator.gpus.driver.session import Card
+
+
+def write(path: Path, text: str) -> None:
+    """In one step, so that no reader sees half of it."""
+    fresh = path.with_suffix(".new")
+    fresh.write_text(text)
+    # File times are coarse and inodes are reused, so readers could otherwise miss a change.
+    os.utime(fresh, ns=(time.time_ns(),) * 2)
+    fresh.replace(path)
+
+
+def show_binding(root: Path, card: Card) -> None:
+    link = _device(root, card["pci"]) / "driver"
+    link.unlink(missing_ok=True)
+    if card["bound"] or card["vfio"]:
+        link.symlink_to(f"../../../../bus/pci/drivers/{'vfio-pci' if card['vfio'] else 'nvidia'}")
+
+
+def show_port(root: Path, card: Card) -> None:
+    if not (port := card["port"]):
+        return
+    device = _device(root, f"{card['pci'][:-4]}01.0")
+    nic = device / "infiniband" / port["nic"]
+    (nic / "ports/1/counters").mkdir(parents=True, exist_ok=True)
+    _link(nic / "device", device)
+    for name, count in port["counters"].items():
+        write(nic / "ports/1/counters" / name, f"{count}\n")
+    write(nic / "ports/1/state", "4: ACTIVE\n" if port["up"] else "1: DOWN\n")
+    _link(root / "sys/class/infiniband" / port["nic"], nic)
+
+
+def _device(root: Path, pci: str) -> Path:
+    bus = pci.rpartition(":")[0]
+    device = root / f"sys/devices/pci{bus}/{bus}:1f.0/{pci}"
+    device.mkdir(parents=True, exist_ok=True)
+    _link(root / "sys/bus/pci/devices" / pci, device)
+    return device
+
+
+def _link(link: Path, target: Path) -> None:
+    if not link.is_symlink():
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(os.path.relpath(target, link.parent))
