@@ -461,9 +461,10 @@ class Cluster(RuleBasedStateMachine):
         self.judged = len(world.evicted)
         for name, found in world.stored["quarantine"].items():
             again = world.plan_for(name)[1]
-            # Nobody queues to move down to the milder cap: that waits for the next report.
+            # Two changes wait for the next report: to the milder cap, and to reuse its own spend.
             moves_down = found.status.fence and again.status.fence not in (None, found.status.fence)
-            assert not again.writes or moves_down, "planning again changed something"
+            reuses = found.status.blocked and w.DeleteEviction in map(type, again.writes)
+            assert not again.writes or moves_down or reuses, "planning again changed something"
         for gpu, hold in self.holds.items():
             if self.held(gpu, world.now):
                 found = world.stored["quarantine"].get(key(gpu))
