@@ -21,7 +21,7 @@ _SECONDS = dict(zip(TimeUnit, (DAY, HOUR, 60.0, 1.0), strict=True))
 _NUMERAL = r"\+?(?=[.,]?\d)(\d{,20}|\d{1,3}([' GROUP]\d{3}){1,6})([MARK]\d*)?([eE][-+]?\d\d?)?"
 _NUMBER = {m: re.compile(_NUMERAL.replace("MARK", m).replace("GROUP", g)) for m, g in (".,", ",.")}
 _DIGITS_OF_A_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?")
-_YEAR_LAST = re.compile(r"(?<![\d/.:-])(\d\d?)([-/.]) ?(\d\d?)\2 ?\d\d")
+_YEAR_LAST = re.compile(r"(?<![\d/.:-])(\d\d?)([-/. ]) ?(\d\d?)[-/. ] ?(\d{4}|\d\d(?!:))")
 # Spreadsheets count days from here. Between 1954 and 2119, such a count can stand beside dates.
 _SERIAL_EPOCH = datetime(1899, 12, 30, tzinfo=UTC).timestamp()
 
@@ -81,7 +81,8 @@ def _date(cell: Cell, order: DateOrder | None) -> float:
             for default in (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 28, tzinfo=UTC))
         )
         # It also swaps a day and a month that don't fit the order.
-        if moment == again and (not year_last or moment.day == int(year_last[3 - 2 * day_first])):
+        day = int(year_last[1 if day_first else 3]) if year_last else moment.day
+        if moment == again and moment.day == day:
             return moment.timestamp()
     except (ValueError, ArithmeticError):
         pass

@@ -122,6 +122,7 @@ def test_a_number_sign_may_begin_a_name_and_a_row_that_is_commented_out_is_repor
         ("n,0,79,soon,", "'soon' is not a date"),
         ("n,0,79,2025-02-30,", "is not a date"),
         ("n,0,79,March 2025,", "is not a date"),
+        ("n,0,79,01 02 2025,", "could be day first or month first"),
         ("n,0,79,14:05,", "is not a date"),
         ("n,0,79,2025-03-02 08:00 CST,", "is not a date"),
         ("n,0,79,2025-03-01 25:00,", "is not a date"),
