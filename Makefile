@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo test test-browser test-monitoring test-node lint chaos manifests bench bench-probe setup
+.PHONY: demo test test-browser test-monitoring test-node test-pytorch lint chaos manifests bench bench-probe setup
 
 demo: setup
 	@$(BIN)/gpuwarden-sim demo
@@ -22,6 +22,9 @@ test-monitoring: setup
 # Give pytest's arguments as ARGS, such as ARGS='-k reset'.
 test-node: setup
 	@$(BIN)/python -m tests.node $(ARGS)
+
+test-pytorch: setup
+	@$(BIN)/python -m tests.pytorch $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,0 +1,117 @@
+"""The example, with four ranks. The GPU of rank 2 breaks halfway between two checkpoints."""
+
+import re
+import signal
+import time
+from datetime import datetime
+
+import pytest
+
+from gpuwarden.names import EVICT_AT_ANNOTATION
+from tests.pytorch.runs import SCRIPTS, Run
+
+pytestmark = [pytest.mark.node, pytest.mark.timeout(900)]
+
+RANK, BREAKS_AT, STEPS = 2, 75, 140
+SHORT_GRACE = 10
+SECONDS_TO_GO = 30
+"""Room for a busy machine, and far below both the grace of 120 s and gloo's 30 minutes."""
+FAULTS = {
+    "runs on": ("thermal-critical", None),
+    "crashes": ("gpu-lost", signal.SIGKILL),
+    "hangs": ("reset-required", signal.SIGSTOP),
+}
+
+
+@pytest.fixture(scope="module")
+async def weights(shared_cluster):
+    run = Run(shared_cluster)
+    await run.start(steps=STEPS)
+    await run.finish()
+    await shared_cluster.clean()
+    assert run.steps() == list(range(1, STEPS + 1)) and run.weights
+    return run.weights
+
+
+async def train_and_break(run, rank_then, grace=120, report=True):
+    await run.start(grace=grace, steps=STEPS)
+    await run.until_step(BREAKS_AT)
+    fault, number = FAULTS[rank_then]
+    gpu, broke = await run.gpu(RANK), time.time()
+    if number:
+        run.signal_worker(RANK, number)
+    if report:
+        run.cluster.node.machine.inject(gpu, fault)
+    return gpu, broke
+
+
+def publish(run, title, since):
+    print(
+        f"\n{title}: {run.steps_lost} steps lost, {run.seconds_idle:.1f} s idle, "
+        f"{run.retries_spent} retries spent, "
+        f"all pods ended after {run.first_pods_ended - since:.1f} s"
+    )
+
+
+async def test_a_fault_that_leaves_the_rank_running_loses_no_step(cluster, weights):
+    run = Run(cluster)
+    gpu, broke = await train_and_break(run, "runs on")
+    await run.until_step(STEPS - 30)
+    assert gpu not in [await run.gpu(rank) for rank in range(4)]
+    await run.finish()
+
+    publish(run, "gpuwarden, the rank runs on", broke)
+    assert [run.steps(rank) for rank in range(4)] == [list(range(1, STEPS + 1))] * 4
+    assert (run.weights, run.retries_spent) == (weights, 0)
+    assert run.first_pods_ended - broke < 2 * SECONDS_TO_GO, "it waited out the grace"
+
+
+async def test_the_peers_of_a_rank_that_crashes_go_at_once_and_spend_no_retry(cluster, weights):
+    run = Run(cluster)
+    _, broke = await train_and_break(run, "crashes")
+    await run.finish()
+
+    publish(run, "gpuwarden, the rank crashes", broke)
+    assert run.first_pods_ended - broke < SECONDS_TO_GO
+    assert (run.weights, run.retries_spent) == (weights, 0)
+
+
+async def test_the_peers_of_a_rank_that_hangs_go_at_its_deadline(cluster, weights):
+    run = Run(cluster)
+    await train_and_break(run, "hangs", SHORT_GRACE)
+    warned = await run.until(
+        lambda: run.pods[RANK]["metadata"]["annotations"].get(EVICT_AT_ANNOTATION), "the warning"
+    )
+    deadline = datetime.fromisoformat(warned).timestamp()
+    await run.finish()
+
+    publish(run, f"gpuwarden, the rank hangs (from the end of {SHORT_GRACE} s of grace)", deadline)
+    assert 0 < run.first_pods_ended - deadline < SECONDS_TO_GO
+    assert (run.weights, run.retries_spent) == (weights, 0)
+
+
+@pytest.mark.parametrize("rank_then", FAULTS)
+async def test_a_drain_alone_loses_the_steps_since_the_last_checkpoint(cluster, weights, rank_then):
+    """At its best: it starts at the moment of the fault, and the rank has its node to itself."""
+    run = Run(cluster)
+    # With no gpuwarden to wait for, the launcher would only delay a failure.
+    container = run.job["spec"]["template"]["spec"]["containers"][0]
+    container["command"] = container.pop("args")
+    _, broke = await train_and_break(run, rank_then, report=False)
+    its_pod = f"--pod-selector=batch.kubernetes.io/job-completion-index={RANK}"
+    await cluster.kubectl("drain", cluster.node.name, its_pod, "--delete-emptydir-data")
+    await cluster.kubectl("uncordon", cluster.node.name)
+    await run.finish()
+
+    publish(run, f"A drain alone, the rank {rank_then}", broke)
+    assert run.steps_lost >= BREAKS_AT - 50
+    assert run.weights == weights
+
+
+async def test_asking_costs_a_small_part_of_a_step(cluster):
+    run = Run(cluster)
+    await run.start(SCRIPTS / "cost.py")
+    await run.finish()
+    (line,) = (line for line in run.log().splitlines() if "should_checkpoint" in line)
+    print(f"\n{line.partition(' ')[2]}")
+    assert int(re.findall(r"(\d+) µs", line)[0]) < 50_000, "half of one of the example's steps"
