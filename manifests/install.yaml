@@ -88,6 +88,7 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines/status], verbs: [update]}
   - {apiGroups: [gpuwarden.dev], resources: [gpuevictions], verbs: [list, watch, create, delete]}
+  - {apiGroups: [gpuwarden.dev], resources: [gpuhistories], verbs: [get, list, create, update, delete]}
   # To warn pods, and to evict those that Kubernetes leaves on a broken GPU. It lists to find
   # the other pods of a job, and has no right to watch.
   - {apiGroups: [""], resources: [pods], verbs: [get, list, patch]}
@@ -109,7 +110,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - apiGroups: [gpuwarden.dev]
-    resources: [gpureports, gpuquarantines, gpuevictions]
+    resources: [gpureports, gpuquarantines, gpuevictions, gpuhistories]
     verbs: [get, list, watch]
   # Commands read what the controller reads, and the policy from its Lease.
   - {apiGroups: [""], resources: [nodes], verbs: [list]}
@@ -127,7 +128,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - apiGroups: [gpuwarden.dev]
-    resources: [gpureports, gpuquarantines, gpuevictions]
+    resources: [gpureports, gpuquarantines, gpuevictions, gpuhistories]
     verbs: [get, list, watch]
   # Commands read what the controller reads, and the policy from its Lease.
   - {apiGroups: [""], resources: [nodes], verbs: [list]}

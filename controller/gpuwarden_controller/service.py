@@ -17,6 +17,7 @@ from gpuwarden_controller.cluster.version import ClusterVersion
 from gpuwarden_controller.metrics import Flag, Gauges, Metrics
 from gpuwarden_controller.queries.states import Overview
 from gpuwarden_controller.reconcile.leadership import Leadership
+from gpuwarden_controller.reconcile.notifier import Notifier
 from gpuwarden_controller.reconcile.reconciler import Reconciler
 from gpuwarden_controller.reconcile.repair_jobs import RepairSite
 
@@ -29,6 +30,7 @@ class Options:
     namespace: str | None
     allow_known_bad_version: bool
     repair: RepairSite | None
+    webhook_url_file: Path | None = None
 
 
 async def serve(options: Options) -> None:
@@ -58,9 +60,12 @@ async def _run(client: Client, policy_file: PolicyFile, options: Options) -> Non
     metrics.registry.register(Gauges(caches, overview, flags))
     client.on_error = metrics.count_api_error
 
+    url_file = options.webhook_url_file
+    notifier = Notifier(url_file, metrics.count_message) if url_file else None
+
     async def lead() -> None:
         await Reconciler(
-            client, caches, leadership.guard, options.repair, metrics.count_write
+            client, caches, leadership.guard, options.repair, metrics.count_write, notifier
         ).run()
 
     async def run_for_leader() -> None:
@@ -78,6 +83,8 @@ async def _run(client: Client, policy_file: PolicyFile, options: Options) -> Non
         background.start("leadership", run_for_leader())
         app = application(client, caches, overview, metrics, background)
         background.start("http", serve_http(app, options.server, certificate))
+        if notifier:
+            background.start("webhook", notifier.run())
         if certificate:
             background.start("certificate", certificate.follow())
         await stop.wait()

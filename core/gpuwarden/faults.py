@@ -31,6 +31,7 @@ class FaultKind(Word):
     RESET_REQUIRED = "reset-required"
     THERMAL_CRITICAL = "thermal-critical"
     GPU_UNRESPONSIVE = "gpu-unresponsive"
+    DIAGNOSTIC_FAILED = "diagnostic-failed"
     ECC_UNRESET = "ecc-unreset"
     REBOOT_PENDING = "reboot-pending"
     RESET_PENDING = "reset-pending"
@@ -78,6 +79,9 @@ FAULTS: dict[FaultKind, FaultClass] = {
     FaultKind.RESET_REQUIRED: FaultClass(Action.EVICT, Remedy.RESET, _RESET),
     FaultKind.THERMAL_CRITICAL: FaultClass(Action.EVICT, Remedy.WAIT, _COOL, thermal=True),
     FaultKind.GPU_UNRESPONSIVE: FaultClass(Action.FENCE, Remedy.WAIT, "the GPU answers again"),
+    FaultKind.DIAGNOSTIC_FAILED: FaultClass(
+        Action.FENCE, Remedy.RESET, "a repair resets and tests it again, or a person releases it"
+    ),
     FaultKind.ECC_UNRESET: FaultClass(Action.FENCE, Remedy.RESET, _RESET),
     FaultKind.REBOOT_PENDING: FaultClass(Action.FENCE, Remedy.REBOOT, "the node reboots"),
     FaultKind.RESET_PENDING: FaultClass(Action.FENCE, Remedy.RESET, _RESET),

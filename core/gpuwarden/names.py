@@ -12,6 +12,7 @@ LEASE = "gpuwarden"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "gpuwarden"}
 QUARANTINE_LABEL = f"{GROUP}/quarantine"
 REPAIR_STEP_LABEL = f"{GROUP}/repair-step"
+CHECKUP_JOB_PREFIX = "gpuwarden-checkup-"
 REPAIR_NODE_ANNOTATION = f"{GROUP}/node"
 
 # On pods.

@@ -63,10 +63,14 @@ probe:
   extraArgs: []
   extraEnv: []
 
-# Used only when the policy, or one of its overrides, has repair.enabled.
+# Used only when the policy, or one of its overrides, has repair.enabled or checkups.enabled.
 repair:
   namespace: gpuwarden-repair
   createNamespace: true
+
+# Posts news of incidents to the URL under the key `url` of this Secret. Empty means none.
+webhook:
+  secretName: ""
 
 crds:
   # They stay on uninstall, and so do quarantines and their rules.

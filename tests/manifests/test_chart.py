@@ -170,7 +170,7 @@ async def test_openshift_picks_the_controllers_user_and_grants_the_probe_privile
 async def test_neither_helm_nor_argo_cd_deletes_the_crds(render):
     objects = await render("--set=crds.install=true")
     crds = [body for name, body in objects.items() if name.startswith("CustomResourceDefinition")]
-    assert len(crds) == 3
+    assert len(crds) == 4
     for annotations in (crd["metadata"]["annotations"] for crd in crds):
         assert annotations["helm.sh/resource-policy"] == "keep"
         assert annotations["argocd.argoproj.io/sync-options"] == "Prune=false,Delete=false"

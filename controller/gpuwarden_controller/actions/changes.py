@@ -107,13 +107,15 @@ class Actions:
             raise refusal
         return True
 
-    async def enqueue(self, target: Target, terms: HoldTerms, by: str, topic: str) -> HoldInfo:
+    async def enqueue(
+        self, target: Target, terms: HoldTerms, by: str, topic: str, alert: str
+    ) -> HoldInfo:
         """A hold that waits for its budget instead of being refused. `topic` identifies it."""
         key = targets.key_of(self.fleet, target)
 
         async def decide() -> tuple[QuarantineSpec | None, HoldInfo]:
             view = self.fleet.view(key, target)
-            spec, hold, old = _with_hold(view, target, terms, by, topic, clock.now())
+            spec, hold, old = _with_hold(view, target, terms, by, topic, clock.now(), alert)
             return None if hold == old else spec, hold_info(key, target, view.identity.node, hold)
 
         return await self._specs.edit(key, decide)
@@ -201,7 +203,13 @@ def _spec_of(view: View, target: Target) -> QuarantineSpec:
 
 
 def _with_hold(
-    view: View, target: Target, terms: HoldTerms, by: str, topic: str, now: datetime
+    view: View,
+    target: Target,
+    terms: HoldTerms,
+    by: str,
+    topic: str,
+    now: datetime,
+    alert: str | None = None,
 ) -> tuple[QuarantineSpec, Hold, Hold | None]:
     """The new spec, the hold, and the one in force that it replaces."""
     if view.identity.retired:
@@ -216,6 +224,7 @@ def _with_hold(
         created_at=old.created_at if old else now,
         expires_at=now + terms.ttl if terms.ttl else None,
         force=terms.force,
+        alert=alert,
     )
     others = [other for other in spec.holds if other.id != id_]
     if len(others) >= MAX_HOLDS:

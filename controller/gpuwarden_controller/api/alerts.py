@@ -109,12 +109,13 @@ async def _apply(actions: Actions, alert: _Alert, by: str, effect: Effect) -> Ou
             return Outcome(result="ignored", detail="it has no hold to lift")
         return Outcome(result="lifted", id=hold.id)
     summary = (alert.annotations or {}).get("summary")
-    reason = f"alert {labels.get('alertname', 'without a name')}"
+    name = clip(printable(labels.get("alertname") or "without a name"), 128)
+    reason = f"alert {name}"
     fields = {
         "effect": labels.get("gpuwarden_effect") or effect,
         "reason": clip(f"{reason}: {summary}" if summary else reason, MAX_REASON),
         "ttl": labels.get("gpuwarden_ttl") or None,
     }
     target = targets.by_id(actions.fleet, uuid)
-    hold = await actions.enqueue(target, HoldTerms.model_validate(fields), by, topic)
+    hold = await actions.enqueue(target, HoldTerms.model_validate(fields), by, topic, name)
     return Outcome(result="held", id=hold.id)

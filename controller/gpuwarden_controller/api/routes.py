@@ -1,5 +1,6 @@
 """The routes under /v1/."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -11,7 +12,7 @@ from pydantic import BeforeValidator
 from gpuwarden.kube.client import Client
 from gpuwarden.resources.quarantine import Effect
 from gpuwarden.text import counted, nearest
-from gpuwarden.units import shown
+from gpuwarden.units import parse_duration, shown
 from gpuwarden_controller.actions.changes import Actions
 from gpuwarden_controller.api import alerts
 from gpuwarden_controller.api.callers import Caller, Callers
@@ -20,9 +21,11 @@ from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.interface import answers
 from gpuwarden_controller.interface.access import Permission
 from gpuwarden_controller.interface.problems import Cause, Problem
+from gpuwarden_controller.interface.report import Report
 from gpuwarden_controller.interface.requests import EXAMPLE_UUID, HoldRequest, ReleaseRequest
 from gpuwarden_controller.queries import listings, targets
 from gpuwarden_controller.queries.describe import gpu_detail
+from gpuwarden_controller.queries.report import build_report, read_rows
 from gpuwarden_controller.queries.states import Overview
 
 log = structlog.get_logger()
@@ -143,7 +146,7 @@ def router(
     @v1.get("/gpus/{uuid}", dependencies=reading, responses=documented(404))
     async def get_gpu(uuid: _Uuid) -> answers.GpuDetail:
         """One GPU with its evidence and history."""
-        return await gpu_detail(client, fleet, targets.by_id(fleet, uuid))
+        return await gpu_detail(client, fleet, await targets.of_any_card(client, fleet, uuid))
 
     @v1.post("/gpus/{uuid}/release", responses=documented(404, 409))
     async def release_gpu(
@@ -161,6 +164,23 @@ def router(
     async def get_fleet(limit: _Limit = 50) -> answers.FleetInfo:
         """Totals, budgets, and the GPUs that most need a look."""
         return listings.fleet_info(overview, clock.now(), limit)
+
+    one_report = asyncio.Lock()
+
+    @v1.get("/report", dependencies=reading)
+    async def get_report(
+        since: Annotated[str, Query(description="How far back, such as 7d.")] = "30d",
+    ) -> Report:
+        """Past incidents by fault, model and node, and the worst cards."""
+        try:
+            span = parse_duration(since)
+        except ValueError as error:
+            raise Problem(Cause.INVALID, f"since: {error}") from None
+        # Each reads every history, so several at once would multiply the memory that takes.
+        async with one_report:
+            now = clock.now()
+            rows = await read_rows(client, now - span)
+            return await asyncio.to_thread(build_report, rows, fleet, now - span, now)
 
     @v1.get("/nodes", dependencies=reading)
     async def list_nodes(

@@ -45,7 +45,8 @@ def explain(
     subject: Annotated[
         str,
         typer.Argument(
-            help="A GPU, node, pod or job. Start with gpu/, node/, pod/ or job/ if in doubt.",
+            help="A GPU, serial number, node, pod or job. Start with gpu/, node/, pod/ or job/ "
+            "if in doubt.",
             autocompletion=_complete,
         ),
     ],
@@ -56,6 +57,20 @@ def explain(
     from gpuwarden_controller.cli import explain, session
 
     session.run(explain.show(subject, namespace, output == "json"))
+
+
+@operate.command(rich_help_panel=_LOOK)
+def report(
+    since: Annotated[str, flag("since", "How far back to look, such as 7d.")] = "30d",
+    output: Annotated[
+        Literal["table", "json", "csv"],
+        flag("output", "csv has a row for each incident.", "-o", case_sensitive=False),
+    ] = "table",
+) -> None:
+    """Add up past incidents, and name the cards behind them."""
+    from gpuwarden_controller.cli import report, session
+
+    session.run(report.show(since, output))
 
 
 @operate.command(rich_help_panel=_LOOK)

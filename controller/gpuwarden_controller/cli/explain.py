@@ -6,6 +6,7 @@ from itertools import islice
 
 from gpuwarden.kube.client import connect
 from gpuwarden.kube.errors import ApiError
+from gpuwarden.resources.history import Incident
 from gpuwarden.units import format_time
 from gpuwarden_controller.cli import terminal
 from gpuwarden_controller.cli.session import AGENT, open_session
@@ -113,6 +114,13 @@ def _fault_row(fault: FaultInfo) -> tuple[str, str, str]:
     return fault.kind, format_time(fault.since), detail.strip()
 
 
+def _incident_row(incident: Incident) -> tuple[str, str, str, str]:
+    evidence = [f"Xid {xid}" for xid in incident.xids]
+    evidence += [f"{name}={value}" for name, value in incident.evidence.items()]
+    detail = "; ".join(filter(None, (incident.message, ", ".join(evidence), incident.outcome)))
+    return format_time(incident.started_at), incident.node, incident.fault, detail
+
+
 def _gpu(out: Terminal, gpu: GpuDetail) -> None:
     _headline(out, gpu)
     out.section("It returns to service when", (("-", step) for step in gpu.returns_when))
@@ -139,6 +147,7 @@ def _gpu(out: Terminal, gpu: GpuDetail) -> None:
     out.section("Hardware", (row for row in facts.items() if row[1]))
     evictions = ((format_time(e.at), f"{', '.join(e.pods)}: {e.reason}") for e in gpu.evictions)
     out.section("Evictions", evictions)
+    out.section("Incidents", map(_incident_row, gpu.incidents))
     recent = gpu.history[-_RECENT:]
     title = "History" if recent == gpu.history else f"History (the last {_RECENT}; -o json has all)"
     out.section(title, ((format_time(e.at), e.reason, e.message) for e in recent))

@@ -39,6 +39,9 @@ def controller(
     repair_driver_root: Annotated[
         str, flag("repair-driver-root", "The host path that holds the driver and nvidia-smi.")
     ] = "/",
+    webhook_url_file: Annotated[
+        Path | None, flag("webhook-url-file", "Post news of incidents to the URL in this file.")
+    ] = None,
 ) -> None:
     """Run the controller: turn faults and holds into DeviceTaintRules."""
     import asyncio
@@ -62,7 +65,9 @@ def controller(
     site = (
         RepairSite(repair_namespace, repair_image, repair_driver_root) if repair_namespace else None
     )
-    options = Options(policy, server, certificate, namespace, allow_known_bad_version, site)
+    options = Options(
+        policy, server, certificate, namespace, allow_known_bad_version, site, webhook_url_file
+    )
     asyncio.run(serve(options))
 
 

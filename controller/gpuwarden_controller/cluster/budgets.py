@@ -13,6 +13,9 @@ from gpuwarden.resources.quarantine import Blocked, Phase, QuarantineStatus, Rep
 
 # The floors of a percentage.
 LEAST_QUARANTINED, LEAST_EVICTIONS = 8, 2
+LEAST_CHECKUPS = 2
+# What a check-up's fence counts against instead of a budget: every new card must have one.
+UNPROVEN = "unproven"
 _IDLE_STEPS = (RepairStep.FAILED, RepairStep.SUCCEEDED)
 
 
@@ -21,6 +24,7 @@ class Budget(StrEnum):
     FENCE_ONLY = "fence-only"
     EVICTIONS = "evictions"
     REPAIRS = "repairs"
+    CHECKUPS = "checkups"
 
 
 class Seat(NamedTuple):
@@ -46,6 +50,10 @@ def repair_seats(key: str, node: str) -> list[Seat]:
     return [_seat(Budget.REPAIRS, key), _seat(f"repair on {node}", key)]
 
 
+def checkup_seat(key: str) -> Seat:
+    return _seat(Budget.CHECKUPS, key)
+
+
 def seats_of(key: str, status: QuarantineStatus) -> list[Seat]:
     seats = []
     # A retired GPU keeps its fence in case it comes back, but the fleet has one GPU less.
@@ -57,6 +65,8 @@ def seats_of(key: str, status: QuarantineStatus) -> list[Seat]:
         seats.append(_seat(f"queue for {blocked.budget}", key, blocked.since, blocked.rank))
     if status.repair and status.repair.step not in _IDLE_STEPS:
         seats += repair_seats(key, status.node)
+    if status.checkup and status.checkup.job:
+        seats.append(checkup_seat(key))
     for pod in status.pods:
         seats += [_seat(f"disruption of {name}", pod.uid) for name in pod.disruption_budgets]
     return seats
@@ -101,6 +111,8 @@ class Budgets:
     def limit(self, budget: Budget) -> int:
         if budget is Budget.REPAIRS:
             return self.policy.repairs
+        if budget is Budget.CHECKUPS:
+            return self.policy.checkups.of(self.fleet_size, LEAST_CHECKUPS)
         if budget is Budget.EVICTIONS:
             return self.policy.evictions.of(self.fleet_size, LEAST_EVICTIONS)
         return self.policy.quarantined.of(self.fleet_size, LEAST_QUARANTINED)

@@ -37,3 +37,16 @@ def request_for(uuid: str) -> Json:
     attributes = f'device.attributes["{NAME}"]'
     pinned = f'"uuid" in {attributes} && {attributes}.uuid == "{uuid}"'
     return {"deviceClassName": NAME, "selectors": [{"cel": {"expression": pinned}}]}
+
+
+def is_whole_gpu(device: str) -> bool:
+    return "-mig-" not in device and not device.startswith("gpu-vfio-")
+
+
+def waits_for_gpu(pod: Json) -> bool:
+    """For a pod with no node. Any claim counts, as its class can't be told from the pod."""
+    spec, conditions = pod["spec"], pod.get("status", {}).get("conditions", ())
+    limits = (container.get("resources", {}).get("limits", {}) for container in spec["containers"])
+    wants = spec.get("resourceClaims") or any("nvidia.com/gpu" in each for each in limits)
+    ours = names.REPAIR_STEP_LABEL in pod["metadata"].get("labels", {})
+    return bool(wants) and not ours and any(c.get("reason") == "Unschedulable" for c in conditions)

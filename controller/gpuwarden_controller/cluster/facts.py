@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gpuwarden.kube.kinds import Kind
 from gpuwarden.policy import NodePolicy
 from gpuwarden.resources.eviction import EvictionSpec
+from gpuwarden.resources.history import CardHistory
 from gpuwarden.resources.job import JobRef
 from gpuwarden.resources.quarantine import Channel, Device, QuarantineSpec, QuarantineStatus, Target
 from gpuwarden.resources.report import Allocation, Fault, GpuRequest, Sight
@@ -25,6 +26,7 @@ class Node(NamedTuple):
     labels: Mapping[str, str]
     needs: str = ""
     """The annotation that mirrors gpuwarden's conditions on the node."""
+    created: datetime | None = None
 
 
 class Gpu(NamedTuple):
@@ -56,6 +58,8 @@ class Report(NamedTuple):
     gpus: tuple[Gpu, ...]
     requests: Mapping[str, GpuRequest]
     allocations: tuple[Allocation, ...] = ()
+    boot_id: str = ""
+    checked: Mapping[str, datetime] | None = None
 
     @property
     def stale_at(self) -> datetime:
@@ -210,6 +214,8 @@ class JobRun(NamedTuple):
     """Why it has not started, or how it failed."""
     hopeless: bool = False
     """It will not start."""
+    passed: bool | None = None
+    """What the diagnostic's own report says, if it wrote one."""
 
 
 class Quarantine(NamedTuple):
@@ -263,6 +269,10 @@ class View:
     halted: str | None = None
     """Why no rule may be made in this cluster."""
     runs_jobs: bool = False
+    pods_waiting: bool = False
+    """Some pod can't be scheduled, and wants a GPU."""
+    history: CardHistory | None = None
+    """None until it has been read, which is only after the GPU has a quarantine."""
     behind: frozenset[Kind] = frozenset()
     """Which of claims, GPUEvictions and Jobs may be out of date. A fence needs none of them."""
     passthrough: str | None = None

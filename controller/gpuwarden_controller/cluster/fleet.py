@@ -6,15 +6,17 @@ from typing import TypeVar
 
 from gpuwarden.faults import Action, FaultKind, severity_rank
 from gpuwarden.kube.kinds import Kind
-from gpuwarden.names import canonical_uuid
+from gpuwarden.names import CHECKUP_JOB_PREFIX, canonical_uuid
 from gpuwarden.policy import NodePolicy, Policy
 from gpuwarden.resources.eviction import EvictionSpec
+from gpuwarden.resources.history import CardHistory
 from gpuwarden.resources.job import JobRef
 from gpuwarden.resources.quarantine import Device, QuarantineStatus, Target
 from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.allocations import Allocations
 from gpuwarden_controller.cluster.budgets import (
     Budgets,
+    checkup_seat,
     eviction_seat,
     fence_seat,
     repair_seats,
@@ -41,6 +43,7 @@ class Fleet:
         self.policy = policy
         self.halted: str | None = None
         self.runs_jobs = False
+        self.pods_waiting = False
         self.paces_rules = False
         self.behind: frozenset[Kind] = frozenset()
         self.budgets = Budgets(policy.budget)
@@ -52,6 +55,8 @@ class Fleet:
         self.rules: dict[str, facts.Rule] = {}
         self.evictions: dict[str, EvictionSpec] = {}
         self.jobs: dict[str, facts.Job] = {}
+        self.histories: dict[str, CardHistory] = {}
+        """Only of cards that have a quarantine, and only in the leader."""
         self.unreadable: set[str] = set()
         """Quarantines that this version can't parse. Their rules are left as they are."""
         self.last_pods: dict[Name, set[facts.PodRef]] = {}
@@ -59,6 +64,7 @@ class Fleet:
         self.dirty: set[str] = set()
         self.dirty_nodes: set[str] = set()
         self.dirty_jobs: set[JobRef] = set()
+        self.dirty_histories: set[str] = set()
         self.on_news: Callable[[str | None], None] = lambda node: None
         """Told of each node whose GPUs may now look different; None is every node."""
         self._passthroughs = Passthroughs()
@@ -132,6 +138,12 @@ class Fleet:
         jobs = [[pod.job for pod in status.job_pods] for status in (before, after)]
         self._keys_by_job.move(key, *jobs)
         self.dirty_jobs.update(*jobs)
+        if (before.incidents, before.cleared_at) != (after.incidents, after.cleared_at):
+            self.dirty_histories.add(key)
+
+    def set_history(self, key: str, history: CardHistory | None) -> None:
+        if _store(self.histories, key, history) != history:
+            self._touch([key])
 
     def set_unreadable(self, key: str, cap: str | None) -> None:
         """Its rules stay, so it keeps its seat in the budget `cap`. It can't move up a queue."""
@@ -159,12 +171,15 @@ class Fleet:
     def set_job(self, name: str, job: facts.Job | None) -> None:
         self._refile(self._jobs_by_key, name, _store(self.jobs, name, job), job)
         seats = repair_seats(job.quarantine, job.node) if job and job.succeeded is None else []
+        if job and seats and job.name.startswith(CHECKUP_JOB_PREFIX):
+            seats = [checkup_seat(job.quarantine)]
         self.budgets.hold(f"job {name}", seats)
 
     def forget_changes(self) -> None:
         self.dirty.clear()
         self.dirty_nodes.clear()
         self.dirty_jobs.clear()
+        self.dirty_histories.clear()
 
     def touch_all(self) -> None:
         indexes = (self._troubled, self._rules_by_key, self._evictions_by_key, self._jobs_by_key)
@@ -174,6 +189,7 @@ class Fleet:
         self.dirty_nodes.update(q.status.node for q in self.quarantines.values() if q.status.node)
         self.dirty_nodes.update(self.allocations.nodes())
         self.dirty_jobs.update(self._keys_by_job.keys())
+        self.dirty_histories.update(self.quarantines)
 
     def touch_sharers(self, pod: facts.PodRef, node: str, besides: str) -> None:
         """A pod's warning changed; the other GPUs on its node may have their own to give."""
@@ -267,6 +283,8 @@ class Fleet:
             evictions={name: self.evictions[name] for name in self._evictions_by_key[key]},
             halted=self.halted,
             runs_jobs=self.runs_jobs,
+            pods_waiting=self.pods_waiting,
+            history=self.histories.get(key),
             behind=self.behind,
             passthrough=self._passed_through(identity.node).get(key),
         )

@@ -20,7 +20,8 @@ _EXTENDED = "resource.kubernetes.io/extended-resource-claim"
 def node(item: Json) -> facts.Node:
     meta = item["metadata"]
     labels = {intern(key): intern(value) for key, value in meta.get("labels", {}).items()}
-    return facts.Node(labels, meta.get("annotations", {}).get(names.NEEDS_ANNOTATION, ""))
+    needs = meta.get("annotations", {}).get(names.NEEDS_ANNOTATION, "")
+    return facts.Node(labels, needs, datetime.fromisoformat(meta["creationTimestamp"]))
 
 
 def report(item: Json, previous: facts.Report | None, now: datetime) -> facts.Report:
@@ -51,7 +52,16 @@ def report(item: Json, previous: facts.Report | None, now: datetime) -> facts.Re
     )
     interval = timedelta(seconds=status.heartbeat_seconds)
     return facts.Report(
-        uid, status.heartbeat, seen_at, interval, status.blind, status.blind_spots, gpus, *spec
+        uid,
+        status.heartbeat,
+        seen_at,
+        interval,
+        status.blind,
+        status.blind_spots,
+        gpus,
+        *spec,
+        boot_id=status.boot_id,
+        checked=parsed.spec.checked,
     )
 
 

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from gpuwarden.resources.base import Stored, Time
 from gpuwarden.resources.eviction import EvictionSpec
+from gpuwarden.resources.history import Incident
 from gpuwarden.resources.quarantine import Device, Effect, HistoryEntry, Repair
 from gpuwarden.resources.report import Fault
 from gpuwarden.units import Word
@@ -152,6 +153,8 @@ class GpuDetail(GpuInfo):
     """The names of gpuwarden's DeviceTaintRules for it."""
     evictions: tuple[EvictionSpec, ...]
     history: tuple[HistoryEntry, ...]
+    incidents: tuple[Incident, ...] = ()
+    """From the card's history, which outlives its quarantine. Oldest first."""
 
 
 class Tile(Stored):

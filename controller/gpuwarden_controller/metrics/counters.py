@@ -48,6 +48,9 @@ class Metrics:
             "Alerts from Alertmanager.",
             result=("held", "lifted", "ignored", "refused", "failed"),
         )
+        self._messages = self._counter(
+            "notifications", "Messages to the webhook.", result=("sent", "failed")
+        )
         self._answers = Counter(
             "gpuwarden_http_requests",
             "Requests under /v1/.",
@@ -79,6 +82,9 @@ class Metrics:
 
     def count_answer(self, operation: str, status: int) -> None:
         self._answers.labels(operation, status).inc()
+
+    def count_message(self, result: str) -> None:
+        self._messages.labels(result).inc()
 
     def count_alert(self, result: str) -> None:
         self._alerts.labels(result).inc()

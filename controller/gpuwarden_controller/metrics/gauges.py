@@ -13,6 +13,7 @@ from gpuwarden.policy import Mode
 from gpuwarden.resources.quarantine import Effect, RepairStep
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
+from gpuwarden_controller.planning.checkup_schedule import is_stalled
 from gpuwarden_controller.planning.demands import HOLD_CAUSE
 from gpuwarden_controller.planning.nodes import CONDITIONS
 from gpuwarden_controller.queries import listings
@@ -93,7 +94,9 @@ class Gauges(Collector):
         yield _gauges("holds", "Holds in force.", "effect", _tally(effects, Effect))
         steps = (status.repair.step for status in statuses if status.repair)
         yield _gauges("repairs", "GPUs by their repair's step.", "step", _tally(steps, RepairStep))
-        stalled = sum(bool(status.repair and status.repair.stall) for status in statuses)
+        stalled = sum(
+            bool(s.repair and s.repair.stall) or is_stalled(s.checkup, now) for s in statuses
+        )
         yield _gauge("repairs_not_started", "GPUs whose repair Job can't start.", stalled)
         needs = {(status.node, status.node_needs) for status in statuses if status.node_needs}
         nodes = _tally((need for _, need in needs), CONDITIONS)

@@ -3,12 +3,15 @@
 from typing import NamedTuple
 
 from gpuwarden.faults import Action, FaultKind, fault_class, severity_rank
-from gpuwarden.resources.quarantine import Effect, Hold, OpenFault
+from gpuwarden.resources.quarantine import Effect, Hold, OpenFault, RepairStep
 from gpuwarden.resources.report import MAX_FAULTS, Fault
 from gpuwarden.units import format_time
 from gpuwarden_controller.planning.draft import Draft
 
 HOLD_CAUSE = "manual-hold"
+CHECKUP_CAUSE = "check-up"
+# No probe would raise these again, so they stay with the card wherever it turns up.
+_KEPT_HERE = (FaultKind.MEMORY_FAILED, FaultKind.DIAGNOSTIC_FAILED)
 _MAX_ACKNOWLEDGED = 2 * MAX_FAULTS
 
 
@@ -50,8 +53,10 @@ def take_faults(draft: Draft) -> None:
     gpu, replaced = draft.fresh_gpu, draft.view.identity.replaced
     faults = known
     if replaced or (gpu and gpu.readable):
-        # The next node's probe never saw the memory fail, so that fault is kept here.
-        faults = {f.id: f for f in known.values() if f.kind == FaultKind.MEMORY_FAILED}
+        faults = {f.id: f for f in known.values() if f.kind in _KEPT_HERE}
+    if (repair := draft.status.repair) and repair.step is RepairStep.READING:
+        # It has been reset, and the repair's own diagnostic now decides.
+        faults = {f.id: f for f in faults.values() if f.kind != FaultKind.DIAGNOSTIC_FAILED}
     for fault in gpu.faults if gpu else ():
         seen_at = known[fault.id].seen_at if fault.id in known else draft.now
         faults = faults | {fault.id: OpenFault(**dict(fault), seen_at=seen_at)}
@@ -146,8 +151,7 @@ def _take_demand(draft: Draft, fault: OpenFault) -> Demand:
         _describe(fault),
         evict_class,
         escalated=overdue and confirmed,
-        # Failed memory needs no fresh report: it is known for good, wherever the card turns up.
-        current=gpu is not None or fault.kind == FaultKind.MEMORY_FAILED,
+        current=gpu is not None or fault.kind in _KEPT_HERE,
     )
 
 

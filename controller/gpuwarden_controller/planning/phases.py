@@ -11,7 +11,9 @@ from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.planning.demands import Demand
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.repair import beyond_repair, has_unfinished_job, remedy_for
+from gpuwarden_controller.planning.job_progress import has_unfinished_job
+from gpuwarden_controller.planning.repair import beyond_repair, remedy_for
+from gpuwarden_controller.planning.repeats import blames_surroundings, reboots_are_spent
 from gpuwarden_controller.planning.rules import is_fenced
 
 Demands = list[Demand]
@@ -59,10 +61,16 @@ def _evicting(draft: Draft, demands: Demands) -> str:
 def _out_of_service(draft: Draft, demands: Demands) -> str:
     ends = [fault_class(fault.kind).clears for fault in draft.status.faults[:1]]
     ends += ["its holds are lifted"] if draft.status.holds else []
+    ends = ends or ["its check-up has passed"]
     text = f"{demands[0].reason}; out of service until {' and '.join(ends)}"
     if remedy_for(draft.status.faults) is Remedy.RESET and (why := beyond_repair(draft)):
         text += f"; the node needs a reboot, as {why}"
     return text + (f"; waiting for {draft.waiting_for}" if draft.waiting_for else "")
+
+
+def _needs_person(draft: Draft, _: Demands) -> str:
+    cure = "mend the cause, and" if blames_surroundings(draft) else "replace the card, or"
+    return f"{draft.status.needs_person}; {cure} run `gpuwarden release`"
 
 
 def _repairing(draft: Draft, _: Demands) -> str:
@@ -103,7 +111,7 @@ PHASES = (
     _Row(
         Phase.NEEDS_PERSON,
         lambda d, _: d.status.needs_person and d.status.fence,
-        lambda d, _: f"{d.status.needs_person}; replace the card, or run `gpuwarden release`",
+        _needs_person,
     ),
     _Row(
         Phase.REPAIRING,
@@ -176,9 +184,11 @@ def _set_remedy(draft: Draft, drained: bool) -> None:
     status = draft.status
     remedy = remedy_for(status.faults)
     if status.needs_person:
-        remedy = Remedy.REPLACE
+        remedy = Remedy.WAIT if blames_surroundings(draft) else Remedy.REPLACE
     elif remedy is Remedy.RESET and beyond_repair(draft):
         remedy = Remedy.REBOOT
+    if remedy is Remedy.REBOOT and reboots_are_spent(draft):
+        remedy = Remedy.WAIT
     in_use = status.fence and not (draft.observing or draft.view.identity.retired)
     ready = in_use and (drained or status.node_needs)
     needs = remedy.value if ready and remedy in (Remedy.REBOOT, Remedy.REPLACE) and remedy else None

@@ -1,6 +1,6 @@
 """Plans one physical device: state, policy and the time go in; ordered writes come out."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from gpuwarden.kube import kinds
 from gpuwarden.resources.eviction import EvictionSpec
@@ -17,6 +17,7 @@ from gpuwarden_controller.cluster.budgets import Budgets
 from gpuwarden_controller.cluster.facts import View
 from gpuwarden_controller.planning import writes
 from gpuwarden_controller.planning.admission import admit_countdown, admit_fence, unused_evictions
+from gpuwarden_controller.planning.checkups import advance_checkup, fence_for_checkup
 from gpuwarden_controller.planning.demands import (
     collect_demands,
     take_faults,
@@ -25,7 +26,9 @@ from gpuwarden_controller.planning.demands import (
 )
 from gpuwarden_controller.planning.draft import Draft
 from gpuwarden_controller.planning.drain import drain
+from gpuwarden_controller.planning.incidents import note_incident
 from gpuwarden_controller.planning.job_pods import note_job_pods
+from gpuwarden_controller.planning.job_progress import has_unfinished_job
 from gpuwarden_controller.planning.phases import conclude
 from gpuwarden_controller.planning.recovery import (
     await_recovery,
@@ -33,9 +36,13 @@ from gpuwarden_controller.planning.recovery import (
     open_episode,
     retire,
 )
-from gpuwarden_controller.planning.repair import advance_repair, has_unfinished_job
+from gpuwarden_controller.planning.repair import advance_repair
+from gpuwarden_controller.planning.repeats import limit_repeats
 from gpuwarden_controller.planning.rules import rule_writes
 from gpuwarden_controller.planning.writes import Plan, Write
+
+# A fleet that is checked every month would otherwise keep thousands of records.
+_CHECKUP_RETENTION = timedelta(minutes=30)
 
 
 def plan(view: View, budgets: Budgets, now: datetime) -> Plan:
@@ -51,6 +58,7 @@ def plan(view: View, budgets: Budgets, now: datetime) -> Plan:
         take_release(draft)
     take_faults(draft)
     holds = take_holds(draft)
+    advance_checkup(draft)
     demands = collect_demands(draft, holds)
 
     if view.identity.retired:
@@ -60,12 +68,15 @@ def plan(view: View, budgets: Budgets, now: datetime) -> Plan:
     admit_countdown(draft, demands)
     advance_repair(draft)
     await_recovery(draft)
+    demands = demands or fence_for_checkup(draft)
     unproven = open_episode(draft) or draft.status.needs_person or has_unfinished_job(draft)
     if not (demands or holds or unproven):
         draft.status.fence = None
 
     due = drain(draft, in_trouble=bool(demands or draft.status.fence))
     note_job_pods(draft)
+    note_incident(draft, demands, holds)
+    limit_repeats(draft)
     conclude(draft, demands)
     rules = rule_writes(draft, due)
     status = draft.finished_status() if view.quarantine or demands else QuarantineStatus()
@@ -146,16 +157,20 @@ def _prune(draft: Draft, holds: list[Hold]) -> list[Write]:
     if quarantine is None:
         return []
     if len(holds) < len(quarantine.spec.holds):
-        target, release = quarantine.spec.target, quarantine.spec.release
-        return [
-            writes.SaveHolds(QuarantineSpec(target=target, holds=tuple(holds), release=release))
-        ]
+        spec = quarantine.spec
+        kept = QuarantineSpec(
+            target=spec.target, holds=tuple(holds), release=spec.release, checkup=spec.checkup
+        )
+        return [writes.SaveHolds(kept)]
     gpu = draft.view.gpu if status.phase is Phase.RELEASED else None
     unheard = gpu is not None and any(fault.id in status.acknowledged for fault in gpu.faults)
     closed = status.phase in (Phase.RELEASED, Phase.RETIRED)
     if closed and not (holds or status.faults or status.episodes or status.needs_person or unheard):
         last_change = status.history[-1].at if status.history else status.since
-        prune_at = (last_change or draft.now) + draft.view.retention
+        retention, checkup = draft.view.retention, status.checkup
+        if checkup and not status.incidents and all(e.at >= checkup.at for e in status.history):
+            retention = min(retention, _CHECKUP_RETENTION)
+        prune_at = (last_change or draft.now) + retention
         if draft.now >= prune_at:
             return [writes.DeleteQuarantine()]
         draft.plan_again_at(prune_at)

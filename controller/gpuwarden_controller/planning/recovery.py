@@ -6,7 +6,7 @@ from gpuwarden.resources.quarantine import Episode, Phase, RepairStep
 from gpuwarden.units import format_duration
 from gpuwarden_controller.planning.demands import is_strike
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.repair import has_unfinished_job
+from gpuwarden_controller.planning.job_progress import has_unfinished_job
 
 _LONGEST_WAIT = timedelta(hours=1)
 _MAX_EPISODES = 32

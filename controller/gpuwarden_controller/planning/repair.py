@@ -8,23 +8,27 @@ A step is stored before its Job is made, and the Job's name comes from what was 
 """
 
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from gpuwarden.faults import Remedy, fault_class
 from gpuwarden.kube import kinds
 from gpuwarden.names import digest
-from gpuwarden.resources.quarantine import Repair, RepairStep, Stall
+from gpuwarden.resources.quarantine import QuarantineStatus, Repair, RepairStep, Stall
 from gpuwarden.resources.report import Fault
-from gpuwarden.text import clip, counted, printable
+from gpuwarden.text import counted, printable
 from gpuwarden.units import format_duration, format_time
-from gpuwarden_controller.cluster.facts import Job, JobRun, Role
+from gpuwarden_controller.cluster.facts import Role
 from gpuwarden_controller.planning.draft import Draft
+from gpuwarden_controller.planning.job_progress import (
+    POLL,
+    Progress,
+    follow_job,
+    has_unfinished_job,
+    retry_time,
+)
 from gpuwarden_controller.planning.rules import is_fenced
 from gpuwarden_controller.planning.writes import CreateJob, DeleteJob, JobKind
 
-_POLL = timedelta(seconds=2)
-_FIRST_RETRY, _LONGEST_RETRY = timedelta(seconds=10), timedelta(minutes=15)
-_MAX_REASON = 400
 _JOB_OF_STEP = {RepairStep.RESETTING: JobKind.RESET, RepairStep.VERIFYING: JobKind.VERIFY}
 
 
@@ -49,14 +53,12 @@ def beyond_repair(draft: Draft) -> str | None:
     return None
 
 
-def has_unfinished_job(draft: Draft) -> bool:
-    """Then the GPU may be in the middle of a reset. A deleted Job lasts as long as its pod."""
-    repair = draft.status.repair
-    unseen = kinds.JOB in draft.view.behind and repair and repair.step is not RepairStep.SUCCEEDED
-    return bool(unseen) or any(job.succeeded is None for job in draft.view.jobs)
+def current_job_name(status: QuarantineStatus) -> str | None:
+    """Of the repair or, as the two never overlap, of the check-up."""
+    return _job_name(status.repair) or (status.checkup.job if status.checkup else None)
 
 
-def current_job_name(repair: Repair | None) -> str | None:
+def _job_name(repair: Repair | None) -> str | None:
     kind = repair and _JOB_OF_STEP.get(repair.step)
     return f"gpuwarden-{kind}-{repair.id}" if repair and kind else None
 
@@ -83,7 +85,7 @@ def advance_repair(draft: Draft) -> None:
     repair = draft.status.repair
     if enabled and repair:
         draft.plan_again_at(repair.since + draft.policy.repair.timeout)
-    wanted = current_job_name(repair)
+    wanted = current_job_name(draft.status)
     for job in draft.view.jobs:
         if job.name != wanted and job.succeeded is None and not job.deleting:
             draft.job_writes.append(DeleteJob(job))
@@ -102,21 +104,16 @@ def _move(draft: Draft, repair: Repair, step: RepairStep, message: str) -> None:
     repair.job_seen = repair.job_started = False
 
 
-def _stall(draft: Draft, repair: Repair, why: str) -> None:
+def _stall(draft: Draft, repair: Repair, what: str) -> None:
     count = repair.stall.count + 1 if repair.stall else 1
     repair.stall = Stall(step=repair.step, count=count)
-    what = f"Job {current_job_name(repair)} did not start ({clip(why, _MAX_REASON)})"
     if repair.step is RepairStep.RESETTING:
         repair.attempt -= 1
     else:
         repair.diagnostics -= 1
-    message = f"{what}; the next try is at {format_time(_retry_time(draft.now, repair.stall))}"
+    message = f"{what}; the next try is at {format_time(retry_time(draft.now, count))}"
     _move(draft, repair, RepairStep.FAILED, message)
     draft.record("RepairNotStarted", message)
-
-
-def _retry_time(since: datetime, stall: Stall) -> datetime:
-    return since + min(_FIRST_RETRY * (1 << min(stall.count - 1, 10)), _LONGEST_RETRY)
 
 
 def _fail(draft: Draft, repair: Repair, message: str) -> None:
@@ -152,7 +149,7 @@ def _begin(draft: Draft, last: Repair | None) -> None:
         return
     if not draft.budgets.admits_repair(draft.view.key, draft.status.node):
         draft.waiting_for = "another repair to finish"
-        draft.plan_again_at(draft.now + _POLL)
+        draft.plan_again_at(draft.now + POLL)
         return
     attempt = last.attempt + 1 if last else 1
     id_ = digest(draft.view.key, draft.now.isoformat(), str(attempt), length=12)
@@ -190,33 +187,19 @@ def _detaching(draft: Draft, repair: Repair) -> None:
 
 def _follow_job(draft: Draft, repair: Repair, may_start: bool) -> bool:
     """Start this step's Job once, and fail the attempt if it does. True when it has succeeded."""
-    name = str(current_job_name(repair))
-    job: Job | None = next((job for job in draft.view.jobs if job.name == name), None)
-    if job and job.succeeded:
-        return True
-    run = draft.view.job_run or (JobRun(True) if job else JobRun(False, "there is no such Job"))
-    repair.job_started |= run.started
-    ended = job.succeeded is False if job else repair.job_seen
-    if run.hopeless or (not repair.job_started and (ended or _timed_out(draft, repair))):
-        _stall(draft, repair, run.detail)
-    elif job and ended:
-        said = run.detail if run.started and run.detail else job.message
-        _fail(draft, repair, f"Job {name} failed: {clip(said, _MAX_REASON)}")
-    elif ended:
-        _fail(draft, repair, f"Job {name} was deleted")
-    elif _timed_out(draft, repair):
-        _fail_as_late(draft, repair, f"Job {name} did not finish")
-    elif job:
-        repair.job_seen = True
-        if not repair.job_started:
-            draft.plan_again_at(draft.now + _POLL)
-    elif may_start:
+    name = str(_job_name(repair))
+    progress, said = follow_job(draft, repair, name)
+    if progress is Progress.NOT_STARTED:
+        _stall(draft, repair, said)
+    elif progress is Progress.FAILED:
+        _fail(draft, repair, said)
+    elif progress is Progress.ABSENT and may_start:
         draft.job_writes.append(CreateJob(name, _JOB_OF_STEP[repair.step]))
-    return False
+    return progress is Progress.PASSED
 
 
 def _job_began(draft: Draft, repair: Repair) -> bool:
-    return repair.job_seen or any(job.name == current_job_name(repair) for job in draft.view.jobs)
+    return repair.job_seen or any(job.name == _job_name(repair) for job in draft.view.jobs)
 
 
 def _resetting(draft: Draft, repair: Repair) -> None:
@@ -277,14 +260,14 @@ def _failed(draft: Draft, repair: Repair) -> None:
     awaits_diagnostic = stall is not None and stall.step is RepairStep.VERIFYING
     if stall:
         draft.waiting_for = f"a repair that can run: {repair.message}"
-        draft.plan_again_at(_retry_time(repair.since, stall))
+        draft.plan_again_at(retry_time(repair.since, stall.count))
     if has_unfinished_job(draft):
         # A Job that can't even be deleted is stuck in the driver, and another would be too.
         if _timed_out(draft, repair) and not stall:
             repair.attempt = max(attempts, repair.attempt)
     elif awaits_diagnostic and status.faults:
         _fail(draft, repair, f"{status.faults[0].kind} came back")
-    elif status.needs_person or (stall and draft.now < _retry_time(repair.since, stall)):
+    elif status.needs_person or (stall and draft.now < retry_time(repair.since, stall.count)):
         return
     elif awaits_diagnostic or (repair.faults and not status.faults):
         # What the attempt left open may have cleared some other way, such as a reboot.
@@ -292,7 +275,7 @@ def _failed(draft: Draft, repair: Repair) -> None:
             repair.id = digest(repair.id, length=12)
             _verify(draft, repair)
         else:
-            draft.plan_again_at(draft.now + _POLL)
+            draft.plan_again_at(draft.now + POLL)
     elif repair.attempt < attempts:
         if draft.read_since(repair.since + timedelta.resolution):
             _begin(draft, repair)

@@ -13,6 +13,7 @@ from gpuwarden.units import format_time
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.facts import Report, View
 from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.cluster.histories import find_history
 from gpuwarden_controller.interface import answers
 from gpuwarden_controller.interface.answers import ProbeState, State
 from gpuwarden_controller.queries import states, targets
@@ -127,19 +128,31 @@ def _source(taint: answers.ForeignTaint) -> str:
 async def gpu_detail(client: Client, fleet: Fleet, target: Target) -> answers.GpuDetail:
     key = targets.key_of(fleet, target)
     reported = await _read_report(client, fleet.view(key, target).identity.node)
+    history = await find_history(client, key)
     view, now = fleet.view(key, target), clock.now()
     status = view.quarantine.status if view.quarantine else QuarantineStatus()
     info = NodeDescriber(fleet, view.identity.node, ForeignRules(fleet), now).gpu(target.gpu or key)
     card = next((g for g in reported.gpus if g.uuid == target.gpu), None) if reported else None
     past = [entry.fault for entry in status.history if entry.fault]
+    if history and not info.model:
+        info = info.model_copy(update={"model": history.model})
+    incidents = history.incidents if history else status.incidents
     probe = probe_info(view.report, now)
     spots = probe.blind_spots + (card.blind_spots if card else ())
     return answers.GpuDetail(
         **dict(info),
-        serial=card.serial if card else status.hardware.serial,
+        serial=card.serial
+        if card
+        else status.hardware.serial or (history.serial if history else ""),
         pci=card.pci if card else status.hardware.pci,
         driver_version=reported.driver_version if reported else "",
-        xids=tuple(sorted({xid for fault in (*info.faults, *past) for xid in fault.xids})),
+        xids=tuple(
+            sorted(
+                {xid for fault in (*info.faults, *past) for xid in fault.xids}.union(
+                    *(i.xids for i in incidents)
+                )
+            )
+        ),
         counters=card.baselines if card else {},
         probe=probe.model_copy(update={"blind_spots": spots}),
         returns_when=_returns_when(info, status, probe),
@@ -150,6 +163,7 @@ async def gpu_detail(client: Client, fleet: Fleet, target: Target) -> answers.Gp
         rules=tuple(rule.name for rule in view.rules),
         evictions=tuple(fleet.evictions[name] for name in sorted(view.evictions)),
         history=status.history,
+        incidents=incidents,
     )
 
 

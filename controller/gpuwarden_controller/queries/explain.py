@@ -62,9 +62,9 @@ async def explain(
 
 async def _gpu(client: Client, fleet: Fleet, text: str) -> GpuDetail:
     key = text.strip().lower()
-    # A GPU that has left the cluster is known only to the records of its evictions.
+    # A GPU that has left the cluster may be known only to the records of its evictions.
     recorded = (spec.target for spec in fleet.evictions.values() if spec.quarantine == key)
-    target = next(recorded, None) or targets.by_text(fleet, text)
+    target = next(recorded, None) or await targets.of_any_card(client, fleet, text)
     return await gpu_detail(client, fleet, target)
 
 

@@ -38,6 +38,7 @@ def budgets(fleet: Fleet, now: datetime) -> tuple[answers.BudgetInfo, ...]:
     return tuple(
         answers.BudgetInfo(name=b.value, used=used(b, now), limit=limit(b), waiting=len(waiting(b)))
         for b in Budget
+        if b is not Budget.CHECKUPS or fleet.policy.has_checkups
     )
 
 

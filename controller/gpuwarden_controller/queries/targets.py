@@ -3,12 +3,14 @@
 import difflib
 from collections.abc import Iterable
 
+from gpuwarden.kube.client import Client
 from gpuwarden.names import canonical_uuid
 from gpuwarden.resources.quarantine import Device, Target
 from gpuwarden.units import shown
 from gpuwarden_controller.cluster import dra_driver
 from gpuwarden_controller.cluster.facts import Name
 from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.cluster.histories import find_history
 from gpuwarden_controller.interface.problems import Cause, Problem
 from gpuwarden_controller.interface.requests import HoldRequest
 
@@ -77,6 +79,22 @@ def by_text(fleet: Fleet, text: str) -> Target:
         names = tuple("/".join((*pool, device)) for pool in sorted(pools))
         raise Problem(Cause.INVALID, f"{node} has several devices named {device}", names)
     return by_name(fleet, *(pools[0] if pools else (dra_driver.NAME, node)), device)
+
+
+async def of_any_card(client: Client, fleet: Fleet, text: str) -> Target:
+    """Like `by_text`, but also takes a serial number, and finds a card that has left."""
+    try:
+        return by_text(fleet, text)
+    except Problem:
+        # A serial number that was copied from the report's CSV starts with an apostrophe.
+        uuid, serial = canonical_uuid(text), text.strip().lstrip("'")
+        for report in fleet.reports.values():
+            if gpu := next((gpu for gpu in report.gpus if serial and gpu.serial == serial), None):
+                return Target(gpu=gpu.uuid)
+        may_be_card = uuid or serial.isalnum()
+        if may_be_card and (found := await find_history(client, (uuid or "").lower(), serial)):
+            return Target(gpu=found.gpu)
+        raise
 
 
 def near(word: str, choices: Iterable[str]) -> tuple[str, ...]:

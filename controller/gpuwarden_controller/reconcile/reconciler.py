@@ -24,9 +24,12 @@ from gpuwarden_controller.planning.nodes import node_needs
 from gpuwarden_controller.planning.plan import plan
 from gpuwarden_controller.planning.writes import Plan, Write
 from gpuwarden_controller.reconcile import bodies
+from gpuwarden_controller.reconcile.checkups import CheckupScheduler
 from gpuwarden_controller.reconcile.events import Events
+from gpuwarden_controller.reconcile.history_keeper import HistoryKeeper
 from gpuwarden_controller.reconcile.housekeeping import Housekeeping
 from gpuwarden_controller.reconcile.jobs import JobReconciler
+from gpuwarden_controller.reconcile.notifier import Notifier
 from gpuwarden_controller.reconcile.pod_errors import PodErrors
 from gpuwarden_controller.reconcile.repair_jobs import RepairSite
 from gpuwarden_controller.reconcile.repair_runner import RepairRunner
@@ -53,6 +56,7 @@ class Reconciler:
         guard: Callable[[], None],
         site: RepairSite | None,
         on_write: Callable[[View, Write], None],
+        notifier: Notifier | None = None,
     ) -> None:
         self._client = client
         self._caches = caches
@@ -64,6 +68,8 @@ class Reconciler:
         self._writer = Writer(client, caches, self._events, guard, self._repairs, on_write)
         self._housekeeping = Housekeeping(client, caches, self._events, guard)
         self._jobs = JobReconciler(client, caches, self._events, guard, self._devices.idle)
+        self._histories = HistoryKeeper(client, caches, guard, self._devices.idle, notifier)
+        self._checkups = CheckupScheduler(client, caches, guard)
         self._nodes: WorkQueue[str] = WorkQueue(self._reconcile_node)
         self._pod_errors = PodErrors(client, self._fleet, self._events, guard)
         self._unsure: set[str] = set()
@@ -84,6 +90,9 @@ class Reconciler:
                 group.create_task(self._devices.run(_WORKERS))
                 group.create_task(self._nodes.run(2))
                 group.create_task(self._jobs.run())
+                group.create_task(self._histories.run())
+                if self._repairs:
+                    group.create_task(self._checkups.run())
                 group.create_task(self._events.run())
                 group.create_task(self._housekeeping.run())
                 while True:
@@ -127,6 +136,8 @@ class Reconciler:
             self._nodes.add(node)
         for job in fleet.dirty_jobs:
             self._jobs.queue.add(job)
+        for key in fleet.dirty_histories:
+            self._histories.queue.add(key)
         fleet.forget_changes()
 
     async def _reconcile(self, key: str) -> float | None:

@@ -1,8 +1,13 @@
 """Makes and deletes repair Jobs, and asks how far each has got."""
 
+import structlog
+
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
+from gpuwarden.resources.base import Json
+from gpuwarden.resources.quarantine import QuarantineStatus, RepairStep
+from gpuwarden_controller.cluster import dcgm
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.facts import Job, JobRun, Quarantine, View
 from gpuwarden_controller.cluster.repair_pods import job_run
@@ -10,6 +15,8 @@ from gpuwarden_controller.planning.repair import current_job_name
 from gpuwarden_controller.planning.writes import CreateJob, JobKind
 from gpuwarden_controller.reconcile import repair_jobs
 from gpuwarden_controller.reconcile.repair_jobs import RepairSite
+
+log = structlog.get_logger()
 
 
 class RepairRunner:
@@ -48,20 +55,41 @@ class RepairRunner:
 
     async def read_run(self, view: View) -> JobRun | None:
         """Few repairs run at once, so their pods are read and not cached."""
-        name = current_job_name(view.quarantine.status.repair if view.quarantine else None)
+        status = view.quarantine.status if view.quarantine else QuarantineStatus()
+        name = current_job_name(status)
         job = next((job for job in view.jobs if job.name == name), None)
         if job is None:
             refusal = self._refused.pop(name or "", None)
             return JobRun(False, refusal, hopeless=True) if refusal else None
-        client, namespace = self._client, self._site.namespace
+        own = {"labelSelector": f"batch.kubernetes.io/controller-uid={job.uid}"}
         try:
-            own = {"labelSelector": f"batch.kubernetes.io/controller-uid={job.uid}"}
-            pod = next(iter(await client.list_all(kinds.POD, namespace, own)), None)
-            run = job_run(pod, [])
-            if run.started or run.hopeless:
-                return run
-            about = pod["metadata"]["uid"] if pod else job.uid
-            query = {"fieldSelector": f"involvedObject.uid={about},type=Warning"}
-            return job_run(pod, await client.list_all(kinds.EVENT, namespace, query))
+            pod = next(
+                iter(await self._client.list_all(kinds.POD, self._site.namespace, own)), None
+            )
+            run = await self._run_of(job, pod)
         except ApiError as error:
-            return JobRun(False, f"its pod can't be read: {error}")
+            pod, run = None, JobRun(False, f"its pod can't be read: {error}")
+        resets = status.repair and status.repair.step is RepairStep.RESETTING
+        if resets or run.hopeless or job.succeeded is None:
+            return run
+        text = await self._log_of(pod) if pod else ""
+        return dcgm.judge(view.policy.repair.verify or {}, pod, text) or run
+
+    async def _run_of(self, job: Job, pod: Json | None) -> JobRun:
+        run = job_run(pod, [])
+        if run.started or run.hopeless:
+            return run
+        about = pod["metadata"]["uid"] if pod else job.uid
+        query = {"fieldSelector": f"involvedObject.uid={about},type=Warning"}
+        return job_run(pod, await self._client.list_all(kinds.EVENT, self._site.namespace, query))
+
+    async def _log_of(self, pod: Json) -> str:
+        name, logs = pod["metadata"]["name"], []
+        for container in pod["spec"]["containers"]:
+            try:
+                logs.append(
+                    await self._client.pod_log(name, self._site.namespace, container["name"])
+                )
+            except ApiError as error:
+                log.warning("can't read a diagnostic's log", pod=name, error=str(error))
+        return "\n".join(logs)

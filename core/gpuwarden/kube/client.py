@@ -19,7 +19,7 @@ import orjson
 from gpuwarden.errors import UserError
 from gpuwarden.kube.credentials import Credentials, load_credentials
 from gpuwarden.kube.errors import ApiError, NotServed
-from gpuwarden.kube.kinds import Kind
+from gpuwarden.kube.kinds import POD, Kind
 from gpuwarden.resources.base import Json
 from gpuwarden.text import clip
 
@@ -165,6 +165,14 @@ class Client:
         async with self._open(method, path, body, query, headers, deadline) as response:
             answer: Json = orjson.loads(await response.read())
             return answer
+
+    async def pod_log(self, name: str, namespace: str, container: str) -> str:
+        """Its last lines, up to a megabyte."""
+        path = await self.path(POD, name, namespace, "log")
+        query = {"container": container, "tailLines": "20000", "limitBytes": str(1 << 20)}
+        deadline = aiohttp.ClientTimeout(total=TIMEOUT)
+        async with self._open("GET", path, None, query, {}, deadline) as response:
+            return await response.text("utf-8", "replace")
 
     @asynccontextmanager
     async def watch(

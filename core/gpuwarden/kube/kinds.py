@@ -24,6 +24,7 @@ DEVICE_CLASS = Kind("DeviceClass", "deviceclasses", _DRA, _DRA_VERSIONS)
 REPORT = Kind("GPUReport", "gpureports", GROUP, (VERSION,))
 QUARANTINE = Kind("GPUQuarantine", "gpuquarantines", GROUP, (VERSION,))
 EVICTION = Kind("GPUEviction", "gpuevictions", GROUP, (VERSION,))
+HISTORY = Kind("GPUHistory", "gpuhistories", GROUP, (VERSION,))
 
 NODE = Kind("Node", "nodes")
 POD = Kind("Pod", "pods")

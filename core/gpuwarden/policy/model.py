@@ -68,11 +68,28 @@ class BudgetPolicy(Settings):
     evictions: Amount = Share.parse("1%")
     window: PositiveDuration = timedelta(minutes=10)
     repairs: int = Field(default=2, ge=0)
+    checkups: Amount = Share.parse("0.5%")
 
 
 class StrikePolicy(Settings):
     limit: int = Field(default=3, ge=1, le=16)
     window: PositiveDuration = timedelta(days=7)
+
+
+class RepeatPolicy(Settings):
+    limit: int = Field(default=3, ge=1, le=64)
+    window: PositiveDuration = timedelta(days=30)
+
+
+class CheckupPolicy(Settings):
+    enabled: bool = False
+    every: Annotated[Duration | Literal["never"], BeforeValidator(_never_or_duration)] = timedelta(
+        days=30
+    )
+
+    @property
+    def interval(self) -> timedelta | None:
+        return self.every if isinstance(self.every, timedelta) else None
 
 
 class RepairPolicy(Settings):
@@ -95,10 +112,12 @@ class NodePolicy(Settings):
     release_after: Duration = timedelta(minutes=5)
     disruption_wait: Duration = timedelta(minutes=30)
     strikes: StrikePolicy = StrikePolicy()
+    repeats: RepeatPolicy = RepeatPolicy()
     probe: ProbePolicy = ProbePolicy()
     xids: XidOverrides = Field(default_factory=dict)
     faults: dict[str, FaultPolicy] = Field(default_factory=dict)
     repair: RepairPolicy = RepairPolicy()
+    checkups: CheckupPolicy = CheckupPolicy()
 
     @field_validator("faults", mode="before")
     @classmethod
@@ -134,7 +153,7 @@ class Override(NodePolicy):
     @model_validator(mode="before")
     @classmethod
     def _no_fleet_keys(cls, data: Any) -> Any:
-        for key in ("budget", "retention", "overrides"):
+        for key in ("budget", "retention", "history", "overrides"):
             if isinstance(data, dict) and key in data:
                 raise key_error(key, f"'{key}' covers the whole fleet; move it to the top level")
         return data
@@ -143,6 +162,7 @@ class Override(NodePolicy):
 class Policy(NodePolicy):
     budget: BudgetPolicy = BudgetPolicy()
     retention: PositiveDuration = timedelta(days=7)
+    history: PositiveDuration = timedelta(days=365)
     overrides: list[Override] = Field(default_factory=list)
 
     @model_validator(mode="after")
@@ -154,6 +174,13 @@ class Policy(NodePolicy):
         if taints & fences:
             key = "fenceKey" if "fence_key" in self.model_fields_set else "taintKey"
             raise key_error(key, "taintKey and fenceKey are the same; give each its own key")
+        return self
+
+    @model_validator(mode="after")
+    def _checkups_have_a_job(self) -> Self:
+        layers: list[NodePolicy] = [self, *self.overrides]
+        if self.has_checkups and not any(p.repair.verify for p in layers):
+            raise key_error("checkups", "check-ups run the Job in repair.verify; give that too")
         return self
 
     def for_node(self, labels: Mapping[str, str]) -> NodePolicy:
@@ -177,6 +204,10 @@ class Policy(NodePolicy):
             merged |= {"mode": Mode.OBSERVE} if observe else {}
             self._resolved[matches, observe] = NodePolicy.model_validate(merged)
         return self._resolved[matches, observe]
+
+    @property
+    def has_checkups(self) -> bool:
+        return any(layer.checkups.enabled for layer in (self, *self.overrides))
 
     def to_json(self) -> str:
         return self.model_dump_json(exclude_unset=True)

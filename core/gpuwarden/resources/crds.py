@@ -8,6 +8,7 @@ from gpuwarden.kube import kinds
 from gpuwarden.names import GROUP, VERSION
 from gpuwarden.resources.base import Json, Stored
 from gpuwarden.resources.eviction import GPUEviction
+from gpuwarden.resources.history import GPUHistory
 from gpuwarden.resources.quarantine import GPUQuarantine
 from gpuwarden.resources.report import GPUReport
 
@@ -77,6 +78,16 @@ def definitions() -> list[Json]:
                 ("Node", "string", ".spec.node"),
                 ("Cause", "string", ".spec.cause"),
                 ("Pods", "string", ".spec.pods"),
+                _AGE,
+            ],
+        ),
+        _definition(
+            kinds.HISTORY,
+            "gpuh",
+            _schema(GPUHistory),
+            columns=[
+                ("Serial", "string", ".spec.serial"),
+                ("Model", "string", ".spec.model"),
                 _AGE,
             ],
         ),

@@ -8,6 +8,8 @@ from pydantic import Field
 
 from gpuwarden.names import digest
 from gpuwarden.resources.base import Stored, Time, Uuid
+from gpuwarden.resources.checkup import Checkup, CheckupRequest
+from gpuwarden.resources.history import Incident
 from gpuwarden.resources.job import JobPod
 from gpuwarden.resources.report import Fault
 from gpuwarden.units import Word
@@ -92,6 +94,8 @@ class Hold(Stored):
     expires_at: Time | None = None
     force: bool = False
     """Pass the budgets. Grace is never skipped."""
+    alert: str | None = Field(default=None, max_length=128)
+    """The name of the alert that placed it."""
     lifted_by: str | None = Field(default=None, max_length=256)
     """Ends the hold. The controller records who did so, then removes the entry."""
 
@@ -118,6 +122,7 @@ class QuarantineSpec(Stored):
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["id"]},
     )
     release: Release | None = None
+    checkup: CheckupRequest | None = None
 
 
 class OpenFault(Fault):
@@ -265,6 +270,11 @@ class QuarantineStatus(Stored):
     strikes: int = 0
     needs_person: str | None = None
     """Why only a person's release can end this quarantine."""
+    cleared_at: Time | None = None
+    """When the last release was acted on. Earlier incidents count no more."""
+    incidents: tuple[Incident, ...] = ()
+    """The latest. The card's GPUHistory has the rest."""
+    checkup: Checkup | None = None
     repair: Repair | None = None
     node_needs: str | None = None
     """reboot or replace, once the node's condition should say so."""

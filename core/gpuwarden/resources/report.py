@@ -123,6 +123,8 @@ class ReportSpec(Stored):
     """By PCI address, the cards in this node's ResourceSlices that its probe can't identify."""
     allocations: tuple[Allocation, ...] = ()
     """The controller's own memory. The probe ignores it."""
+    checked: dict[str, Time] | None = None
+    """While check-ups are on, when each card last had one. A card that isn't here is new."""
 
 
 class GPUReport(Stored):

@@ -163,3 +163,9 @@ groups:
         annotations:
           summary: "An alert from Alertmanager could not become a hold."
           runbook: docs/runbook.md#gpuwardenwebhookrefusing
+      - alert: GPUWardenNotificationsFailing
+        expr: sum(increase(gpuwarden_notifications_total{result="failed"}[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "News of an incident could not be sent to the webhook."
+          runbook: docs/runbook.md#gpuwardennotificationsfailing

@@ -105,6 +105,13 @@ spec:
                   - consumer
                   type: object
                 type: array
+              checked:
+                additionalProperties:
+                  format: date-time
+                  type: string
+                type: object
+                description: While check-ups are on, when each card last had one. A card that isn't here
+                  is new.
             type: object
           status:
             properties:
@@ -446,6 +453,10 @@ spec:
                     force:
                       description: Pass the budgets. Grace is never skipped.
                       type: boolean
+                    alert:
+                      maxLength: 128
+                      type: string
+                      description: The name of the alert that placed it.
                     liftedBy:
                       maxLength: 256
                       type: string
@@ -481,6 +492,19 @@ spec:
                     type: array
                     description: 'The ids of the faults that the person saw. Left out: all that the status
                       lists.'
+                required:
+                - at
+                type: object
+              checkup:
+                properties:
+                  at:
+                    description: A request is acted on once; a new time makes it a new one.
+                    format: date-time
+                    type: string
+                  new:
+                    description: The card stays fenced until it passes. Otherwise the check-up gives way
+                      to any work.
+                    type: boolean
                 required:
                 - at
                 type: object
@@ -790,6 +814,118 @@ spec:
               needsPerson:
                 type: string
                 description: Why only a person's release can end this quarantine.
+              clearedAt:
+                format: date-time
+                type: string
+                description: When the last release was acted on. Earlier incidents count no more.
+              incidents:
+                description: The latest. The card's GPUHistory has the rest.
+                items:
+                  description: From a GPU's first fault or hold until it is back in service, or has left.
+                  properties:
+                    startedAt:
+                      format: date-time
+                      type: string
+                    endedAt:
+                      format: date-time
+                      type: string
+                    outcome:
+                      type: string
+                      description: recovered, released, replaced or left.
+                    node:
+                      type: string
+                    fault:
+                      description: The most severe that it had, or manual-hold.
+                      type: string
+                    faultId:
+                      type: string
+                    message:
+                      type: string
+                    xids:
+                      items:
+                        type: integer
+                      type: array
+                    evidence:
+                      additionalProperties:
+                        type: integer
+                      type: object
+                    evicts:
+                      description: Its pods were told to go or, in observe mode, would have been.
+                      type: boolean
+                    jobs:
+                      description: The jobs, or lone pods, that were on the GPU, as namespace/name.
+                      items:
+                        type: string
+                      maxItems: 8
+                      type: array
+                    observed:
+                      description: Observe mode left the GPU in service.
+                      type: boolean
+                    blockedBy:
+                      type: string
+                      description: A budget that it waited for.
+                    needsPerson:
+                      type: string
+                    repeat:
+                      description: What it counts towards.
+                      enum:
+                      - hardware
+                      - heat
+                      - alert
+                      type: string
+                    relapses:
+                      description: How often a fault that needs a reset or a reboot came back.
+                      type: integer
+                    reboots:
+                      description: Of its node, while such a fault was open.
+                      type: integer
+                    bootId:
+                      type: string
+                    rebootedAt:
+                      format: date-time
+                      type: string
+                  required:
+                  - startedAt
+                  - fault
+                  type: object
+                type: array
+              checkup:
+                properties:
+                  at:
+                    format: date-time
+                    type: string
+                  new:
+                    type: boolean
+                  node:
+                    type: string
+                  since:
+                    description: When its Job was decided on, or it ended.
+                    format: date-time
+                    type: string
+                  job:
+                    type: string
+                    description: Stored before the Job is made, so that no failover starts a second one.
+                  jobSeen:
+                    type: boolean
+                  jobStarted:
+                    type: boolean
+                  stalls:
+                    description: How many times in a row its Job did not start.
+                    type: integer
+                  result:
+                    enum:
+                    - Passed
+                    - Failed
+                    - Waived
+                    - CalledOff
+                    - NotStarted
+                    type: string
+                  message:
+                    type: string
+                required:
+                - at
+                - since
+                type: object
               repair:
                 properties:
                   step:
@@ -1059,6 +1195,139 @@ spec:
             - at
             - cause
             - reason
+            type: object
+        required:
+        - spec
+        type: object
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpuhistories.gpuwarden.dev
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: gpuwarden.dev
+  scope: Cluster
+  names:
+    kind: GPUHistory
+    plural: gpuhistories
+    singular: gpuhistory
+    shortNames:
+    - gpuh
+    categories:
+    - gpuwarden
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Serial
+      type: string
+      jsonPath: .spec.serial
+      priority: 0
+    - name: Model
+      type: string
+      jsonPath: .spec.model
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        description: One card's incidents. It is named after the card's UUID, in lowercase.
+        properties:
+          spec:
+            properties:
+              gpu:
+                maxLength: 63
+                pattern: ^GPU-[a-z0-9]([a-z0-9-]{0,57}[a-z0-9])?$
+                type: string
+              model:
+                type: string
+              serial:
+                type: string
+              clearedAt:
+                format: date-time
+                type: string
+                description: When a person last released it. Earlier incidents are kept, but count no
+                  more.
+              incidents:
+                description: Oldest first.
+                items:
+                  description: From a GPU's first fault or hold until it is back in service, or has left.
+                  properties:
+                    startedAt:
+                      format: date-time
+                      type: string
+                    endedAt:
+                      format: date-time
+                      type: string
+                    outcome:
+                      type: string
+                      description: recovered, released, replaced or left.
+                    node:
+                      type: string
+                    fault:
+                      description: The most severe that it had, or manual-hold.
+                      type: string
+                    faultId:
+                      type: string
+                    message:
+                      type: string
+                    xids:
+                      items:
+                        type: integer
+                      type: array
+                    evidence:
+                      additionalProperties:
+                        type: integer
+                      type: object
+                    evicts:
+                      description: Its pods were told to go or, in observe mode, would have been.
+                      type: boolean
+                    jobs:
+                      description: The jobs, or lone pods, that were on the GPU, as namespace/name.
+                      items:
+                        type: string
+                      maxItems: 8
+                      type: array
+                    observed:
+                      description: Observe mode left the GPU in service.
+                      type: boolean
+                    blockedBy:
+                      type: string
+                      description: A budget that it waited for.
+                    needsPerson:
+                      type: string
+                    repeat:
+                      description: What it counts towards.
+                      enum:
+                      - hardware
+                      - heat
+                      - alert
+                      type: string
+                    relapses:
+                      description: How often a fault that needs a reset or a reboot came back.
+                      type: integer
+                    reboots:
+                      description: Of its node, while such a fault was open.
+                      type: integer
+                    bootId:
+                      type: string
+                    rebootedAt:
+                      format: date-time
+                      type: string
+                  required:
+                  - startedAt
+                  - fault
+                  type: object
+                maxItems: 100
+                type: array
+            required:
+            - gpu
             type: object
         required:
         - spec

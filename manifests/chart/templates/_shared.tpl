@@ -25,11 +25,11 @@ metadata:
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
 
-{{/* Not empty if the policy turns repair on for any node. */}}
+{{/* Not empty if the policy turns repairs or check-ups on for any node. */}}
 {{- define "gpuwarden.repairs" -}}
 {{- $policy := .Values.policy | default dict }}
 {{- range prepend ($policy.overrides | default list) $policy }}
-{{- if (.repair | default dict).enabled }}true{{ end }}
+{{- if or (.repair | default dict).enabled (.checkups | default dict).enabled }}true{{ end }}
 {{- end }}
 {{- end }}
 

@@ -73,6 +73,9 @@ spec:
             - --repair-image={{ include "gpuwarden.image" . }}
             - {{ print "--repair-driver-root=" .Values.driver.root | quote }}
             {{- end }}
+            {{- if .Values.webhook.secretName }}
+            - --webhook-url-file=/etc/gpuwarden/webhook/url
+            {{- end }}
             {{- range .Values.controller.extraArgs }}
             - {{ . | quote }}
             {{- end }}
@@ -98,6 +101,9 @@ spec:
           volumeMounts:
             - {name: policy, mountPath: /etc/gpuwarden/policy, readOnly: true}
             - {name: tls, mountPath: /etc/gpuwarden/tls, readOnly: true}
+            {{- if .Values.webhook.secretName }}
+            - {name: webhook, mountPath: /etc/gpuwarden/webhook, readOnly: true}
+            {{- end }}
       volumes:
         - name: policy
           configMap: {name: gpuwarden-policy}
@@ -107,6 +113,11 @@ spec:
           {{- else }}
           secret: {secretName: {{ .Values.tls.secretName | quote }}, defaultMode: 288}
           {{- end }}
+        {{- with .Values.webhook.secretName }}
+        # Optional, so that a missing Secret stops messages and not the controller.
+        - name: webhook
+          secret: {secretName: {{ . | quote }}, defaultMode: 288, optional: true}
+        {{- end }}
 ---
 apiVersion: v1
 kind: Service

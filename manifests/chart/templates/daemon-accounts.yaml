@@ -33,6 +33,7 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines/status], verbs: [update]}
   - {apiGroups: [gpuwarden.dev], resources: [gpuevictions], verbs: [list, watch, create, delete]}
+  - {apiGroups: [gpuwarden.dev], resources: [gpuhistories], verbs: [get, list, create, update, delete]}
   # To warn pods, and to evict those that Kubernetes leaves on a broken GPU. It lists to find
   # the other pods of a job, and has no right to watch.
   - {apiGroups: [""], resources: [pods], verbs: [get, list, patch]}

@@ -17,6 +17,8 @@ rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, delete]}
   # To learn why a Job's pod did not start.
   - {apiGroups: [""], resources: [events], verbs: [list]}
+  # To read DCGM's report.
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   # A diagnostic Job claims the very GPU that was reset.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [create]}
 ---

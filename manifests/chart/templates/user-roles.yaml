@@ -6,7 +6,7 @@ kind: ClusterRole
 {{ include "gpuwarden.metadata" (list $ (print "gpuwarden-" .)) }}
 rules:
   - apiGroups: [gpuwarden.dev]
-    resources: [gpureports, gpuquarantines, gpuevictions]
+    resources: [gpureports, gpuquarantines, gpuevictions, gpuhistories]
     verbs: [get, list, watch]
   # Commands read what the controller reads, and the policy from its Lease.
   - {apiGroups: [""], resources: [nodes], verbs: [list]}

@@ -128,6 +128,6 @@ class Rig:
             await client.request("DELETE", await client.path(kind), timeout=300)
 
         await for_each(failed, mend)
-        await for_each((kinds.RULE, kinds.QUARANTINE, kinds.EVICTION), empty)
+        await for_each((kinds.RULE, kinds.QUARANTINE, kinds.EVICTION, kinds.HISTORY), empty)
         await self.rules.until_none()
         self.load.spread_heartbeats()

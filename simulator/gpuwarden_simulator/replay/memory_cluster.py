@@ -13,11 +13,13 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple, assert_never
 
 from gpuwarden.policy import Policy
+from gpuwarden.resources.history import CardHistory
 from gpuwarden.resources.quarantine import Channel, QuarantineSpec, QuarantineStatus
 from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.budgets import Budgets
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.planning import writes as w
+from gpuwarden_controller.planning.history import updated
 from gpuwarden_controller.planning.plan import plan
 
 Planner = Callable[[facts.View, Budgets, datetime], w.Plan]
@@ -244,6 +246,10 @@ class MemoryCluster:
                 self.set_spec(spec)
             case w.SaveStatus(status):
                 self.put("quarantine", key, self.stored["quarantine"][key]._replace(status=status))
+                if status.incidents and view.target and view.target.gpu:
+                    old = self.stored["history"].get(key) or CardHistory(gpu=view.target.gpu)
+                    oldest = self.now - self.fleet.policy.history
+                    self.put("history", key, updated(old, status, self.now, oldest))
             case w.DeleteQuarantine():
                 self.delete_quarantine(key)
             case w.PutRule(name, role, device, taint, time_added):

@@ -11,6 +11,7 @@ from gpuwarden_simulator.replay.history import HOUR
 from gpuwarden_simulator.replay.placement import Placed, Replay, Slot
 from gpuwarden_simulator.replay.player import BUDGETS, Jobs, play
 from gpuwarden_simulator.replay.record import Record
+from gpuwarden_simulator.replay.repeats import Pulled, pulled_cards
 from gpuwarden_simulator.replay.spans import Span, length, merged
 from gpuwarden_simulator.replay.symptoms import UNRECOGNISED
 
@@ -61,6 +62,7 @@ class Outcome(NamedTuple):
     unfenced_gpu_hours: float
     """For which a faulty GPU could be given new work."""
     needed_person: int
+    pulled: Pulled
 
 
 def outcome_of(replay: Replay, name: str, policy: Policy) -> Outcome:
@@ -81,6 +83,7 @@ def outcome_of(replay: Replay, name: str, policy: Policy) -> Outcome:
         },
         _unfenced_seconds(replay, small) / HOUR,
         len(small.needed_person.all),
+        pulled_cards(replay, policy, small),
     )
 
 

@@ -1,10 +1,13 @@
 """A replay's results as JSON, and the assumptions behind them."""
 
+from pydantic.alias_generators import to_camel
+
 from gpuwarden.resources.base import Json
 from gpuwarden.text import counted
 from gpuwarden_simulator.replay.history import DAY
 from gpuwarden_simulator.replay.outcome import Cost, JobsOutcome, Outcome
 from gpuwarden_simulator.replay.placement import Replay
+from gpuwarden_simulator.replay.repeats import REPLACEMENT_DAYS
 
 
 def assumptions(replay: Replay) -> list[str]:
@@ -27,6 +30,8 @@ def assumptions(replay: Replay) -> list[str]:
         "restarted, and released by a person if it needs one.",
         "Every GPU that can take a job has one. Jobs ask for no grace, and never finish.",
         "A GPU is out of service while it is fenced. A whole-node job needs all of a node's GPUs.",
+        f"Only in the rows on replacing cards, a card that reaches the policy's repeats limit is "
+        f"out for {REPLACEMENT_DAYS} more days, and its successor never fails.",
         "Cordoning sees the same faults, has no budget, and drains the node where gpuwarden "
         "would evict. So hours that a budget or observe mode saves are hours on a faulty GPU.",
     ]
@@ -65,6 +70,7 @@ def _policy(outcome: Outcome) -> Json:
         "jobs": {jobs.value: _jobs(result) for jobs, result in outcome.by_jobs.items()},
         "faultyGpuHoursUnfenced": round(outcome.unfenced_gpu_hours, 2),
         "neededPerson": outcome.needed_person,
+        "pulled": {to_camel(name): value for name, value in outcome.pulled._asdict().items()},
     }
 
 

@@ -16,8 +16,9 @@ class Symptom(NamedTuple):
 
 UNRECOGNISED = Symptom("not recognised")
 
-# The others are faults of a whole node or of its network, or no event at all.
+# The others are faults of a whole node or of its network, a test's result, or no event at all.
 PLAYABLE = set(FaultKind) - {
+    FaultKind.DIAGNOSTIC_FAILED,
     FaultKind.REBOOT_PENDING,
     FaultKind.PROBE_BLIND,
     FaultKind.NETWORK_DEGRADED,

@@ -106,6 +106,15 @@ def _results(outcomes: list[Outcome]) -> Table:
         "  Faulty GPU-hours not fenced", *(_hours(o.unfenced_gpu_hours) for o in outcomes)
     )
     table.add_row("  Releases that needed a person", *(str(o.needed_person) for o in outcomes))
+    table.add_row("Replacing cards at the repeats limit", style="bold")
+    labels = (
+        "Cards pulled",
+        "Later faults avoided",
+        "Cards that never failed again",
+        "GPU-hours withheld",
+    )
+    for at, label in enumerate(labels):
+        table.add_row(f"  {label}", *(f"{o.pulled[at]:,.0f}" for o in outcomes))
     return table
 
 

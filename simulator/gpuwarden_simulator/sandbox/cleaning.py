@@ -20,6 +20,7 @@ _ROUNDS: tuple[dict[kinds.Kind, dict[str, str]], ...] = (
         kinds.DISRUPTION_BUDGET: {},
         kinds.EVENT: {},
         kinds.EVICTION: {},
+        kinds.HISTORY: {},
         kinds.LEASE: _NOT_SYSTEM,
         kinds.NODE: {},
         kinds.REPORT: {},

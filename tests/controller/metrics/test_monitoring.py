@@ -24,6 +24,7 @@ CASES = [
     ("GPUStaysOut", 'faulty_gpus{state="evicted", fault="reset-required"}', "0", "1", 121),
     ("EvictionOverdue", "overdue_pods", "0", "1", 11),
     ("RepairNotStarting", "repairs_not_started", "0", "1", 2),
+    ("NotificationsFailing", 'notifications_total{result="failed"}', "3", "3+1", 2),
     ("RepairFailed", 'repair_attempts_total{result="failed"}', "3", "3+1", 2),
     ("BudgetBlocking", 'budget_waiting{budget="evictions"}', "0", "4", 6),
     ("BudgetNearlyFull", 'budget_used{budget="fence-only"}', "7", "8", 16),

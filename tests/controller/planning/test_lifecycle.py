@@ -149,7 +149,7 @@ def test_the_third_strike_needs_a_person_whose_release_clears_the_strikes():
 
 
 def test_heat_and_fences_are_no_strikes_and_strikes_are_forgotten_after_a_week():
-    world = World()
+    world = World({"repeats": {"limit": 64}})
     for kind in ["thermal-critical", "power-brake"] * 2 + ["gpu-lost"] * 2:
         episode(world, kind)
     world.wait(8 * 86400, beat=86400)

@@ -21,7 +21,7 @@ class Workshop(World):
 
         def view(key):
             seen = type(self.fleet).view(self.fleet, key)
-            name = current_job_name(seen.quarantine and seen.quarantine.status.repair)
+            name = seen.quarantine and current_job_name(seen.quarantine.status)
             return replace(seen, job_run=run) if name in self.stored["job"] else seen
 
         self.fleet.view = view

@@ -12,6 +12,7 @@ const BUDGETS = {
   "fence-only": "Fenced only",
   evictions: "Evictions in this window",
   repairs: "Repairs",
+  checkups: "Check-ups",
 };
 
 export function drawFleet(fleet, view, change) {

@@ -27,6 +27,7 @@ _CONTROLLER = [
     *_may("get create patch delete", kinds.QUARANTINE),
     *_may("update", kinds.QUARANTINE, sub="status"),
     *_may("create delete", kinds.EVICTION),
+    *_may("get list create update delete", kinds.HISTORY),
     *_may("get list patch", kinds.POD),
     *_may("create", kinds.POD, sub="eviction"),
     *_may("list", kinds.DISRUPTION_BUDGET),

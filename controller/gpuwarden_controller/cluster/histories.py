@@ -1,0 +1,36 @@
+"""Reads cards' histories. A fleet has too many to cache, so they are read when they are needed."""
+
+from collections.abc import AsyncIterator
+
+import structlog
+from pydantic import ValidationError
+
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import Client
+from gpuwarden.kube.errors import ApiError
+from gpuwarden.resources.history import CardHistory, GPUHistory
+
+log = structlog.get_logger()
+
+
+async def read_histories(client: Client, name: str = "") -> AsyncIterator[CardHistory]:
+    """Every card's, or only the one with this name."""
+    query = {"limit": "200"} | ({"fieldSelector": f"metadata.name={name}"} if name else {})
+    async for page in client.pages(kinds.HISTORY, query=query):
+        for item in page["items"]:
+            try:
+                yield GPUHistory.model_validate(item).spec
+            except ValidationError as error:
+                log.error("can't read a history", name=item["metadata"]["name"], error=str(error))
+
+
+async def find_history(client: Client, name: str = "", serial: str = "") -> CardHistory | None:
+    """By the card's name, or else its serial number. A caller who may not read them finds none."""
+    try:
+        async for history in read_histories(client, name):
+            if name or history.serial == serial:
+                return history
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+    return None

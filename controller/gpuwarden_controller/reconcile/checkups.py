@@ -1,0 +1,78 @@
+"""Asks for check-ups, by writing them into quarantines' specs."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from pydantic_core import to_jsonable_python
+
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import Client
+from gpuwarden.resources.checkup import CheckupRequest
+from gpuwarden.resources.quarantine import QuarantineSpec, Target
+from gpuwarden_controller.cluster import clock, dra_driver
+from gpuwarden_controller.cluster.budgets import Budget
+from gpuwarden_controller.cluster.caches import Caches
+from gpuwarden_controller.planning.checkup_schedule import is_under_way, schedule_checkups
+from gpuwarden_controller.reconcile.work_queue import WorkQueue
+
+_ROUND_SECONDS = 5.0
+_PENDING = {"fieldSelector": "status.phase=Pending,spec.nodeName="}
+
+
+class CheckupScheduler:
+    def __init__(self, client: Client, caches: Caches, guard: Callable[[], None]) -> None:
+        self._rounds: WorkQueue[str] = WorkQueue(self._round)
+        self._client = client
+        self._caches = caches
+        self._fleet = caches.fleet
+        self._guard = guard
+        self._on_since: datetime | None = None
+
+    async def run(self) -> None:
+        self._rounds.add("all")
+        await self._rounds.run(1)
+
+    async def _round(self, _: str) -> float:
+        await self._caches.until_current()
+        fleet, now = self._fleet, clock.now()
+        on = fleet.policy.has_checkups
+        self._on_since = (self._on_since or now) if on else None
+        if on:
+            await self._look_for_waiting_pods()
+        schedule = schedule_checkups(fleet, fleet.reports, self._on_since or now, now)
+        for uuid, new in schedule.requests.items():
+            await self._request(uuid, CheckupRequest(at=now, new=new))
+        for node, changes in schedule.records.items():
+            self._guard()
+            times = to_jsonable_python(changes)
+            saved = await self._client.patch(kinds.REPORT, node, {"spec": {"checked": times}})
+            self._caches.mirrors[kinds.REPORT].wrote(saved)
+        if on and fleet.budgets.used(Budget.CHECKUPS, now) < fleet.budgets.limit(Budget.CHECKUPS):
+            self._plan_those_under_way()
+        return _ROUND_SECONDS
+
+    async def _look_for_waiting_pods(self) -> None:
+        waiting = False
+        async for page in self._client.pages(kinds.POD, query=_PENDING):
+            if waiting := any(map(dra_driver.waits_for_gpu, page["items"])):
+                break
+        if waiting != self._fleet.pods_waiting:
+            self._fleet.pods_waiting = waiting
+            self._plan_those_under_way()
+
+    def _plan_those_under_way(self) -> None:
+        self._fleet.dirty.update(
+            key for key, q in self._fleet.quarantines.items() if is_under_way(q)
+        )
+
+    async def _request(self, uuid: str, request: CheckupRequest) -> None:
+        self._guard()
+        key = uuid.lower()
+        if key in self._fleet.quarantines:
+            patch = {"spec": {"checkup": request.to_json()}}
+            saved = await self._client.patch(kinds.QUARANTINE, key, patch)
+        else:
+            spec = QuarantineSpec(target=Target(gpu=uuid), checkup=request)
+            body = {"metadata": {"name": key}, "spec": spec.to_json()}
+            saved = await self._client.create(kinds.QUARANTINE, body)
+        self._caches.mirrors[kinds.QUARANTINE].wrote(saved)

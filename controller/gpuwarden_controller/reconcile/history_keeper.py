@@ -1,0 +1,100 @@
+"""Copies incidents from quarantines to the cards' histories, behind the work that fences."""
+
+import asyncio
+from collections.abc import Callable
+
+from gpuwarden import names
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import Client
+from gpuwarden.resources.base import Json
+from gpuwarden.resources.history import CardHistory, GPUHistory
+from gpuwarden.resources.quarantine import QuarantineStatus
+from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.cluster.caches import Caches
+from gpuwarden_controller.cluster.histories import read_histories
+from gpuwarden_controller.planning.history import news_between, updated
+from gpuwarden_controller.reconcile.notifier import Notifier
+from gpuwarden_controller.reconcile.work_queue import WorkQueue, give_way
+
+_GIVE_WAY_SECONDS = 0.25
+_SWEEP_SECONDS = 6 * 3600.0
+_NO_STATUS = QuarantineStatus()
+
+
+class HistoryKeeper:
+    """The fleet holds a card's history only while the card has a quarantine."""
+
+    def __init__(
+        self,
+        client: Client,
+        caches: Caches,
+        guard: Callable[[], None],
+        lull: asyncio.Event,
+        notifier: Notifier | None,
+    ) -> None:
+        self.queue: WorkQueue[str] = WorkQueue(self._keep)
+        self._sweeps: WorkQueue[str] = WorkQueue(self._sweep)
+        self._client = client
+        self._caches = caches
+        self._fleet = caches.fleet
+        self._guard = guard
+        self._lull = lull
+        self._notifier = notifier
+
+    async def run(self) -> None:
+        self._fleet.histories.clear()
+        # Not at once: a new leader has more urgent work.
+        first = asyncio.get_running_loop().call_later(60, self._sweeps.add, "all")
+        try:
+            await asyncio.gather(self.queue.run(2), self._sweeps.run(1))
+        finally:
+            first.cancel()
+
+    async def _keep(self, key: str) -> None:
+        uuid, known = names.canonical_uuid(key), self._fleet.histories.get(key)
+        if uuid is None or (known and self._update(key, known) == known):
+            return self._remember(key, known)
+        if key in self._fleet.quarantines and not self._status(key).incidents:
+            return None
+        await give_way(self._lull, _GIVE_WAY_SECONDS)
+        await self._caches.until_current()
+        found = await self._client.get(kinds.HISTORY, key)
+        before = GPUHistory.model_validate(found).spec if found else CardHistory(gpu=uuid)
+        after, status = self._update(key, before), self._status(key)
+        await self._save(key, found, before, after)
+        for news, incident in news_between(before, after) if self._notifier else ():
+            assert self._notifier
+            self._notifier.tell(news, after, incident, status)
+        return self._remember(key, after)
+
+    async def _save(
+        self, key: str, found: Json | None, before: CardHistory, after: CardHistory
+    ) -> None:
+        self._guard()
+        meta = found["metadata"] if found else {"name": key, "labels": names.MANAGED_BY}
+        if after.incidents and after != before:
+            write = self._client.replace if found else self._client.create
+            await write(kinds.HISTORY, {"metadata": meta, "spec": after.to_json()})
+        elif found and not after.incidents:
+            await self._client.delete(kinds.HISTORY, key)
+
+    async def _sweep(self, _: str) -> float:
+        """Finds the histories that hold an expired incident, or one whose quarantine has gone."""
+        async for history in read_histories(self._client):
+            key = history.gpu.lower()
+            if self._update(key, history) != history:
+                self.queue.add(key)
+        return _SWEEP_SECONDS
+
+    def _status(self, key: str) -> QuarantineStatus:
+        quarantine = self._fleet.quarantines.get(key)
+        return quarantine.status if quarantine else _NO_STATUS
+
+    def _update(self, key: str, history: CardHistory) -> CardHistory:
+        if key in self._fleet.unreadable:
+            return history
+        now = clock.now()
+        return updated(history, self._status(key), now, now - self._fleet.policy.history)
+
+    def _remember(self, key: str, history: CardHistory | None) -> None:
+        self._fleet.set_history(key, history if key in self._fleet.quarantines else None)

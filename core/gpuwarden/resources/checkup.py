@@ -1,0 +1,37 @@
+"""A diagnostic of a GPU that shows no fault: a new card, or an idle one whose turn has come."""
+
+from enum import StrEnum
+
+from gpuwarden.resources.base import Stored, Time
+
+
+class CheckupResult(StrEnum):
+    PASSED = "Passed"
+    FAILED = "Failed"
+    WAIVED = "Waived"
+    """A person released the GPU, or it can't be claimed whole."""
+    CALLED_OFF = "CalledOff"
+    NOT_STARTED = "NotStarted"
+
+
+class CheckupRequest(Stored):
+    at: Time
+    """A request is acted on once; a new time makes it a new one."""
+    new: bool = False
+    """The card stays fenced until it passes. Otherwise the check-up gives way to any work."""
+
+
+class Checkup(Stored, frozen=False):
+    at: Time
+    new: bool = False
+    node: str = ""
+    since: Time
+    """When its Job was decided on, or it ended."""
+    job: str | None = None
+    """Stored before the Job is made, so that no failover starts a second one."""
+    job_seen: bool = False
+    job_started: bool = False
+    stalls: int = 0
+    """How many times in a row its Job did not start."""
+    result: CheckupResult | None = None
+    message: str = ""

@@ -1,0 +1,67 @@
+"""GPUHistory: one card's incidents. It outlives the card's quarantine, its node and the card."""
+
+from enum import StrEnum
+
+from pydantic import Field
+
+from gpuwarden.resources.base import Stored, Time, Uuid
+
+MAX_INCIDENTS = 100
+MAX_JOBS = 8
+
+
+class Repeat(StrEnum):
+    """The kinds of incident that a card may have only so often."""
+
+    HARDWARE = "hardware"
+    HEAT = "heat"
+    ALERT = "alert"
+
+
+class Incident(Stored, frozen=False):
+    """From a GPU's first fault or hold until it is back in service, or has left."""
+
+    started_at: Time
+    ended_at: Time | None = None
+    outcome: str | None = None
+    """recovered, released, replaced or left."""
+    node: str = ""
+    fault: str
+    """The most severe that it had, or manual-hold."""
+    fault_id: str = ""
+    message: str = ""
+    xids: tuple[int, ...] = ()
+    evidence: dict[str, int] = Field(default_factory=dict)
+    evicts: bool = False
+    """Its pods were told to go or, in observe mode, would have been."""
+    jobs: tuple[str, ...] = Field(default=(), max_length=MAX_JOBS)
+    """The jobs, or lone pods, that were on the GPU, as namespace/name."""
+    observed: bool = False
+    """Observe mode left the GPU in service."""
+    blocked_by: str | None = None
+    """A budget that it waited for."""
+    needs_person: str | None = None
+    repeat: Repeat | None = None
+    """What it counts towards."""
+    relapses: int = 0
+    """How often a fault that needs a reset or a reboot came back."""
+    reboots: int = 0
+    """Of its node, while such a fault was open."""
+    boot_id: str = ""
+    rebooted_at: Time | None = None
+
+
+class CardHistory(Stored):
+    gpu: Uuid
+    model: str = ""
+    serial: str = ""
+    cleared_at: Time | None = None
+    """When a person last released it. Earlier incidents are kept, but count no more."""
+    incidents: tuple[Incident, ...] = Field(default=(), max_length=MAX_INCIDENTS)
+    """Oldest first."""
+
+
+class GPUHistory(Stored):
+    """One card's incidents. It is named after the card's UUID, in lowercase."""
+
+    spec: CardHistory
