@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from gpuwarden.runtime.commands import flag
+from gpuwarden.runtime.commands import flag, uses_cluster
 
 operate = typer.Typer()
 policy_commands = typer.Typer(help="Work with policy files.", no_args_is_help=True)
@@ -29,6 +29,7 @@ Gpu = Annotated[str, typer.Argument(metavar="GPU", help=_GPU_HELP, autocompletio
 
 
 @operate.command(rich_help_panel=_LOOK)
+@uses_cluster
 def status(
     every: Annotated[bool, flag("all", "List the healthy GPUs too.", "-A")] = False,
     check: Annotated[bool, flag("check", "Exit with 1 unless every GPU is healthy.")] = False,
@@ -41,6 +42,7 @@ def status(
 
 
 @operate.command(rich_help_panel=_LOOK)
+@uses_cluster
 def explain(
     subject: Annotated[
         str,
@@ -60,6 +62,7 @@ def explain(
 
 
 @operate.command(rich_help_panel=_LOOK)
+@uses_cluster
 def report(
     since: Annotated[str, flag("since", "How far back to look, such as 7d.")] = "30d",
     output: Annotated[
@@ -74,6 +77,7 @@ def report(
 
 
 @operate.command(rich_help_panel=_LOOK)
+@uses_cluster
 def doctor(
     controller_account: Annotated[
         str, flag("controller-account", "The controller's service account, as NAME or NS/NAME.")
@@ -90,6 +94,7 @@ def doctor(
 
 
 @operate.command(rich_help_panel=_ACT)
+@uses_cluster
 def taint(
     gpu: Gpu,
     reason: Annotated[str, flag("reason", "Why; the job's owner sees it too.", "-m")],
@@ -116,6 +121,7 @@ def taint(
 
 
 @operate.command(rich_help_panel=_ACT)
+@uses_cluster
 def untaint(
     gpu: Annotated[
         str,
@@ -133,6 +139,7 @@ def untaint(
 
 
 @operate.command(rich_help_panel=_ACT)
+@uses_cluster
 def release(
     gpu: Gpu,
     reason: Annotated[str, flag("reason", "Why it is good again.", "-m")] = "",

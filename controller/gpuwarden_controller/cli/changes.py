@@ -63,7 +63,8 @@ async def taint(
             if shown is not None and going <= shown:
                 break
             _print_hold(out, preview)
-            if not agreed(f"Evict {counted(len(going), 'pod')}?" if going else "Place the hold?"):
+            question = f"Evict {counted(len(going), 'pod')}?" if going else "Place the hold?"
+            if not agreed(question, client):
                 return _declined()
             shown = going
             await session.caches.load(kinds.CLAIM)
@@ -87,6 +88,10 @@ def _print_hold(out: Terminal, hold: Placed) -> None:
     where = f" ({hold.node}: {names})" if hold.node and names else ""
     until = f" until {format_time(hold.expires_at)}" if hold.expires_at else ""
     out.line(terminal.text(str(hold.gpu or hold.device), "bold"), f"{where}, {hold.effect}{until}")
+    if old := hold.replaces:
+        end = f"until {format_time(old.expires_at)}" if old.expires_at else "with no end"
+        words = f"It replaces your hold with the same reason: {old.effect}, {end}."
+        out.line(terminal.text(words, "bold red"))
     rows = [pod_row(pod) for pod in (*hold.pods, *hold.staying)]
     out.table(rows or [("no pod is on it" if hold.devices else hold.message,)], indent=2)
 
@@ -161,7 +166,7 @@ async def release(gpu: str, reason: str, flags: Flags) -> int:
         asks = not (flags.yes or flags.dry_run)
         if asks or not flags.as_json:
             _print_release(out, target, released)
-        if asks and not agreed("Release it?"):
+        if asks and not agreed("Release it?", session.client):
             return _declined()
         if not flags.dry_run:
             seen = request.model_copy(update={"faults": list(released.acknowledged)})

@@ -4,16 +4,19 @@ from pathlib import Path
 from typing import Annotated
 
 from gpuwarden.errors import UserError
-from gpuwarden.runtime.commands import flag, program, run_program
+from gpuwarden.runtime.commands import flag, program, run_program, uses_cluster
 from gpuwarden_controller.cli.arguments import operate, policy_commands
 
-app = program("Takes one bad GPU out of a Kubernetes cluster, instead of a node of eight.")
+app = program(
+    "Takes one bad GPU out of a Kubernetes cluster, instead of a node of eight.", cluster=True
+)
 _INSTALL = "Install"
 app.add_typer(operate)
 app.add_typer(policy_commands, name="policy", rich_help_panel=_INSTALL)
 
 
 @app.command(rich_help_panel=_INSTALL)
+@uses_cluster
 def controller(
     policy: Annotated[Path | None, flag("policy", "The policy file; it is reloaded.")] = None,
     address: Annotated[str, flag("listen", "HOST:PORT for HTTP.")] = "127.0.0.1:9470",

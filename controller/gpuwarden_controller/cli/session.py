@@ -16,6 +16,7 @@ from gpuwarden.kube.errors import ApiError
 from gpuwarden.kube.requirements import require
 from gpuwarden.runtime.commands import EXIT_ERROR
 from gpuwarden.runtime.logs import configure_logs
+from gpuwarden.text import printable
 from gpuwarden_controller.actions.changes import Actions
 from gpuwarden_controller.cli.terminal import warn
 from gpuwarden_controller.cluster.caches import NEEDED, Caches
@@ -76,7 +77,8 @@ def run(command: Coroutine[Any, Any, int]) -> None:
     raise typer.Exit(code)
 
 
-def agreed(question: str) -> bool:
+def agreed(question: str, client: Client) -> bool:
+    print(f"Cluster {printable(client.cluster)}", file=sys.stderr)
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     # asyncio's own handler would only cancel a task, and leave this line waiting.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)

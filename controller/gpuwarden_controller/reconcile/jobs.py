@@ -15,7 +15,7 @@ from gpuwarden_controller.cluster.facts import PodRef
 from gpuwarden_controller.cluster.jobs import Member, job_of, member
 from gpuwarden_controller.planning.jobs import ANNOTATIONS, OwnerEvent, plan_job
 from gpuwarden_controller.reconcile.events import Events
-from gpuwarden_controller.reconcile.pod_writer import pod_subject, request_eviction
+from gpuwarden_controller.reconcile.pod_writer import is_refusal, pod_subject, request_eviction
 from gpuwarden_controller.reconcile.work_queue import WorkQueue, give_way
 
 _JOBS_AT_ONCE = 4
@@ -119,7 +119,7 @@ class JobReconciler:
         try:
             await request_eviction(self._client, pod)
         except ApiError as error:
-            if error.status not in (0, 404, 409):
+            if is_refusal(error):
                 self._refused(pod, "GPUEvictionRefused", f"{why}, but it can't be evicted: {error}")
             raise
         self._events.emit(pod_subject(pod), "GPUEvictedWithJob", f"evicted, as it asked: {why}")

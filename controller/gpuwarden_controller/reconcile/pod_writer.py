@@ -86,7 +86,7 @@ class PodWriter:
         return Channel.EVENT
 
     async def evict(self, view: View, write: EvictPod) -> None:
-        """Raises if no answer came, or the pod has gone or changed."""
+        """Raises for every failure but a refusal."""
         pod = write.pod
         self._fleet.dirty.add(view.key)
         try:
@@ -94,7 +94,7 @@ class PodWriter:
         except ApiError as error:
             if error.status == 404:
                 self._evicted.setdefault(view.key, {})[pod.uid] = pod
-            if error.status in (0, 404, 409):
+            if not is_refusal(error):
                 raise
             self._refusals.setdefault(view.key, {})[pod.uid] = Refusal(
                 clock.now(), printable(str(error))
@@ -114,6 +114,16 @@ async def request_eviction(client: Client, pod: PodRef) -> None:
     }
     path = await client.path(kinds.POD, pod.name, pod.namespace, "eviction")
     await client.request("POST", path, eviction)
+
+
+def is_refusal(error: ApiError) -> bool:
+    """Of an eviction. A 429 is also how a busy API server throttles, and then names no budget."""
+    if error.status == 429:
+        return "DisruptionBudget" in error.causes
+    # A pod that two budgets cover is refused with a 500.
+    return "PodDisruptionBudget" in str(error) or not (
+        error.transient or error.status in (401, 404, 409)
+    )
 
 
 def pod_subject(pod: PodRef) -> Json:

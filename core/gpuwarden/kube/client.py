@@ -10,8 +10,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlsplit
-from urllib.request import getproxies, proxy_bypass
+from urllib.parse import quote
 
 import aiohttp
 import orjson
@@ -20,6 +19,7 @@ from gpuwarden.errors import UserError
 from gpuwarden.kube.credentials import Credentials, load_credentials
 from gpuwarden.kube.errors import ApiError, NotServed
 from gpuwarden.kube.kinds import POD, Kind
+from gpuwarden.kube.proxies import proxy_for
 from gpuwarden.resources.base import Json
 from gpuwarden.text import clip
 
@@ -38,16 +38,16 @@ class Client:
         self, credentials: Credentials, agent: str, kubeconfig: Path | None = None
     ) -> None:
         self.host = credentials.host
+        self.cluster = credentials.label
         self.namespace = credentials.namespace
         self.on_error: Callable[[str, ApiError], None] = lambda method, error: None
         self._agent = agent
         self._kubeconfig = kubeconfig
         self._credentials = credentials
+        self._proxy = credentials.configuration.proxy or proxy_for(self.host)
         self._loaded_at = time.monotonic()
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=credentials.tls()),
-            # To consult the environment, aiohttp makes two trips to a thread on every request.
-            trust_env=_environment_has_proxy_for(self.host),
             # A watch event is one line, and an object may have 1.5 MiB.
             read_bufsize=2**21,
         )
@@ -197,18 +197,19 @@ class Client:
         version = await self.version_of(kind)
         return body | {"apiVersion": f"{kind.group}/{version}".lstrip("/"), "kind": kind.name}
 
-    async def _authorization(self) -> dict[str, str]:
+    async def _identity(self) -> list[tuple[str, str]]:
         if time.monotonic() - self._loaded_at > _CREDENTIALS_SECONDS:
             self._loaded_at = time.monotonic()
             # The old token may still work; if not, the 401 says so.
             with suppress(UserError, TimeoutError):
                 async with asyncio.timeout(TIMEOUT):
-                    fresh = await load_credentials(self._kubeconfig)
-                # Never send another cluster's token: the kubeconfig's context can change.
+                    fresh = await load_credentials(self._kubeconfig, self._credentials.context)
+                # Never send another cluster's token: a context can be given another.
                 if fresh.host == self.host:
                     self._credentials = fresh
         token = self._credentials.configuration.api_key.get("BearerToken")
-        return {"Authorization": token.strip()} if token else {}
+        bearer = [("Authorization", token.strip())] if token else []
+        return [*bearer, *self._credentials.impersonation]
 
     @asynccontextmanager
     async def _open(
@@ -226,9 +227,9 @@ class Client:
                 self.host + path,
                 params=query,
                 data=None if body is None else orjson.dumps(body),
-                headers={"User-Agent": self._agent, **headers, **await self._authorization()},
+                headers=[("User-Agent", self._agent), *headers.items(), *await self._identity()],
                 timeout=deadline,
-                proxy=self._credentials.configuration.proxy,
+                proxy=self._proxy,
                 server_hostname=self._credentials.configuration.tls_server_name,
             ) as response:
                 if response.status == 401:
@@ -249,9 +250,11 @@ class Client:
 
 
 @asynccontextmanager
-async def connect(agent: str, kubeconfig: Path | None = None) -> AsyncIterator[Client]:
+async def connect(
+    agent: str, kubeconfig: Path | None = None, context: str | None = None
+) -> AsyncIterator[Client]:
     """A client for the user's cluster, or for the one in `kubeconfig`. Nothing is sent yet."""
-    credentials = await load_credentials(kubeconfig)
+    credentials = await load_credentials(kubeconfig, context)
     try:
         client = Client(credentials, agent, kubeconfig)
     except OSError as error:
@@ -264,24 +267,22 @@ async def connect(agent: str, kubeconfig: Path | None = None) -> AsyncIterator[C
         await client.close()
 
 
-def _environment_has_proxy_for(host: str) -> bool:
-    url = urlsplit(host)
-    return url.scheme in getproxies() and not proxy_bypass(url.hostname or "")
-
-
 def _root(kind: Kind, version: str) -> str:
     return f"/apis/{kind.group}/{version}" if kind.group else f"/api/{version}"
 
 
 async def _refusal(response: aiohttp.ClientResponse) -> ApiError:
     message = await response.text(errors="replace")
+    causes: tuple[str, ...] = ()
     with suppress(ValueError, KeyError, TypeError):
-        message = orjson.loads(message)["message"]
+        status = orjson.loads(message)
+        message = status["message"]
+        causes = tuple(cause["reason"] for cause in status["details"]["causes"])
     if response.status == 401:
         message = "the cluster refused these credentials; renew the token, or check KUBECONFIG"
     wait = response.headers.get("Retry-After", "")
     retry_after = min(float(wait), 300.0) if wait.isdecimal() else 0.0
-    return ApiError(response.status, clip(" ".join(message.split()), 600), retry_after)
+    return ApiError(response.status, clip(" ".join(message.split()), 600), retry_after, causes)
 
 
 async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:

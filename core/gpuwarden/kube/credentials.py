@@ -1,4 +1,4 @@
-"""Finds the cluster: KUBECONFIG, else the pod's own account, else ~/.kube/config."""
+"""Finds the cluster: --kubeconfig, KUBECONFIG, ~/.kube/config, or else the pod's own account."""
 
 import os
 import ssl
@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpuwarden.errors import UserError
+from gpuwarden.kube import choice
 
 if TYPE_CHECKING:
     from kubernetes_asyncio.client import Configuration
 
 ACCOUNT_VARIABLE = "GPUWARDEN_ACCOUNT_DIR"
 _ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
+_DEFAULT = "~/.kube/config"
 
 
 @dataclass
@@ -29,10 +31,21 @@ class PodAccount:
 class Credentials(NamedTuple):
     configuration: "Configuration | PodAccount"
     namespace: str
+    context: str | None = None
+    """None for a pod's own account."""
+    cluster: str = ""
+    impersonation: tuple[tuple[str, str], ...] = ()
+    """HTTP headers."""
 
     @property
     def host(self) -> str:
         return str(self.configuration.host).rstrip("/")
+
+    @property
+    def label(self) -> str:
+        """The cluster, as a person knows it."""
+        context = f"context {self.context}, " if self.context not in (None, self.cluster) else ""
+        return f"{self.cluster or 'of this pod'} ({context}{self.host})"
 
     def tls(self) -> ssl.SSLContext:
         given = self.configuration
@@ -47,21 +60,25 @@ class Credentials(NamedTuple):
         return context
 
 
-def _kubeconfig(given: Path | None) -> str | None:
-    """The path list to read, or None inside a pod."""
-    paths = str(given or os.environ.get("KUBECONFIG", ""))
-    if not paths and "KUBERNETES_SERVICE_HOST" in os.environ:
-        return None
-    paths = paths or "~/.kube/config"
-    files = [
-        file for path in paths.split(os.pathsep) if (file := Path(path).expanduser()).is_file()
-    ]
-    if not any(file.stat().st_size for file in files):
+def _files(given: Path | None, context: str | None) -> list[Path]:
+    """The kubeconfigs to read: none where the pod's account is to be used."""
+    listed = [str(given)] if given else os.environ.get("KUBECONFIG", "").split(os.pathsep)
+    listed = [path for path in listed if path]
+    in_pod = "KUBERNETES_SERVICE_HOST" in os.environ and not (listed or context)
+    # A sandbox's daemons name their account, and must never find the user's own cluster.
+    if in_pod and os.environ.get(ACCOUNT_VARIABLE):
+        return []
+    # Unlike pathlib, os.path takes a pod whose user has no home, or one that it may not enter.
+    paths = map(os.path.expanduser, listed or [_DEFAULT])
+    files = [Path(path) for path in filter(os.path.exists, paths)]
+    filled = [file for file in files if not file.is_file() or file.stat().st_size]
+    if not (filled or in_pod):
         raise UserError(
-            f"no cluster: {paths} {'is empty' if files else 'does not exist'}; set KUBECONFIG, "
+            f"no cluster: {os.pathsep.join(listed) or _DEFAULT} "
+            f"{'is empty' if files else 'does not exist'}; set KUBECONFIG, "
             "or start a sandbox with `gpuwarden-sim up`"
         )
-    return paths
+    return filled
 
 
 def _from_pod() -> Credentials:
@@ -74,24 +91,25 @@ def _from_pod() -> Credentials:
     return Credentials(account, (folder / "namespace").read_text().strip())
 
 
-async def load_credentials(kubeconfig: Path | None = None) -> Credentials:
+async def load_credentials(
+    kubeconfig: Path | None = None, context: str | None = None
+) -> Credentials:
     """Reads everything afresh, so calling it again picks up a rotated token."""
-    paths = _kubeconfig(kubeconfig)
+    if kubeconfig is None:
+        kubeconfig, context = choice.KUBECONFIG.get(), context or choice.CONTEXT.get()
+    files = _files(kubeconfig, context)
     try:
-        if paths is None:
+        if not files:
             return _from_pod()
         # This import takes 60 MiB, which a probe would pay on every node.
-        from kubernetes_asyncio import client, config
+        from gpuwarden.kube.kubeconfig import read_context
 
-        configuration = client.Configuration()
-        loader = await config.load_kube_config(
-            paths, client_configuration=configuration, persist_config=False
-        )
-        context = loader.current_context or {}
-        return Credentials(configuration, context.get("context", {}).get("namespace", "default"))
+        found = read_context(files, context)
+        configuration, headers = await found.configuration(), tuple(found.impersonation())
+        return Credentials(configuration, found.namespace, found.name, found.cluster_name, headers)
     except Exception as error:
         # The loader raises whatever a malformed file leads it into, and YAML errors quote the
         # file, which may hold a token: only the first line is safe to show.
         cause = next(iter(str(error).splitlines()), type(error).__name__)
-        source = paths or "the pod's service account"
+        source = os.pathsep.join(map(str, files)) or "the pod's service account"
         raise UserError(f"no cluster: can't use {source} ({cause}); check KUBECONFIG") from None

@@ -8,10 +8,14 @@ from gpuwarden.errors import UserError
 class ApiError(UserError):
     """`status` is the HTTP status, or 0 when no answer came: then a write may have landed."""
 
-    def __init__(self, status: int, message: str, retry_after: float = 0.0) -> None:
+    def __init__(
+        self, status: int, message: str, retry_after: float = 0.0, causes: tuple[str, ...] = ()
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
+        self.causes = causes
+        """The reasons in the Status's `details.causes`, such as DisruptionBudget."""
 
     @property
     def transient(self) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 from gpuwarden.errors import UserError
-from gpuwarden.runtime.commands import flag, program, run_program
+from gpuwarden.runtime.commands import flag, program, run_program, uses_cluster
 from gpuwarden.runtime.logs import configure_logs
 from gpuwarden.units import shown
 from gpuwarden_health.sources.host import Host
@@ -29,6 +29,7 @@ HostRoot = Annotated[Path, flag("host-root", "Where to find proc/ and sys/.", me
 
 
 @app.command()
+@uses_cluster
 def run(
     node: Annotated[str, flag("node", "This node's name in the cluster.", metavar="NAME")],
     policy: PolicyPath = None,

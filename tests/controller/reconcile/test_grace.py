@@ -152,6 +152,24 @@ async def test_pods_that_kubernetes_would_leave_are_evicted_or_the_quarantine_sa
     await until_evicted(sandbox, "protected")
 
 
+async def test_a_throttled_eviction_is_tried_again_and_is_not_called_refused(sandbox, proxy):
+    node = await sandbox.add_node(count=1)
+    sandbox.set_policy(OPEN)
+    await sandbox.start_controller(server=proxy.url)
+    # Before 1.35, Kubernetes' evictor leaves a withdrawn device's pods to gpuwarden.
+    await sandbox.run_pod("train", node, "gpu-0")
+    await node.withdraw("gpu-0")
+    answers = ["429"]
+    proxy.trouble = lambda r: answers.pop() if answers and r.path.endswith("/eviction") else None
+
+    await node.report({0: ["gpu-lost"]})
+
+    await until_evicted(sandbox, "train")
+    status = await until_status(sandbox, node.uuid(0), lambda status: not status.pods)
+    assert not answers or sandbox.plane.binaries.minor >= 35
+    assert "EvictionRefused" not in [entry.reason for entry in status.history]
+
+
 async def test_a_hot_gpu_waits_for_the_disruption_budget_and_a_broken_one_does_not(sandbox):
     node = await sandbox.add_node(count=3)
     sandbox.set_policy(OPEN | {"faults": {"thermal-throttle": {"evictAfter": 0}}})

@@ -1,0 +1,81 @@
+"""Reads kubeconfigs as kubectl does.
+
+kubernetes-asyncio gets only the chosen cluster and user. Left to itself, it takes the last file's
+context where kubectl takes the first, and ignores impersonation.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+import yaml
+from kubernetes_asyncio.client import Configuration
+from kubernetes_asyncio.config.kube_config import KubeConfigLoader
+
+from gpuwarden.kube.exec_plugin import run_plugin
+from gpuwarden.resources.base import Json
+from gpuwarden.units import shown
+
+_PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_OWN_CREDENTIALS = {"token", "tokenFile", "client-key", "client-key-data", "username"}
+
+
+class Context(NamedTuple):
+    name: str
+    namespace: str
+    cluster_name: str
+    cluster: Json
+    user: Json
+
+    def impersonation(self) -> Iterator[tuple[str, str]]:
+        """As HTTP headers."""
+        for key, header in (("as", "User"), ("as-uid", "Uid")):
+            if key in self.user:
+                yield f"Impersonate-{header}", str(self.user[key])
+        for group in self.user.get("as-groups", ()):
+            yield "Impersonate-Group", group
+        for key, values in self.user.get("as-user-extra", {}).items():
+            yield from ((f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values)
+
+    async def configuration(self) -> Configuration:
+        user = dict(self.user)
+        if (plugin := user.pop("exec", None)) and not user.keys() & _OWN_CREDENTIALS:
+            user |= await run_plugin(plugin, self.cluster)
+        entries = {"cluster": self.cluster, "user": user, "context": {"cluster": "-", "user": "-"}}
+        only = {f"{kind}s": [{"name": "-", kind: entry}] for kind, entry in entries.items()}
+        configuration = Configuration()
+        await KubeConfigLoader(only, "-").load_and_set(configuration)
+        return configuration
+
+
+def read_context(files: Sequence[Path], wanted: str | None) -> Context:
+    """The first file to set a value, or to use a name, wins. Raises ValueError with the cause."""
+    found: dict[str, dict[str, Json]] = {"context": {}, "cluster": {}, "user": {}}
+    for file in files:
+        config = yaml.safe_load(file.read_bytes()) or {}
+        if not isinstance(config, dict):
+            raise ValueError(f"{file} is not a kubeconfig")
+        wanted = wanted or str(config.get("current-context") or "")
+        for kind, entries in found.items():
+            for entry in config.get(f"{kind}s") or ():
+                entries.setdefault(str(entry["name"]), _resolved(entry.get(kind) or {}, file))
+    if wanted not in found["context"]:
+        cause = f"no context is named {shown(wanted)}" if wanted else "no current-context is set"
+        raise ValueError(f"{cause}; --context takes {', '.join(found['context']) or 'none'}")
+    context = found["context"][wanted]
+    name = str(context.get("cluster", ""))
+    if "server" not in (cluster := found["cluster"].get(name, {})):
+        raise ValueError(f"the cluster {shown(name)} of context {shown(wanted)} has no server")
+    user = found["user"].get(str(context.get("user", "")), {})
+    return Context(wanted, str(context.get("namespace", "default")), name, cluster, user)
+
+
+def _resolved(entry: Json, file: Path) -> Json:
+    """An empty value is no value, and a path starts at the file that gives it."""
+    folder = file.absolute().parent
+    entry = {key: value for key, value in entry.items() if value}
+    entry |= {key: str(folder / entry[key]) for key in _PATHS if key in entry}
+    if "/" in (command := entry.get("exec", {}).get("command", "")):
+        entry["exec"] = entry["exec"] | {"command": str(folder / command)}
+    return entry

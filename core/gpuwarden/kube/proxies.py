@@ -1,0 +1,29 @@
+"""The proxy that kubectl would take from the environment. urllib reads no CIDR in NO_PROXY."""
+
+import os
+from contextlib import suppress
+from ipaddress import ip_address, ip_network
+from urllib.parse import urlsplit
+
+
+def proxy_for(server: str) -> str | None:
+    url = urlsplit(server)
+    host, port = url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
+    proxy = _variable(f"{url.scheme}_proxy")
+    direct = ["localhost", "127.0.0.0/8", "::1", *_variable("no_proxy").lower().split(",")]
+    if not proxy or any(_covers(entry.strip(), host, port) for entry in direct):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name.upper()) or os.environ.get(name, "")
+
+
+def _covers(entry: str, host: str, port: int) -> bool:
+    with suppress(ValueError):
+        return ip_address(host) in ip_network(entry, strict=False)
+    name = entry.removesuffix(f":{port}").strip("[]")
+    # With a leading dot, only the names beneath a domain are meant.
+    domain = "." + name.removeprefix("*").removeprefix(".")
+    return entry == "*" or name == host or (domain != "." and host.endswith(domain))

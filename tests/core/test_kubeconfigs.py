@@ -1,0 +1,154 @@
+"""Each kubeconfig is given to the real kubectl too, and both must come out as the same user."""
+
+import json
+import os
+
+import pytest
+import yaml
+
+from gpuwarden.errors import UserError
+from gpuwarden.kube.client import connect
+from gpuwarden.kube.credentials import ACCOUNT_VARIABLE, load_credentials
+from gpuwarden.kube.kinds import Kind
+from gpuwarden.kube.proxies import proxy_for
+from gpuwarden_controller.interface.access import SELF_REVIEW
+
+PLUGIN = {"apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never"}
+
+
+def write(path, name, user, cluster=None, **top):
+    config = {
+        "current-context": name,
+        "clusters": [{"name": name, "cluster": cluster or {"server": "https://127.0.0.1:1"}}],
+        "users": [{"name": name, "user": user}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+    }
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(yaml.safe_dump(config | top))
+    return path
+
+
+def script(path, body):
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o700)
+
+
+@pytest.fixture(autouse=True)
+def no_cluster_of_the_users(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in list(os.environ):
+        if name.startswith(("KUBE", ACCOUNT_VARIABLE)) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+
+
+async def test_we_are_the_user_that_kubectl_is(sandbox, tmp_path, monkeypatch, capfd):
+    tokens = {name: await sandbox.token(name) for name in ("staging", "prod")}
+    admin = yaml.safe_load(sandbox.kubeconfig.read_text())["users"][0]["user"]
+    (tmp_path / "ca.crt").write_text(sandbox.plane.certificate.read_text())
+    (tmp_path / "token").write_text(tokens["prod"] + "\n")
+    answer = PLUGIN | {"kind": "ExecCredential", "status": {"token": tokens["prod"]}}
+    script(tmp_path / "login", f"echo 'open the browser' >&2; echo '{json.dumps(answer)}'")
+    cluster = {"server": sandbox.plane.url, "certificate-authority": "../ca.crt"}
+    plugin = {"exec": PLUGIN | {"command": "../login"}}
+    disguise = {
+        "as": "bob",
+        "as-uid": "7",
+        "as-groups": ["a", "b"],
+        "as-user-extra": {"x/y": ["z"]},
+    }
+
+    def file(name, context, user, **top):
+        return write(tmp_path / name / "config", context, user, cluster, **top)
+
+    staging, prod = (file(name, name, {"token": token}) for name, token in tokens.items())
+    unset = file("unset", "staging", {"token": tokens["staging"]}, **{"current-context": ""})
+    (empty := tmp_path / "empty").touch()
+    cases = [
+        ([staging, prod], None, "staging"),
+        ([staging, prod], "prod", "prod"),
+        ([tmp_path / "absent", empty, unset, prod], None, "prod"),
+        ([staging, file("twin", "staging", {"token": tokens["prod"]})], None, "staging"),
+        ([file("from-file", "x", {"token": "", "tokenFile": "../token"})], None, "prod"),
+        ([file("plugin", "x", plugin)], None, "prod"),
+        ([file("both", "x", plugin | {"token": tokens["staging"]})], None, "staging"),
+        ([file("as", "x", admin | disguise)], None, "bob"),
+    ]
+    for files, context, name in cases:
+        listed = os.pathsep.join(map(str, files))
+        monkeypatch.setenv("KUBECONFIG", listed)
+        flags = ("auth", "whoami", "-o=json", f"--context={context or ''}")
+        kubectl = await sandbox.run("kubectl", *flags, kubeconfig=listed)
+        async with connect("test", context=context) as client:
+            ours = (await client.create(SELF_REVIEW, {"metadata": {}}))["status"]["userInfo"]
+        assert kubectl.returncode == 0, kubectl.stderr
+        assert ours == json.loads(kubectl.stdout)["status"]["userInfo"], files
+        assert ours["username"].endswith(name)
+    assert capfd.readouterr().err.count("open the browser") == 1
+
+
+async def test_a_refresh_keeps_the_context_that_the_command_started_in(sandbox, tmp_path):
+    cluster = {"server": sandbox.plane.url, "certificate-authority": str(sandbox.plane.certificate)}
+    admin = yaml.safe_load(sandbox.kubeconfig.read_text())["users"][0]["user"]
+    file = write(tmp_path / "config", "first", {"token": "expired"}, cluster)
+    async with connect("test", file) as client:
+        write(file, "second", admin, cluster)
+        for _ in range(2):
+            with pytest.raises(UserError, match="refused these credentials"):
+                await client.list_all(Kind("Namespace", "namespaces"))
+        write(file, "first", admin, cluster)
+        assert await client.list_all(Kind("Namespace", "namespaces"))
+
+
+async def test_in_a_pod_the_home_kubeconfig_wins_unless_an_account_is_named(tmp_path, monkeypatch):
+    write(tmp_path / ".kube" / "config", "home", {"token": "t"})
+    for name in ("token", "namespace"):
+        (tmp_path / name).write_text("pod")
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "2")
+    assert (await load_credentials()).label == "home (https://127.0.0.1:1)"
+    monkeypatch.setenv(ACCOUNT_VARIABLE, str(tmp_path))
+    assert (await load_credentials()).label == "of this pod (https://127.0.0.1:2)"
+
+
+@pytest.mark.parametrize(
+    ("body", "context", "cause"),
+    [
+        ("", "prd", "no context is named 'prd'; --context takes prod"),
+        ("exit 3", None, "login exited with 3"),
+        ("echo secret", None, "gave no token"),
+        (None, None, "login is missing: ask the platform team"),
+    ],
+)
+async def test_a_kubeconfig_that_cannot_be_used_is_refused_with_the_cause(
+    tmp_path, body, context, cause
+):
+    if body:
+        script(tmp_path / "login", body)
+    plugin = PLUGIN | {"command": "./login", "installHint": "ask the\nplatform team"}
+    with pytest.raises(UserError, match=cause) as refusal:
+        await load_credentials(write(tmp_path / "config", "prod", {"exec": plugin}), context)
+    assert "secret" not in str(refusal.value).replace(str(tmp_path), "")
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "host", "direct"),
+    [
+        ("", "10.1.2.3:6443", False),
+        ("", "127.0.0.1:6443", True),
+        ("a.test, 10.0.0.0/8", "10.1.2.3:6443", True),
+        ("10.0.0.0/16", "10.1.2.3:6443", False),
+        ("fd00::/8", "[fd00::1]:6443", True),
+        ("10.1.2.3:6443", "10.1.2.3:6443", True),
+        ("10.1.2.3:443", "10.1.2.3:6443", False),
+        ("Corp.test", "api.corp.test", True),
+        ("corp.test:443", "corp.test", True),
+        (".corp.test", "corp.test", False),
+        ("*.corp.test", "api.corp.test", True),
+        ("corp.test", "notcorp.test", False),
+        ("*", "api.corp.test", True),
+    ],
+)
+def test_no_proxy_takes_networks_domains_and_ports(monkeypatch, no_proxy, host, direct):
+    monkeypatch.setenv("HTTPS_PROXY", "proxy.test:3128")
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    assert proxy_for(f"https://{host}") == (None if direct else "http://proxy.test:3128")
