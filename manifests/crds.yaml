@@ -238,6 +238,13 @@ spec:
                         type: string
                       maxItems: 64
                       type: array
+                    overridden:
+                      items:
+                        type: string
+                      maxItems: 32
+                      type: array
+                      description: The kinds of fault that a person released, and whose signs it still
+                        reads.
                     baselines:
                       additionalProperties:
                         type: integer
@@ -622,6 +629,27 @@ spec:
                 description: The ids of the holds that the controller has acted on.
                 items:
                   type: string
+                type: array
+              terms:
+                items:
+                  description: A hold's terms as the history last told them.
+                  properties:
+                    id:
+                      type: string
+                    effect:
+                      enum:
+                      - NoSchedule
+                      - NoExecute
+                      type: string
+                    force:
+                      type: boolean
+                    expiresAt:
+                      format: date-time
+                      type: string
+                  required:
+                  - id
+                  - effect
+                  type: object
                 type: array
               endedHolds:
                 description: The ids of the holds whose end is in the history, until they have left the

@@ -18,6 +18,7 @@ from gpuwarden.resources.quarantine import (
 )
 from gpuwarden.text import clip, counted
 from gpuwarden.units import format_duration, shown
+from gpuwarden_controller.actions.caution import caution
 from gpuwarden_controller.actions.forecast import forecast, read_pods
 from gpuwarden_controller.actions.specs import Specs
 from gpuwarden_controller.cluster import clock
@@ -33,7 +34,6 @@ from gpuwarden_controller.queries.states import STATE_OF_PHASE, open_faults
 
 _MAX_NAME = 256
 _MAX_ACKNOWLEDGED = 64
-_UNREAD = "its probe can't read it now; if it is still broken, jobs will be given it all the same"
 _UNCONFIRMED = (
     "no controller has acted on the hold yet; it stays, and may have to wait for a budget"
 )
@@ -72,8 +72,13 @@ class Actions:
             # A hold that is only renewed asks for nothing that it doesn't have.
             if asks := old is None or old.effect is not hold.effect:
                 self._check(view, hold, status)
-            info = hold_info(key, target, view.identity.node, hold)
-            answer = Placed(**dict(info), **_outlook(status, dry_run), created=old is None)
+            node = view.identity.node
+            answer = Placed(
+                **dict(hold_info(key, target, node, hold)),
+                **_outlook(status, dry_run),
+                created=old is None,
+                replaces=hold_info(key, target, node, old) if old and old != hold else None,
+            )
             needs_room = asks and _granted(hold, status) and not (dry_run or hold.force)
             bid = _Bid(hold, old) if needs_room else None
             return None if dry_run or hold == old else spec, (answer, bid)
@@ -158,12 +163,13 @@ class Actions:
             ids = tuple(id_ for id_ in open_ids if id_ in seen)
             spec = _with_release(view, target, ids, request.reason, by, now)
             status = forecast(self.fleet, key, spec, pods, self._specs.writing, now)
+            acknowledged = tuple(fault for fault in faults if fault.id in ids)
             answer = Released(
                 id=target.gpu or key,
                 acknowledged=ids,
-                faults=tuple(fault for fault in faults if fault.id in ids),
+                faults=acknowledged,
                 holds=holds_on(self.fleet, key, view.identity.node, now),
-                caution=_UNREAD if view.gpu and not view.gpu.readable else None,
+                caution=caution(view, acknowledged, now),
                 **_outlook(status, dry_run),
             )
             return spec if (view.quarantine or ids) and not dry_run else None, answer

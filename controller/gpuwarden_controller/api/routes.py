@@ -128,7 +128,7 @@ def router(
     async def list_gpus(
         node: str = "",
         state: _States = (),
-        fault: str = "",
+        fault: Annotated[str, Query(description="A kind of fault, or any other cause.")] = "",
         cursor: _Cursor = "",
         limit: _Limit = 100,
     ) -> answers.GpuPage:
@@ -184,7 +184,7 @@ def router(
 
     @v1.get("/nodes", dependencies=reading)
     async def list_nodes(
-        search: Annotated[str, Query(description="Part of a name, a UUID or a cause.")] = "",
+        search: Annotated[str, Query(description="Part of NODE/DEVICE, a UUID or a cause.")] = "",
         state: _States = (),
         offset: Annotated[int, Query(ge=0)] = 0,
         limit: _Limit = 100,

@@ -41,6 +41,7 @@ class Gpu(NamedTuple):
     faults: tuple[Fault, ...]
     blind_spots: tuple[str, ...]
     minor: int | None = None
+    overridden: tuple[str, ...] = ()
 
     @property
     def readable(self) -> bool:

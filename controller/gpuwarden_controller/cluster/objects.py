@@ -47,6 +47,7 @@ def report(item: Json, previous: facts.Report | None, now: datetime) -> facts.Re
             gpu.faults,
             _shared(gpu.blind_spots),
             minor=gpu.minor,
+            overridden=gpu.overridden or (),
         )
         for gpu in status.gpus
     )

@@ -26,6 +26,8 @@ class State(Word):
     FENCED = "fenced"
     RECOVERING = "recovering"
     TAINTED = "tainted"
+    UNPUBLISHED = "unpublished"
+    OVERRIDDEN = "overridden"
     UNKNOWN = "unknown"
     RETIRED = "retired"
     HEALTHY = "healthy"
@@ -77,6 +79,8 @@ class Outlook(Stored):
 class Placed(Outlook, HoldInfo):
     created: bool
     """False if this caller already had a hold with this target and reason."""
+    replaces: HoldInfo | None = None
+    """That hold as it was, if its terms were different."""
 
 
 class Released(Outlook):
@@ -88,7 +92,7 @@ class Released(Outlook):
     holds: tuple[HoldInfo, ...]
     """These stay."""
     caution: str | None
-    """Set if nothing shows that the GPU works."""
+    """Set unless the GPU reads clean, and nothing says that it is worn out."""
 
 
 class ForeignTaint(Stored):
@@ -162,6 +166,8 @@ class Tile(Stored):
     name: str
     state: State
     cause: str
+    matches: bool = False
+    """The search found this GPU, and not only its node."""
 
 
 class NodeInfo(Stored):

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gpuwarden.faults import Action, FaultKind, fault_class, severity_rank
-from gpuwarden.resources.quarantine import Effect, Hold, OpenFault, RepairStep
+from gpuwarden.resources.quarantine import Effect, Hold, OpenFault, RepairStep, Terms
 from gpuwarden.resources.report import MAX_FAULTS, Fault
 from gpuwarden.units import format_time
 from gpuwarden_controller.planning.draft import Draft
@@ -82,6 +82,7 @@ def take_holds(draft: Draft) -> list[Hold]:
     """Returns the holds that are in force."""
     holds = draft.view.quarantine.spec.holds if draft.view.quarantine else ()
     status, known = draft.status, draft.status.holds
+    told = {terms.id: terms for terms in status.terms}
     for id_ in known:
         if all(hold.id != id_ for hold in holds):
             draft.record("HoldLifted", f"hold {id_} was removed from the spec", warning=False)
@@ -91,10 +92,10 @@ def take_holds(draft: Draft) -> list[Hold]:
         if ended and hold.id in status.ended_holds:
             continue
         if hold.id not in known:
-            until = f" until {format_time(hold.expires_at)}" if hold.expires_at else ""
-            forced = ", forced" if hold.force else ""
-            message = f"{_who(hold.by)} placed a hold ({hold.effect}{forced}){until}: {hold.reason}"
+            message = f"{_who(hold.by)} placed a hold {_spelled(_terms(hold))}: {hold.reason}"
             draft.record("HoldPlaced", message, by=hold.by)
+        elif (old := told.get(hold.id)) and old != _terms(hold):
+            _record_change(draft, hold, old)
         if ended:
             reason = "HoldExpired" if hold.lifted_by is None else "HoldLifted"
             draft.record(reason, _ending(hold), warning=False, by=hold.lifted_by)
@@ -102,8 +103,33 @@ def take_holds(draft: Draft) -> list[Hold]:
             draft.plan_again_at(hold.expires_at)
     active = [hold for hold in holds if hold.active(draft.now)]
     status.holds = tuple(hold.id for hold in active)
+    status.terms = tuple(map(_terms, active))
     status.ended_holds = tuple(hold.id for hold in holds if hold not in active)
     return active
+
+
+def _terms(hold: Hold) -> Terms:
+    return Terms(id=hold.id, effect=hold.effect, force=hold.force, expires_at=hold.expires_at)
+
+
+def _spelled(terms: Terms) -> str:
+    until = f" until {format_time(terms.expires_at)}" if terms.expires_at else ""
+    return f"({terms.effect}{', forced' * terms.force}){until}"
+
+
+def _record_change(draft: Draft, hold: Hold, old: Terms) -> None:
+    new, status = _terms(hold), draft.status
+    later = old.expires_at and new.expires_at and new.expires_at > old.expires_at
+    if later and (old.effect, old.force) == (new.effect, new.force):
+        # A monitor may extend its hold every minute, which must not flush the history.
+        start = f"{_who(hold.by)} extended hold {hold.id} "
+        status.history = tuple(e for e in status.history if not e.message.startswith(start))
+        draft.record("HoldExtended", f"{start}{_spelled(new)}: {hold.reason}", False, by=hold.by)
+    else:
+        change = f"from {_spelled(old)} to {_spelled(new)}"
+        draft.record(
+            "HoldChanged", f"{_who(hold.by)} changed a hold {change}: {hold.reason}", by=hold.by
+        )
 
 
 def _ending(hold: Hold) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gpuwarden.faults import Remedy, fault_class
+from gpuwarden.faults import Remedy
 from gpuwarden.kube import kinds
 from gpuwarden.resources.quarantine import Condition, Phase, RepairStep
 from gpuwarden.text import clip, counted, printable
@@ -59,7 +59,7 @@ def _evicting(draft: Draft, demands: Demands) -> str:
 
 
 def _out_of_service(draft: Draft, demands: Demands) -> str:
-    ends = [fault_class(fault.kind).clears for fault in draft.status.faults[:1]]
+    ends = [fault.cure for fault in draft.status.faults[:1]]
     ends += ["its holds are lifted"] if draft.status.holds else []
     ends = ends or ["its check-up has passed"]
     text = f"{demands[0].reason}; out of service until {' and '.join(ends)}"

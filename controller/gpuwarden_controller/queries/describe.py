@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import ValidationError
 
-from gpuwarden.faults import Action, fault_class
+from gpuwarden.faults import Action
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.resources.quarantine import Device, Hold, PodStatus, QuarantineStatus, Target
@@ -16,8 +16,13 @@ from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.cluster.histories import find_history
 from gpuwarden_controller.interface import answers
 from gpuwarden_controller.interface.answers import ProbeState, State
-from gpuwarden_controller.queries import states, targets
-from gpuwarden_controller.queries.foreign_taints import ForeignRules, spelled, taints_on
+from gpuwarden_controller.queries import cures, states, targets
+from gpuwarden_controller.queries.foreign_taints import (
+    ForeignRules,
+    keeps_work_off,
+    spelled,
+    taints_on,
+)
 from gpuwarden_controller.queries.states import Entry
 
 
@@ -90,7 +95,7 @@ class NodeDescriber:
             model=gpu.model if gpu else status.hardware.model,
             state=entry.state,
             cause=entry.cause,
-            message=status.message if out else self._message(entry, taints),
+            message=status.message if out else self._message(entry, taints, devices),
             since=status.since if out else None,
             evict_at=min((pod.evict_at for pod in status.pods if pod.evict_at), default=None),
             release_at=status.release_at,
@@ -102,15 +107,26 @@ class NodeDescriber:
 
     def _fault(self, fault: Fault) -> answers.FaultInfo:
         action = self._fleet.policy_for(self._node).action_for(fault.kind)
-        clears = fault_class(fault.kind).clears
-        return answers.FaultInfo(**dict(fault), action=action.value, clears_when=clears)
+        return answers.FaultInfo(**dict(fault), action=action.value, clears_when=fault.cure)
 
-    def _message(self, entry: Entry, taints: tuple[answers.ForeignTaint, ...]) -> str:
+    def _message(
+        self, entry: Entry, taints: tuple[answers.ForeignTaint, ...], devices: states.Devices
+    ) -> str:
         if entry.state is State.PENDING:
             return f"{entry.cause}: the controller has not acted on it yet"
         if entry.state is State.TAINTED:
             taint = next(taint for taint in taints if taint.key == entry.cause)
-            return f"{spelled(taint)}, from {_source(taint)}"
+            cure = "" if taint.rule else f"; {cures.DRIVER_TAINT}"
+            return f"{spelled(taint)}, from {_source(taint)}{cure}"
+        if entry.state is State.UNPUBLISHED:
+            cure = cures.WITHDRAWN if self._devices else cures.NO_DRIVER
+            return f"no ResourceSlice publishes it, so no claim can get it; {cure}"
+        if entry.state is State.OVERRIDDEN:
+            return f"in service, as a person released it, but it still reads as {entry.cause}"
+        if entry.state is State.UNKNOWN and states.is_passed_through(devices):
+            return f"it is bound to VFIO, so nothing reads its health; {cures.VFIO}"
+        if not devices and states.has_partial_pool(self._fleet, self._node):
+            return "not all of its node's ResourceSlices are there, so it may be unpublished"
         if entry.state is State.UNKNOWN and not (self._node or entry.name):
             return "no ResourceSlice or report lists it any more"
         if entry.state is State.UNKNOWN:
@@ -206,7 +222,11 @@ def _returns_when(
         expires = f", or expires at {format_time(hold.expires_at)}" if hold.expires_at else ""
         steps.append(f"the hold of {hold.by or 'someone'} is lifted{expires}: {hold.reason}")
     for taint in info.outside_taints:
-        if taint.effect in ("NoSchedule", "NoExecute"):
-            gone = f"{_source(taint)} is deleted" if taint.rule else "the driver lifts its taint"
+        if keeps_work_off(taint) and taint.rule:
+            gone = f"{_source(taint)} is deleted"
             steps.append(f"{gone} ({spelled(taint)}); gpuwarden leaves it alone")
+        elif keeps_work_off(taint):
+            steps.append(f"the driver lifts its taint ({spelled(taint)}): {cures.DRIVER_TAINT}")
+    if info.state is State.UNPUBLISHED:
+        steps.append("a ResourceSlice publishes it")
     return tuple(dict.fromkeys(steps))

@@ -33,6 +33,10 @@ def spelled(taint: Taint | ForeignTaint) -> str:
     return f"{taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}"
 
 
+def keeps_work_off(taint: Taint | ForeignTaint) -> bool:
+    return taint.effect in ("NoSchedule", "NoExecute")
+
+
 def taints_on(
     devices: Iterable[tuple[Name, Published]], rules: list[Rule]
 ) -> Iterator[tuple[str | None, str, Taint]]:

@@ -7,11 +7,16 @@ from datetime import datetime
 from functools import cache
 from itertools import islice
 
+from gpuwarden.faults import FaultKind
 from gpuwarden.resources.quarantine import Effect
+from gpuwarden.text import nearest
+from gpuwarden.units import shown
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.interface import answers
 from gpuwarden_controller.interface.answers import ProbeState, State
+from gpuwarden_controller.interface.problems import Cause, Problem
+from gpuwarden_controller.planning.demands import CHECKUP_CAUSE, HOLD_CAUSE
 from gpuwarden_controller.queries.describe import NodeDescriber, hold_info
 from gpuwarden_controller.queries.foreign_taints import ForeignRules
 from gpuwarden_controller.queries.states import URGENCY, Entry, Overview, Row, position
@@ -87,13 +92,15 @@ def gpu_page(
 ) -> answers.GpuPage:
     """By node and name. A cursor is a place in that order, so changes between pages skip nobody."""
     first_node, _, after = cursor.partition(":")
+    if fault:
+        _check_cause(overview, now, fault)
 
     def matching() -> Iterator[tuple[str, Entry]]:
         for row in overview.rows(now, only=node, start=first_node):
             for entry in row.gpus:
                 if (
                     (not states or entry.state in states)
-                    and (not fault or fault == entry.cause or fault in entry.faults)
+                    and (not fault or fault == entry.cause.lower() or fault in entry.faults)
                     and (row.node != first_node or position(entry) > after)
                 ):
                     yield row.node, entry
@@ -102,6 +109,17 @@ def gpu_page(
     more, found = len(found) > limit, found[:limit]
     next_ = f"{found[-1][0]}:{position(found[-1][1])}" if more else None
     return answers.GpuPage(items=described(overview.fleet, found, now), next=next_)
+
+
+def _check_cause(overview: Overview, now: datetime, name: str) -> None:
+    """A misspelt name must not read as "no such GPU". Any cause that a GPU shows is valid too."""
+    known = {*FaultKind, HOLD_CAUSE, CHECKUP_CAUSE}
+    if name not in known:
+        entries = (entry for row in overview.rows(now) for entry in row.gpus)
+        known.update(c.lower() for entry in entries for c in (entry.cause, *entry.faults) if c)
+    if name not in known:
+        hint = f"the nearest valid name is '{nearest(name, sorted(known))}'"
+        raise Problem(Cause.INVALID, f"fault: no fault or cause is named {shown(name)}; {hint}")
 
 
 def hold_page(
@@ -138,15 +156,16 @@ def node_page(
     offset: int = 0,
     limit: int,
 ) -> answers.NodePage:
-    """The most urgent first. `search` is part of a node's name, a UUID or a cause."""
+    """The most urgent first. `search` is part of NODE/DEVICE, a UUID or a cause."""
+
+    def matches(node: str, entry: Entry) -> bool:
+        return search in f"{node}/{entry.name} {entry.id} {entry.cause}".lower()
+
     rows = [
         row
         for row in overview.rows(now)
         if (not states or any(entry.state in states for entry in row.gpus))
-        and (
-            search in row.node
-            or any(search in entry.id.lower() or search in entry.cause for entry in row.gpus)
-        )
+        and (search in row.node or any(matches(row.node, entry) for entry in row.gpus))
     ]
     rows.sort(key=lambda row: row.urgency)
     nodes = overview.fleet.nodes
@@ -156,7 +175,14 @@ def node_page(
             probe=row.probe,
             needs=nodes[row.node].needs if row.node in nodes else "",
             gpus=tuple(
-                answers.Tile(id=e.id, name=e.name, state=e.state, cause=e.cause) for e in row.gpus
+                answers.Tile(
+                    id=e.id,
+                    name=e.name,
+                    state=e.state,
+                    cause=e.cause,
+                    matches=search not in row.node and matches(row.node, e),
+                )
+                for e in row.gpus
             ),
         )
         for row in rows[offset : offset + limit]

@@ -109,7 +109,7 @@ def _in_history(target: Target, status: QuarantineStatus) -> Iterator[PodRecord]
     """The pods that were on the GPU when its phase changed."""
     raised: list[HistoryEntry] = []
     for entry in status.history:
-        if entry.fault or entry.reason == "HoldPlaced":
+        if entry.fault or entry.reason in ("HoldPlaced", "HoldChanged"):
             raised.append(entry)
         elif entry.reason == Phase.RELEASED:
             raised.clear()

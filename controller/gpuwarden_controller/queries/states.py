@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from gpuwarden.faults import Action, severity_rank
-from gpuwarden.resources.quarantine import Phase
+from gpuwarden.resources.quarantine import Device, Phase, Target
 from gpuwarden.resources.report import Fault
 from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.facts import Name, Published, Quarantine, Rule
@@ -15,7 +15,7 @@ from gpuwarden_controller.cluster.identity import cards_in
 from gpuwarden_controller.cluster.inventory import Pool
 from gpuwarden_controller.interface.answers import ProbeState, State
 from gpuwarden_controller.planning.demands import HOLD_CAUSE
-from gpuwarden_controller.queries.foreign_taints import ForeignRules, taints_on
+from gpuwarden_controller.queries.foreign_taints import ForeignRules, keeps_work_off, taints_on
 
 URGENCY = {state: rank for rank, state in enumerate(State)}
 STATE_OF_PHASE = {
@@ -65,7 +65,10 @@ def open_faults(quarantine: Quarantine | None, gpu: facts.Gpu | None) -> list[Fa
 
 
 def devices_by_gpu(fleet: Fleet, pools: list[Pool]) -> dict[str, Devices]:
-    """The published devices of each physical GPU, the whole GPU's first."""
+    """The published devices of each physical GPU, the whole GPU's first.
+
+    A card that was bound to VFIO before anyone read its UUID goes by its device's quarantine name.
+    """
     found: defaultdict[str, Devices] = defaultdict(list)
     for pool in pools:
         if pool.has_gpus:
@@ -73,7 +76,17 @@ def devices_by_gpu(fleet: Fleet, pools: list[Pool]) -> dict[str, Devices]:
                 full, device = (*pool.key, name), pool.devices[name]
                 if uuid := device.uuid or fleet.gpu_behind(full):
                     found[uuid].append((full, device))
+                elif device.vfio:
+                    found[by_its_name(full).quarantine_name].append((full, device))
     return found
+
+
+def by_its_name(name: Name) -> Target:
+    return Target(device=Device(driver=name[0], pool=name[1], device=name[2]))
+
+
+def is_passed_through(devices: Devices) -> bool:
+    return bool(devices) and all(device.vfio for _, device in devices)
 
 
 def published(fleet: Fleet, quarantine: Quarantine) -> Devices:
@@ -99,10 +112,21 @@ def entry_of(
     if causes or (quarantine and is_held(quarantine, now)):
         return Entry(id_, name, State.PENDING, causes[0] if causes else HOLD_CAUSE, kinds)
     for _, _, taint in taints_on(devices, rules):
-        if taint.effect in ("NoSchedule", "NoExecute"):
+        if keeps_work_off(taint):
             return Entry(id_, name, State.TAINTED, taint.key, kinds)
-    read = gpu and gpu.readable and probe_state(report, now) is ProbeState.READING
-    return Entry(id_, name, State.HEALTHY if read else State.UNKNOWN, "", kinds)
+    if gpu and not devices:
+        sure = not has_partial_pool(fleet, node)
+        return Entry(id_, name, State.UNPUBLISHED if sure else State.UNKNOWN, "", kinds)
+    if not (gpu and gpu.readable and probe_state(report, now) is ProbeState.READING):
+        return Entry(id_, name, State.UNKNOWN, "", kinds)
+    for kind in gpu.overridden:
+        if fleet.policy_for(node).action_for(kind) is not Action.NOTE:
+            return Entry(id_, name, State.OVERRIDDEN, kind, kinds)
+    return Entry(id_, name, State.HEALTHY, "", kinds)
+
+
+def has_partial_pool(fleet: Fleet, node: str) -> bool:
+    return any(p.has_gpus and p.slices and not p.complete for p in fleet.inventory.on_node(node))
 
 
 def _last_name(quarantine: Quarantine | None, gpu: facts.Gpu | None) -> str:
@@ -166,6 +190,7 @@ class Overview:
         pools = fleet.inventory.on_node(node)
         devices = devices_by_gpu(fleet, pools)
         gpus = {uuid: devices.get(uuid, []) for uuid in cards_in(report, pools)}
+        gpus |= {key: found for key, found in devices.items() if is_passed_through(found)}
         for q in out:
             gpus.setdefault(q.spec.target.gpu or q.name, published(fleet, q))
         if not (out or (node in fleet.nodes and (gpus or report))):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from gpuwarden.kube.client import Client
 from gpuwarden.names import canonical_uuid
-from gpuwarden.resources.quarantine import Device, Target
+from gpuwarden.resources.quarantine import Target
 from gpuwarden.units import shown
 from gpuwarden_controller.cluster import dra_driver
 from gpuwarden_controller.cluster.facts import Name
@@ -13,6 +13,7 @@ from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.cluster.histories import find_history
 from gpuwarden_controller.interface.problems import Cause, Problem
 from gpuwarden_controller.interface.requests import HoldRequest
+from gpuwarden_controller.queries.states import by_its_name
 
 _MOST_COMPARED = 200
 
@@ -40,6 +41,10 @@ def by_id(fleet: Fleet, text: str) -> Target:
         identity = fleet.view(key).identity
         if identity.node or identity.devices:
             return Target(gpu=uuid)
+    for pool in () if uuid else fleet.inventory.pools.values():
+        for name in (name for name, device in pool.devices.items() if device.vfio):
+            if by_its_name((*pool.key, name)).quarantine_name == key:
+                return by_name(fleet, *pool.key, name)
     known = {gpu.uuid for report in fleet.reports.values() for gpu in report.gpus}
     known.update(d.uuid for pool in fleet.inventory.pools.values() for d in pool.devices.values())
     detail = f"no ResourceSlice or report has a GPU {uuid or shown(text)}"
@@ -54,7 +59,7 @@ def by_name(fleet: Fleet, driver: str, pool: str, device: str) -> Target:
         if found and name[2] in found.devices:
             if uuid := fleet.gpu_behind(name):
                 return Target(gpu=uuid)
-            return Target(device=Device(driver=name[0], pool=name[1], device=name[2]))
+            return by_its_name(name)
     # A driver may withdraw a sick device, and its quarantine still knows the name.
     for quarantine in fleet.quarantines.values():
         if any(str(last) == "/".join(wanted) for last in quarantine.status.devices):

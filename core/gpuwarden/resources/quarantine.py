@@ -103,6 +103,15 @@ class Hold(Stored):
         return self.lifted_by is None and (self.expires_at is None or now < self.expires_at)
 
 
+class Terms(Stored):
+    """A hold's terms as the history last told them."""
+
+    id: str
+    effect: Effect
+    force: bool = False
+    expires_at: Time | None = None
+
+
 class Release(Stored):
     """A person's word that the GPU is good. It acknowledges faults and clears strikes."""
 
@@ -253,6 +262,7 @@ class QuarantineStatus(Stored):
     faults: tuple[OpenFault, ...] = ()
     holds: tuple[str, ...] = ()
     """The ids of the holds that the controller has acted on."""
+    terms: tuple[Terms, ...] = ()
     ended_holds: tuple[str, ...] = ()
     """The ids of the holds whose end is in the history, until they have left the spec."""
     acknowledged: tuple[str, ...] = ()

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from pydantic import Field
 
+from gpuwarden.faults import Remedy, fault_class
 from gpuwarden.resources.base import Stored, Time, Uuid
 
 MAX_GPUS = 64
@@ -11,6 +12,10 @@ MAX_FAULTS = 32
 MAX_PORTS = 64
 UNIDENTIFIED_GPU = "unidentified-gpu"
 """The blind spot of a node whose driver lists a GPU that has never told its UUID."""
+RESET_UNSEEN = (
+    "; a reset by hand can't be seen here, so it takes a repair Job, a reboot or a release"
+)
+"""Ends the message of a fault that raised no counter or flag for a reset to take back."""
 
 
 class Sight(StrEnum):
@@ -34,6 +39,18 @@ class Fault(Stored):
     remedy: str | None = Field(default=None, max_length=32)
     """Set where this occurrence needs more than its kind usually does: reboot or replace."""
 
+    @property
+    def cure(self) -> str:
+        """What ends this occurrence, in words that follow "until"."""
+        if self.remedy == Remedy.REPLACE:
+            return "the card is replaced or a person releases it"
+        if self.message.endswith(RESET_UNSEEN):
+            return (
+                "a person resets the GPU and then runs `gpuwarden release`, "
+                "a repair Job resets it, or the node reboots"
+            )
+        return fault_class(self.kind).clears
+
 
 class Gpu(Stored):
     uuid: Uuid
@@ -51,6 +68,8 @@ class Gpu(Stored):
     faults: tuple[Fault, ...] = Field(default=(), max_length=MAX_FAULTS)
     blind_spots: tuple[str, ...] = Field(default=(), max_length=64)
     """Signals that can't be read on this GPU."""
+    overridden: tuple[str, ...] | None = Field(default=None, max_length=MAX_FAULTS)
+    """The kinds of fault that a person released, and whose signs it still reads."""
     baselines: dict[str, int] = Field(default_factory=dict, max_length=64)
     """What the probe needs to carry on after a restart."""
 

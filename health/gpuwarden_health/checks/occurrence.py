@@ -7,13 +7,12 @@ from datetime import UTC, datetime
 
 from gpuwarden.faults import FaultKind, Remedy
 from gpuwarden.names import digest
-from gpuwarden.resources.report import Fault
+from gpuwarden.resources.report import RESET_UNSEEN, Fault
 from gpuwarden.text import clip
 
 MAX_XIDS = 16
 _SETTLING_SECONDS = 2.0
 ECC = (FaultKind.ECC_UNCORRECTABLE, FaultKind.ECC_UNRESET)
-_UNSEEN = "; a reset by hand can't be seen here, so it takes a repair Job, a reboot or a release"
 
 
 @dataclass
@@ -78,7 +77,7 @@ class Occurrence:
         return self.needs_reset and (self.repeat or not self.unread_xid)
 
     def to_report(self, reset_would_show: bool) -> Fault:
-        hint = _UNSEEN if self.read_and_needs_reset and not reset_would_show else ""
+        hint = RESET_UNSEEN if self.read_and_needs_reset and not reset_would_show else ""
         return Fault(
             id=self.id,
             kind=self.kind.value,
@@ -106,7 +105,7 @@ class Occurrence:
             id=fault.id,
             kind=FaultKind(fault.kind),
             since=fault.since.timestamp(),
-            message=fault.message.removesuffix(_UNSEEN),
+            message=fault.message.removesuffix(RESET_UNSEEN),
             evidence=dict(fault.evidence),
             xids=fault.xids,
             remedy=fault.remedy,

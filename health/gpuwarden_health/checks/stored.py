@@ -95,6 +95,7 @@ def to_report(gpu: GpuHealth, before: Gpu | None = None) -> Gpu:
     """`before` supplies what only a reading can tell, while there has been none since a restart."""
     faults = sorted(gpu.faults.values(), key=lambda fault: severity_rank(fault.kind))
     known = gpu.trends.architecture is not None
+    released = {BY_NAME[name].kind.value for name in gpu.conditions.muted}
     return Gpu(
         **vars(gpu.identity),
         sight=sight_of(gpu).value,
@@ -106,6 +107,7 @@ def to_report(gpu: GpuHealth, before: Gpu | None = None) -> Gpu:
         else before.blind_spots
         if before
         else (),
+        overridden=tuple(sorted(released, key=severity_rank)) or None,
         baselines=baselines(gpu),
     )
 

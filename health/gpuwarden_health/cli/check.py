@@ -13,7 +13,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from gpuwarden.errors import UserError
-from gpuwarden.faults import NodeFaultKind, fault_class
+from gpuwarden.faults import NodeFaultKind
 from gpuwarden.policy.file import PolicyFile
 from gpuwarden.resources.base import Json
 from gpuwarden.text import counted, printable
@@ -75,12 +75,12 @@ def _describe(node: NodeHealth, xids: list[RecordedXid], log_error: str | None) 
 
 
 def _describe_gpu(gpu: GpuHealth, xids: list[RecordedXid]) -> Json:
-    report = stored.to_report(gpu).to_json()
+    reported = stored.to_report(gpu)
+    report = reported.to_json()
     readings = {name: getattr(gpu.reading, name, None) for name in SIGNALS}
-    for fault in report["faults"]:
+    for fault, model in zip(report["faults"], reported.faults, strict=True):
         del fault["id"], fault["since"]
-        kind = fault["kind"]
-        fault |= {"action": gpu.policy.action_for(kind), "clears": fault_class(kind).clears}
+        fault |= {"action": gpu.policy.action_for(model.kind), "clears": model.cure}
     del report["baselines"], report["sight"]
     if gpu.identity.uuid.startswith(snapshot.NAMELESS):
         del report["uuid"]

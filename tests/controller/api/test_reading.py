@@ -32,7 +32,9 @@ async def test_lists_filter_and_page(sandbox, node, api):
     assert await names(node=" NODE-2") == second
     assert await names(state=["Fenced", "evicted"]) == ["node-2/gpu-5"]
     assert await names(fault="application-error", state="healthy") == ["node-2/gpu-6"]
-    assert await names(node="node-3") == []
+    assert await names(node="node-3") == await names(fault="manual-hold", node="node-1") == []
+    misspelt = await api.get("/v1/gpus?fault=gpu-lots")
+    assert misspelt.status_code == 422 and "'gpu-lost'" in misspelt.json()["detail"]
     assert "'fenced'" in (await api.get("/v1/gpus?state=fence")).json()["detail"]
 
     for minor in range(4):

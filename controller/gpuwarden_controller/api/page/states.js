@@ -13,10 +13,14 @@ export const STATES = {
   fenced: ["F", "fenced"],
   recovering: ["↑", "recovering"],
   tainted: ["T", "tainted by others"],
+  unpublished: ["U", "unpublished"],
+  overridden: ["≈", "overridden"],
   unknown: ["?", "unknown"],
   retired: ["–", "retired"],
   healthy: ["", "healthy"],
 };
+
+export const gpuName = ({ node, name }) => [node, name].filter(Boolean).join("/");
 
 export const badge = (state) =>
   el("span", { class: "badge" },

@@ -1,16 +1,19 @@
-"""GPUs that can't be watched or can't be tainted."""
+"""GPUs that can't be watched, can't be tainted, or are kept out by their driver."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 
+from gpuwarden.names import canonical_uuid
 from gpuwarden.resources.report import Sight
 from gpuwarden.text import counted
 from gpuwarden_controller.cluster import dra_driver
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.interface.answers import ProbeState
+from gpuwarden_controller.queries import cures
 from gpuwarden_controller.queries.doctor.findings import Finding, Level, fine, found
-from gpuwarden_controller.queries.states import Overview, devices_by_gpu
+from gpuwarden_controller.queries.foreign_taints import keeps_work_off
+from gpuwarden_controller.queries.states import Overview, devices_by_gpu, has_partial_pool
 
 _PROBE_LOG = "see the log of the probe's pod on that node"
 _UNHEARD = {
@@ -66,14 +69,34 @@ def _probes(fleet: Fleet, probes: dict[str, ProbeState]) -> Iterator[Finding]:
 
 
 def _devices(fleet: Fleet) -> Iterator[Finding]:
-    unnamed = []
-    for node in fleet.reports.keys() & fleet.nodes.keys():
-        named = devices_by_gpu(fleet, fleet.inventory.on_node(node))
-        unnamed += [f"{g.uuid} on {node}" for g in fleet.reports[node].gpus if g.uuid not in named]
-    if unnamed:
-        message = "no ResourceSlice publishes these GPUs, so no rule can name them"
-        cure = "run NVIDIA's DRA driver on their nodes; the device plugin's GPUs can't be tainted"
-        yield found(Level.ERROR, "devices", message, cure, unnamed)
+    unpublished: defaultdict[str, list[str]] = defaultdict(list)
+    tainted: defaultdict[str, set[str]] = defaultdict(set)
+    nameless = []
+    for node in fleet.nodes:
+        named, report = (
+            devices_by_gpu(fleet, fleet.inventory.on_node(node)),
+            fleet.reports.get(node),
+        )
+        for gpu in report.gpus if report else ():
+            if gpu.uuid not in named and not has_partial_pool(fleet, node):
+                cure = cures.WITHDRAWN if named else cures.NO_DRIVER
+                unpublished[cure].append(f"{gpu.uuid} on {node}")
+        for key, devices in named.items():
+            name = f"{node}/{devices[0][1].name}"
+            nameless += [] if canonical_uuid(key) else [name]
+            for taint in filter(keeps_work_off, (t for _, each in devices for t in each.taints)):
+                tainted[taint.key].add(name)
+    for cure, gpus in unpublished.items():
+        message = (
+            "no ResourceSlice publishes these GPUs, so no claim gets them and no rule names them"
+        )
+        yield found(Level.ERROR, "devices", message, cure, gpus)
+    for key, names in sorted(tainted.items()):
+        message = f"the driver's own taint {key} keeps {counted(len(names), 'GPU')} out of service"
+        yield found(Level.ERROR, "devices", message, cures.DRIVER_TAINT, names)
+    if nameless:
+        message = "these cards are bound to VFIO, so nothing reads their UUID or their health"
+        yield found(Level.WARNING, "devices", message, cures.VFIO, nameless)
     pools = fleet.inventory.pools.values()
     if partial := ["/".join(pool.key) for pool in pools if pool.slices and not pool.complete]:
         cure = "if it lasts, restart the DRA driver on that node"
