@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo test test-browser test-monitoring test-node test-pytorch lint chaos manifests bench bench-probe setup
+.PHONY: demo test test-browser test-monitoring test-node test-pytorch lint chaos manifests bench bench-probe bench-node setup
 
 demo: setup
 	@$(BIN)/gpuwarden-sim demo
@@ -43,6 +43,9 @@ bench: setup
 
 bench-probe: setup
 	$(BIN)/python -m gpuwarden_simulator.bench.probe
+
+bench-node: setup
+	@$(BIN)/python -m tests.node --capture=no tests/node/bench_warning.py
 
 setup: .venv/.synced
 

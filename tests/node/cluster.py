@@ -33,10 +33,14 @@ def _values(state):
         "GPUWARDEN_HOST_ROOT": f"{_STATE}/machine",
     }
     missing = {"name": "diag", "image": "example.com/missing", "imagePullPolicy": "Never"}
+    # DCGM exits with 0 when it has tested nothing.
+    skipped = json.dumps({"DCGM Diagnostic": {"test_categories": []}})
+    idle = {"name": "diag", "image": BASE_IMAGE, "command": ["echo", skipped]}
     # A ConfigMap takes a minute to reach a pod, so a case picks its policy by a label on the node.
     cases = {
         "repair": {"repair": {"enabled": True}},
         "no-image": {"repair": {"enabled": True, "verify": {"spec": {"containers": [missing]}}}},
+        "skipped": {"repair": {"enabled": True, "verify": {"spec": {"containers": [idle]}}}},
     }
     overrides = [{"nodeLabels": {_CASE_LABEL: name}} | keys for name, keys in cases.items()]
     return {
@@ -108,20 +112,24 @@ class Cluster(Sandbox):
         container = status["containerID"].removeprefix("containerd://")
         await self.on_node(f"ctr --namespace=k8s.io tasks kill --signal={signal} {container}")
 
-    async def start_pod(self, name, device, **options):
-        """A container that sleeps on one GPU. Takes the options of `run_pod`."""
-        container = {
-            "name": "main",
-            "image": BASE_IMAGE,
-            "resources": {"claims": [{"name": "gpu"}]},
+    async def start_pod(self, name, device, container=None, volumes=(), **options):
+        """A container on one GPU, which sleeps unless told more. Takes `run_pod`'s options."""
+        main = {"name": "main", "image": BASE_IMAGE, "resources": {"claims": [{"name": "gpu"}]}}
+        spec = {
+            "containers": [main | (container or {})],
+            "volumes": list(volumes),
+            "terminationGracePeriodSeconds": 0,
         }
-        spec = {"containers": [container], "terminationGracePeriodSeconds": 0}
         return await self.run_pod(name, self.node, device, spec=spec, **options)
 
     async def clean(self):
         """Back to healthy, idle GPUs, with gpuwarden still running."""
         await self.use_policy("none")
         await self.kubectl("delete", "jobs,pods,pvc,resourceclaimtemplates,configmaps", "--all")
+        await self.heal()
+
+    async def heal(self):
+        """Ends every fault, and has gpuwarden forget it."""
         self.node.machine.reboot()
         give_to_node(self.state)
 
@@ -131,6 +139,7 @@ class Cluster(Sandbox):
         await self.until_no(faults, "a fault")
         await self.kubectl("delete", "gpuquarantines,gpuevictions,events", "--all")
         await self.until_no(self.rules, "a rule")
+        await self.kubectl("delete", "gpuhistories", "--all")
 
     async def describe(self):
         asked = [

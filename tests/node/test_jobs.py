@@ -6,6 +6,7 @@ import time
 from gpuwarden.names import EVICT_AT_ANNOTATION
 from gpuwarden_simulator.sandbox.training import Training
 from gpuwarden_simulator.sandbox.workloads import toleration
+from tests.controller.reconcile.looking import until_warned
 
 
 def steps(log, verb):
@@ -58,7 +59,7 @@ async def test_an_upgrade_and_a_killed_probe_change_no_rule_and_no_deadline(clus
     for minor in (0, 1):
         cluster.node.machine.inject(minor, "ecc-uncorrectable")
     await cluster.until(lambda: cluster.rules("NoExecute", "gpu-1"), "the idle GPU's rule")
-    await cluster.until(lambda: cluster.events("GPUEvictionScheduled"), "the warning")
+    await until_warned(cluster, "train")
     before, old = await state(), await names("controller") | await names("probe")
 
     await cluster.helm(

@@ -3,6 +3,8 @@
 import fcntl
 from functools import partial
 
+import pytest
+
 from tests.node.cluster import DRIVER
 
 SMI = f"{DRIVER}/usr/bin/nvidia-smi"
@@ -46,11 +48,14 @@ async def test_a_reset_that_fails_says_why_and_restores_persistence_mode(cluster
     assert persistence_is_on(cluster)
 
 
-async def test_a_diagnostic_without_its_image_neither_releases_nor_condemns_the_gpu(cluster):
-    await cluster.use_policy("no-image")
+@pytest.mark.parametrize(
+    ("case", "why"), [("no-image", "ErrImageNeverPull"), ("skipped", "every test was skipped")]
+)
+async def test_a_diagnostic_that_didnt_run_neither_releases_nor_condemns(cluster, case, why):
+    await cluster.use_policy(case)
     cluster.node.machine.inject(6, "ecc-uncorrectable")
 
-    assert "ErrImageNeverPull" in await until_event(cluster, "RepairNotStarted")
+    assert why in await until_event(cluster, "RepairNotStarted")
     status = (await cluster.quarantine(cluster.node.uuid(6))).status
     assert (status.needs_person, status.node_needs) == (None, None)
     assert await cluster.rules("NoSchedule", "gpu-6")
