@@ -32,6 +32,9 @@ IGNORE_LABEL = f"{GROUP}/ignore"
 DETACH_ANNOTATION = f"{GROUP}/detach"
 NEEDS_ANNOTATION = f"{GROUP}/needs"
 
+# On a quarantine. Kubernetes drops the status of an object that is being created.
+FIRST_STATUS_ANNOTATION = f"{GROUP}/first-status"
+
 # On the Lease: the leader's policy, so that commands decide as it would.
 POLICY_ANNOTATION = f"{GROUP}/policy"
 POLICY_ERROR_ANNOTATION = f"{GROUP}/policy-error"

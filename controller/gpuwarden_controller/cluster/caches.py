@@ -13,7 +13,8 @@ from gpuwarden.names import QUARANTINE_LABEL
 from gpuwarden.resources.base import Json
 from gpuwarden.resources.eviction import GPUEviction
 from gpuwarden_controller.cluster import clock, objects
-from gpuwarden_controller.cluster.facts import Report
+from gpuwarden_controller.cluster.facts import Quarantine, Report
+from gpuwarden_controller.cluster.first_status import first_status
 from gpuwarden_controller.cluster.fleet import Fleet
 
 log = structlog.get_logger()
@@ -66,7 +67,7 @@ class Caches:
         follow(kinds.SLICE, objects.resource_slice, fleet.set_slice)
         follow(kinds.CLAIM, objects.claim, fleet.set_claim)
         follow(kinds.REPORT, self._read_report, self._store_report)
-        follow(kinds.QUARANTINE, objects.quarantine, fleet.set_quarantine)
+        follow(kinds.QUARANTINE, _read_quarantine, fleet.set_quarantine)
         follow(kinds.RULE, objects.rule, fleet.set_rule)
         follow(kinds.EVICTION, lambda i: GPUEviction.model_validate(i).spec, fleet.set_eviction)
         if repair_namespace:
@@ -103,3 +104,8 @@ class Caches:
         self.fleet.set_report(node, report)
         if report:
             self.on_report(node, previous, report)
+
+
+def _read_quarantine(item: Json) -> Quarantine:
+    found = objects.quarantine(item)
+    return found if "status" in item else found._replace(status=first_status(item["metadata"]))

@@ -248,6 +248,11 @@ class Fleet:
                 return False
         return True
 
+    def may_need_fence(self, key: str) -> bool:
+        """It has none, and is not known to wait for a budget."""
+        status = self.quarantines[key].status if key in self.quarantines else _NO_STATUS
+        return not (status.fence or status.blocked)
+
     def urgency(self, key: str) -> tuple[int, str]:
         """Sorts the keys with the gravest reported faults first."""
         uuid = canonical_uuid(key)

@@ -49,6 +49,8 @@ def plan(view: View, budgets: Budgets, now: datetime) -> Plan:
     """Reads `budgets`, and changes nothing."""
     if view.quarantine and view.quarantine.deleting:
         return Plan(view.quarantine.status)
+    if first := plan_first_fence(view, budgets, now):
+        return first
     draft = Draft(view, budgets, now)
     if view.report:
         draft.plan_again_at(view.report.stale_at)
@@ -92,6 +94,25 @@ def plan(view: View, budgets: Budgets, now: datetime) -> Plan:
         *_prune(draft, holds),
     ]
     return Plan(status, tuple(ordered), draft.wake_at, draft.needs_disruption_budgets)
+
+
+def plan_first_fence(view: View, budgets: Budgets, now: datetime) -> Plan | None:
+    """For a GPU with no quarantine: only the fence, after one write for its seat and its owner.
+
+    It looks at no pod, and the next plan does the rest. None unless the GPU is to be fenced now.
+    """
+    if view.quarantine or view.rules or view.target is None:
+        return None
+    draft = Draft(view, budgets, now)
+    _take_identity(draft)
+    take_faults(draft)
+    admit_fence(draft, collect_demands(draft, []))
+    if draft.status.fence is None or draft.status.blocked:
+        return None
+    count_episodes(draft)
+    status = draft.finished_status()
+    create = writes.CreateQuarantine(QuarantineSpec(target=view.target), status)
+    return Plan(status, (create, *draft.events, *rule_writes(draft, {}).fences))
 
 
 def _take_identity(draft: Draft) -> None:

@@ -14,6 +14,8 @@ from gpuwarden_controller.cluster.facts import Job, Notice, PodRef, Role, Rule, 
 @dataclass(frozen=True)
 class CreateQuarantine:
     spec: QuarantineSpec
+    status: QuarantineStatus | None = None
+    """Stored in the same write. It counts until the first `SaveStatus`."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The JSON of the rules and patches that gpuwarden writes."""
+"""The JSON of the objects and patches that gpuwarden writes."""
 
 from datetime import datetime
 
@@ -8,8 +8,9 @@ from gpuwarden.resources.base import Json
 from gpuwarden.text import printable
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.facts import Quarantine
+from gpuwarden_controller.cluster.first_status import first_status_annotations
 from gpuwarden_controller.planning.nodes import CONDITIONS, Needs
-from gpuwarden_controller.planning.writes import NotifyPod, PutRule
+from gpuwarden_controller.planning.writes import CreateQuarantine, NotifyPod, PutRule
 
 
 def owned_by(quarantine: Quarantine, name: str) -> Json:
@@ -22,6 +23,13 @@ def owned_by(quarantine: Quarantine, name: str) -> Json:
     }
     labels = {**names.MANAGED_BY, names.QUARANTINE_LABEL: quarantine.name}
     return {"name": name, "labels": labels, "ownerReferences": [owner]}
+
+
+def quarantine(name: str, write: CreateQuarantine) -> Json:
+    metadata: Json = {"name": name}
+    if write.status:
+        metadata["annotations"] = first_status_annotations(write.status)
+    return {"metadata": metadata, "spec": write.spec.to_json()}
 
 
 def rule(write: PutRule, quarantine: Quarantine) -> Json:

@@ -17,6 +17,7 @@ from gpuwarden.resources.base import Json
 from gpuwarden.text import clip, printable
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.reconcile.lull import Lull
 from gpuwarden_controller.reconcile.work_queue import give_way
 
 log = structlog.get_logger()
@@ -44,8 +45,10 @@ def blaming(key: str, why: str) -> dict[str, str]:
 
 
 class Events:
-    def __init__(self, client: Client, guard: Callable[[], None], lull: asyncio.Event) -> None:
-        """Each Event gives way for a moment, unless `lull` is set."""
+    def __init__(
+        self, client: Client, guard: Callable[[], None], lull: Lull | asyncio.Event
+    ) -> None:
+        """Each Event waits for `lull`, but only for a moment."""
         self._lull = lull
         self._client = client
         self._guard = guard

@@ -13,6 +13,7 @@ from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.histories import read_histories
 from gpuwarden_controller.planning.history import news_between, updated
+from gpuwarden_controller.reconcile.lull import Lull
 from gpuwarden_controller.reconcile.notifier import Notifier
 from gpuwarden_controller.reconcile.work_queue import WorkQueue, give_way
 
@@ -29,7 +30,7 @@ class HistoryKeeper:
         client: Client,
         caches: Caches,
         guard: Callable[[], None],
-        lull: asyncio.Event,
+        lull: Lull,
         notifier: Notifier | None,
     ) -> None:
         self.queue: WorkQueue[str] = WorkQueue(self._keep)

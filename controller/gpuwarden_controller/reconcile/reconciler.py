@@ -14,21 +14,22 @@ from gpuwarden.kube.kinds import Kind
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.budgets import seats_of
 from gpuwarden_controller.cluster.caches import NOT_FOR_FENCES, Caches
-from gpuwarden_controller.cluster.facts import Pod, PodRef, Report, Use, View
+from gpuwarden_controller.cluster.facts import Pod, PodRef, Report, Role, Use, View
 from gpuwarden_controller.cluster.pod_reader import (
     add_disruption_budgets,
     read_pods,
     with_group_pods,
 )
 from gpuwarden_controller.planning.nodes import node_needs
-from gpuwarden_controller.planning.plan import plan
-from gpuwarden_controller.planning.writes import Plan, Write
+from gpuwarden_controller.planning.plan import plan, plan_first_fence
+from gpuwarden_controller.planning.writes import Plan, PutRule, Write
 from gpuwarden_controller.reconcile import bodies
 from gpuwarden_controller.reconcile.checkups import CheckupScheduler
 from gpuwarden_controller.reconcile.events import Events
 from gpuwarden_controller.reconcile.history_keeper import HistoryKeeper
 from gpuwarden_controller.reconcile.housekeeping import Housekeeping
 from gpuwarden_controller.reconcile.jobs import JobReconciler
+from gpuwarden_controller.reconcile.lull import Lull
 from gpuwarden_controller.reconcile.notifier import Notifier
 from gpuwarden_controller.reconcile.pod_errors import PodErrors
 from gpuwarden_controller.reconcile.repair_jobs import RepairSite
@@ -62,13 +63,14 @@ class Reconciler:
         self._caches = caches
         self._fleet = caches.fleet
         self._guard = guard
-        self._devices: WorkQueue[str] = WorkQueue(self._reconcile)
-        self._events = Events(client, guard, self._devices.idle)
+        self._devices: WorkQueue[str] = WorkQueue(self._reconcile, self._fleet.may_need_fence)
+        self._lull = Lull(self._devices.idle)
+        self._events = Events(client, guard, self._lull)
         self._repairs = RepairRunner(client, caches, site) if site else None
         self._writer = Writer(client, caches, self._events, guard, self._repairs, on_write)
         self._housekeeping = Housekeeping(client, caches, self._events, guard)
         self._jobs = JobReconciler(client, caches, self._events, guard, self._devices.idle)
-        self._histories = HistoryKeeper(client, caches, guard, self._devices.idle, notifier)
+        self._histories = HistoryKeeper(client, caches, guard, self._lull, notifier)
         self._checkups = CheckupScheduler(client, caches, guard)
         self._nodes: WorkQueue[str] = WorkQueue(self._reconcile_node)
         self._pod_errors = PodErrors(client, self._fleet, self._events, guard)
@@ -155,6 +157,8 @@ class Reconciler:
             view, result = await self._plan(key)
             budgets.hold(f"plan {key}", seats_of(key, result.status))
             self._unsure.add(key)
+            if any(isinstance(w, PutRule) and w.role is Role.FENCE for w in result.writes):
+                self._lull.note_fence()
             await self._writer.carry_out(view, result)
         except Exception as error:
             if not isinstance(error, ApiError):
@@ -183,6 +187,8 @@ class Reconciler:
         while True:
             self._note_broken_watches()
             view = self._fleet.view(key)
+            if first := plan_first_fence(view, self._fleet.budgets, clock.now()):
+                return view, first
             if self._repairs and view.quarantine and view.jobs != jobs_read:
                 jobs_read, run = view.jobs, await self._repairs.read_run(view)
                 continue

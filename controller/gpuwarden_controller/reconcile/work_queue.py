@@ -1,6 +1,7 @@
 """Keys to reconcile: each is queued once, worked on by one task at a time, and retried."""
 
 import asyncio
+import itertools
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from typing import Generic, TypeVar
@@ -8,21 +9,31 @@ from typing import Generic, TypeVar
 import structlog
 
 from gpuwarden.kube.errors import ApiError, retry_delay
+from gpuwarden_controller.reconcile.lull import Lull
 
 log = structlog.get_logger()
 K = TypeVar("K", bound=Hashable)
 
 
 class WorkQueue(Generic[K]):
-    """`work` returns the seconds until it wants the key again, or None."""
+    """`work` returns the seconds until it wants the key again, or None.
 
-    def __init__(self, work: Callable[[K], Awaitable[float | None]]) -> None:
+    Keys are taken in the order they came, those that are `urgent` before the rest.
+    """
+
+    def __init__(
+        self,
+        work: Callable[[K], Awaitable[float | None]],
+        urgent: Callable[[K], bool] = lambda key: False,
+    ) -> None:
         self.idle = asyncio.Event()
-        """Set while no key is being worked on."""
+        """Set while no key is ready or being worked on."""
         self.idle.set()
         self._working = 0
         self._work = work
-        self._ready: asyncio.Queue[K] = asyncio.Queue()
+        self._urgent = urgent
+        self._turns = itertools.count()
+        self._ready: asyncio.PriorityQueue[tuple[bool, int, K]] = asyncio.PriorityQueue()
         self._wanted: set[K] = set()
         self._busy: set[K] = set()
         self._failures: dict[K, int] = {}
@@ -32,7 +43,7 @@ class WorkQueue(Generic[K]):
         if key not in self._wanted:
             self._wanted.add(key)
             if key not in self._busy:
-                self._ready.put_nowait(key)
+                self._enqueue(key)
 
     async def run(self, workers: int) -> None:
         try:
@@ -46,13 +57,12 @@ class WorkQueue(Generic[K]):
     async def _worker(self) -> None:
         loop = asyncio.get_running_loop()
         while True:
-            key = await self._ready.get()
+            *_, key = await self._ready.get()
             self._wanted.discard(key)
             self._busy.add(key)
             if timer := self._timers.pop(key, None):
                 timer.cancel()
             self._working += 1
-            self.idle.clear()
             try:
                 wait = await self._work(key)
             except Exception as error:
@@ -68,10 +78,14 @@ class WorkQueue(Generic[K]):
             if not self._working and self._ready.empty():
                 self.idle.set()
 
+    def _enqueue(self, key: K) -> None:
+        self.idle.clear()
+        self._ready.put_nowait((not self._urgent(key), next(self._turns), key))
+
     def _free(self, key: K) -> None:
         self._busy.discard(key)
         if key in self._wanted:
-            self._ready.put_nowait(key)
+            self._enqueue(key)
 
     def _back_off(self, key: K, error: Exception) -> float:
         failures = self._failures[key] = self._failures.get(key, -1) + 1
@@ -82,7 +96,7 @@ class WorkQueue(Generic[K]):
         return retry_delay(failures, error, longest=4.0)
 
 
-async def give_way(idle: asyncio.Event, seconds: float) -> None:
+async def give_way(idle: Lull | asyncio.Event, seconds: float) -> None:
     """Lets a queue's work go first, but for no longer than `seconds`."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):

@@ -55,8 +55,8 @@ class Writer:
                     except ApiError as error:
                         pod_failure = pod_failure if error.status == 404 else error
                         continue
-                case w.CreateQuarantine(spec):
-                    body = {"metadata": {"name": view.key}, "spec": spec.to_json()}
+                case w.CreateQuarantine():
+                    body = bodies.quarantine(view.key, write)
                     quarantine = objects.quarantine(await self._create(kinds.QUARANTINE, body))
                 case w.DeleteRule(rule):
                     async with self._turn(rule.selector[1]):

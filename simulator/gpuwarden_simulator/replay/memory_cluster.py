@@ -242,7 +242,12 @@ class MemoryCluster:
         key = view.key
         quarantine = self.stored["quarantine"].get(key)
         match write:
-            case w.CreateQuarantine(spec) | w.SaveHolds(spec):
+            case w.CreateQuarantine(spec, first):
+                created = facts.Quarantine(
+                    key, next(self._uids), "", spec, first or QuarantineStatus()
+                )
+                self.put("quarantine", key, created)
+            case w.SaveHolds(spec):
                 self.set_spec(spec)
             case w.SaveStatus(status):
                 self.put("quarantine", key, self.stored["quarantine"][key]._replace(status=status))

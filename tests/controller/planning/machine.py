@@ -397,7 +397,7 @@ class Cluster(RuleBasedStateMachine):
                 assert world.rules(gpu), "a repair of a GPU that is in service"
                 seen = [pod for pod in self.jobs_on(gpu) if pod.uid not in self.unseen]
                 assert kind == "verify" or not seen, "a reset under a job"
-            case w.SaveStatus(status=status):
+            case w.SaveStatus(status=status) | w.CreateQuarantine(status=status) if status:
                 self.check_change(gpu, view, view.quarantine and view.quarantine.status, status)
 
     def check_spend(self, gpu, spec):

@@ -60,6 +60,15 @@ def stores_the_status_last(view, budgets, now):
     return result._replace(writes=tuple(writes))
 
 
+def fences_without_a_seat(view, budgets, now):
+    result = plan(view, budgets, now)
+    writes = (
+        replace(write, status=None) if isinstance(write, w.CreateQuarantine) else write
+        for write in result.writes
+    )
+    return result._replace(writes=tuple(writes))
+
+
 def takes_pods_for_warned(view, budgets, now):
     if view.quarantine:
         status = view.quarantine.status
@@ -96,6 +105,7 @@ def charges_each_flap(view, budgets, now):
         (releases_at_once, "too soon"),
         (keeps_old_names, "another GPU|healthy GPU"),
         (stores_the_status_last, "before its share|no budget counts"),
+        (fences_without_a_seat, "before its share"),
         (takes_pods_for_warned, "grace was cut"),
         (forgets_with_the_node, "came back unfenced|more strikes"),
         (goes_by_name, "healthy GPU|without limit"),

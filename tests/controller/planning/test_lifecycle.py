@@ -25,7 +25,7 @@ def test_each_fault_leads_to_its_default_action(kind):
     assert (world.status(3) is None) == (not expected)
 
 
-def test_the_status_is_stored_first_and_the_fence_is_made_first_and_deleted_last():
+def test_the_fence_is_made_first_and_deleted_last():
     world = World()
     world.run(3)
     world.fail(3)
@@ -36,7 +36,7 @@ def test_the_status_is_stored_first_and_the_fence_is_made_first_and_deleted_last
         for write in world.writes
         if isinstance(write, w.PutRule | w.DeleteRule | w.RecordEviction | w.SaveStatus)
     ]
-    assert steps[0] == ("SaveStatus", None)
+    assert steps[:2] == [("PutRule", "fence"), ("SaveStatus", None)]
     assert [step for step in steps if step[0] != "SaveStatus"] == [
         ("PutRule", "fence"),
         ("RecordEviction", None),

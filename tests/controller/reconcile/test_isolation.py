@@ -69,6 +69,32 @@ async def test_odd_dates_and_a_refused_status_block_no_other_gpu(sandbox, proxy,
     assert event["message"] == "the mode is now observe; it was enforce"
 
 
+async def test_a_first_fence_follows_one_write_and_keeps_its_seat_with_no_status(sandbox, proxy):
+    node = await sandbox.add_node(count=2)
+    sandbox.set_policy({"budget": {"quarantined": 1}})
+    await sandbox.run_pod("train", node, "gpu-0", by_hand=True)
+    status = f"/{node.uuid(0).lower()}/status"
+    proxy.trouble = lambda request: "500" if request.path.endswith(status) else None
+    controller = await sandbox.start_controller(server=proxy.url)
+
+    await node.report({0: ["reset-required"]})
+
+    await until_taints(sandbox, {"gpu-0": ("NoSchedule",)})
+    ours = (c for c in proxy.calls if c.method != "GET" or c.path.endswith("/pods/train"))
+    made = [c.path.rpartition("/")[2] for c in ours if "/leases" not in c.path]
+    first = made.index("gpuquarantines")
+    assert made[first : first + 2] == ["gpuquarantines", "devicetaintrules"]
+    assert "train" not in made[:first]
+    await controller.stop()
+    await node.report({0: ["reset-required"], 1: ["gpu-lost"]})
+    await controller.start()
+    await until_status(sandbox, node.uuid(1), "Blocked")
+    proxy.trouble = lambda request: None
+    await until_taints(sandbox, {"gpu-0": BOTH})
+    found = await until_status(sandbox, node.uuid(0), "Evicted")
+    assert [entry.reason for entry in found.history].count("FaultRaised") == 1
+
+
 async def test_the_probe_lets_go_of_a_gpu_for_a_vm_and_comes_back(sandbox):
     node = await sandbox.add_node(count=2, layout=Layout(vfio={1}))
     controller, _ = await sandbox.start_gpuwarden()
