@@ -276,6 +276,7 @@ spec:
                 fieldRef: {fieldPath: spec.nodeName}
             # As variables, so that `kubectl exec … gpuwarden-probe check` has them too.
             - {name: GPUWARDEN_POLICY, value: /etc/gpuwarden/policy/policy.yaml}
+            - {name: GPUWARDEN_HOST_ROOT, value: /host}
             - name: GPUWARDEN_DRIVER_ROOT
               value: "/driver-root"
             # Keeps the toolkit out, as it can refuse to start a container once a GPU is lost.
@@ -307,6 +308,9 @@ spec:
           volumeMounts:
             - {name: policy, mountPath: /etc/gpuwarden/policy, readOnly: true}
             - {name: state, mountPath: /var/lib/gpuwarden}
+            - {name: sys, mountPath: /host/sys, readOnly: true}
+            - {name: routes, mountPath: /host/proc/net, readOnly: true}
+            - {name: boot-id, mountPath: /host/proc/sys/kernel/random, readOnly: true}
             - name: driver-root
               mountPath: /driver-root
               readOnly: true
@@ -318,6 +322,13 @@ spec:
         # Keeps a fault that was seen while the API server was away, across a restart.
         - name: state
           hostPath: {path: "/var/lib/gpuwarden", type: DirectoryOrCreate}
+        # A pod's own /sys and /proc/net show its own network, and not the node's.
+        - name: sys
+          hostPath: {path: /sys}
+        - name: routes
+          hostPath: {path: /proc/1/net}
+        - name: boot-id
+          hostPath: {path: /proc/sys/kernel/random}
         # The directory above the driver: a mount of the root itself goes stale when a driver's
         # container restarts.
         - name: driver-root
@@ -550,13 +561,14 @@ spec:
         && [object.metadata, oldObject.metadata].all(side, side.?annotations.orValue({}).all(key,
         key.startsWith('gpuwarden.dev/needs')
         || object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]))
-    - message: the controller may change only a node's GPUNeeds conditions
+    - message: the controller may change only a node's gpuwarden conditions
       reason: Forbidden
       expression: >-
         [dyn(object.status), dyn(oldObject.status)].all(side,
         side.all(field, field == 'conditions'
         || dyn(object.status)[?field] == dyn(oldObject.status)[?field])
         && side.?conditions.orValue([]).all(c, c.type.startsWith('GPUNeeds')
+        || c.type in ['GPUProbeBlind', 'GPUFabricFailed']
         || (c in object.status.?conditions.orValue([])
         && c in oldObject.status.?conditions.orValue([]))))
 ---

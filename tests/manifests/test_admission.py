@@ -112,13 +112,14 @@ async def test_the_controller_changes_only_its_own_conditions_on_a_node(sandbox,
     def patch(body):
         return controller.patch(kinds.NODE, "node-1", body, "", "status", STRATEGIC_PATCH)
 
+    ours = {"GPUNeedsReboot", "GPUProbeBlind", "GPUFabricFailed"}
     node = await patch(
         {
             "metadata": {"annotations": {"gpuwarden.dev/needs": "reboot"}},
-            "status": {"conditions": [{"type": "GPUNeedsReboot", "status": "True"}]},
+            "status": {"conditions": [{"type": name, "status": "True"} for name in ours]},
         }
     )
-    assert {c["type"] for c in node["status"]["conditions"]} == {"Ready", "GPUNeedsReboot"}
+    assert {c["type"] for c in node["status"]["conditions"]} == {"Ready", *ours}
     for body in (
         {"status": {"conditions": [{"type": "Ready", "status": "False"}]}},
         {"status": {"conditions": [{"type": "Ready", "$patch": "delete"}]}},

@@ -85,13 +85,14 @@ key.startsWith('{{ . }}')
       reason: Forbidden
       expression: >-
         {{- include "gpuwarden.onlyAnnotations" "gpuwarden.dev/needs" | nindent 8 }}
-    - message: the controller may change only a node's GPUNeeds conditions
+    - message: the controller may change only a node's gpuwarden conditions
       reason: Forbidden
       expression: >-
         [dyn(object.status), dyn(oldObject.status)].all(side,
         side.all(field, field == 'conditions'
         || dyn(object.status)[?field] == dyn(oldObject.status)[?field])
         && side.?conditions.orValue([]).all(c, c.type.startsWith('GPUNeeds')
+        || c.type in ['GPUProbeBlind', 'GPUFabricFailed']
         || (c in object.status.?conditions.orValue([])
         && c in oldObject.status.?conditions.orValue([]))))
 {{- end }}

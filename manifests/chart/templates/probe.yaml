@@ -1,4 +1,6 @@
 {{- $mount := eq .Values.probe.access "mount" }}
+{{- $given := list }}
+{{- range .Values.probe.extraEnv }}{{ $given = append $given .name }}{{ end }}
 apiVersion: apps/v1
 kind: DaemonSet
 {{ include "gpuwarden.metadata" (list . "gpuwarden-probe" .Release.Namespace) }}
@@ -57,6 +59,9 @@ spec:
                 fieldRef: {fieldPath: spec.nodeName}
             # As variables, so that `kubectl exec … gpuwarden-probe check` has them too.
             - {name: GPUWARDEN_POLICY, value: /etc/gpuwarden/policy/policy.yaml}
+            {{- if not (has "GPUWARDEN_HOST_ROOT" $given) }}
+            - {name: GPUWARDEN_HOST_ROOT, value: /host}
+            {{- end }}
             {{- if $mount }}
             - name: GPUWARDEN_DRIVER_ROOT
               value: {{ print "/driver-root/" (base .Values.driver.root) | clean | quote }}
@@ -96,6 +101,9 @@ spec:
           volumeMounts:
             - {name: policy, mountPath: /etc/gpuwarden/policy, readOnly: true}
             - {name: state, mountPath: /var/lib/gpuwarden}
+            - {name: sys, mountPath: /host/sys, readOnly: true}
+            - {name: routes, mountPath: /host/proc/net, readOnly: true}
+            - {name: boot-id, mountPath: /host/proc/sys/kernel/random, readOnly: true}
             {{- if $mount }}
             - name: driver-root
               mountPath: /driver-root
@@ -109,6 +117,13 @@ spec:
         # Keeps a fault that was seen while the API server was away, across a restart.
         - name: state
           hostPath: {path: {{ .Values.probe.stateDirectory | quote }}, type: DirectoryOrCreate}
+        # A pod's own /sys and /proc/net show its own network, and not the node's.
+        - name: sys
+          hostPath: {path: /sys}
+        - name: routes
+          hostPath: {path: /proc/1/net}
+        - name: boot-id
+          hostPath: {path: /proc/sys/kernel/random}
         {{- if $mount }}
         # The directory above the driver: a mount of the root itself goes stale when a driver's
         # container restarts.
