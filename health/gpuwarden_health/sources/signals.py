@@ -58,9 +58,6 @@ class Reading:
     memory_limit: _Value = _row("slow", _LIMIT, _get("TemperatureThreshold", 2))
     thermal_margin: _Value = _row("fast", range(-100, 150), _get("MarginTemperature"))
     """T.Limit: how many degrees are left. It falls as the GPU gets hotter."""
-    operating_tlimit: _Value = _row("slow", _MARGIN, _get("Field", 196))
-    slowdown_tlimit: _Value = _row("slow", _MARGIN, _get("Field", 194))
-    shutdown_tlimit: _Value = _row("slow", _MARGIN, _get("Field", 193))
     # RemappedRows is unsupported in MIG mode, where the fields may still answer.
     remap_pending: _Value = _row("slow", _FLAG, _get("RemappedRows", item=2), _get("Field", 144))
     remap_failed: _Value = _row("slow", _FLAG, _get("RemappedRows", item=3), _get("Field", 145))
@@ -89,6 +86,11 @@ class Reading:
     """Its Xid events can be had."""
     watched: bool = True
     """Xid events have been watched without a break since the last reading."""
+
+    # New signals go here, as the order of those above is part of the Python API.
+    operating_tlimit: _Value = _row("slow", _MARGIN, _get("Field", 196))
+    slowdown_tlimit: _Value = _row("slow", _MARGIN, _get("Field", 194))
+    shutdown_tlimit: _Value = _row("slow", _MARGIN, _get("Field", 193))
 
 
 SIGNALS: dict[str, Signal] = {f.name: f.metadata["row"] for f in fields(Reading) if f.metadata}
