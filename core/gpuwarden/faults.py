@@ -56,6 +56,10 @@ class NodeFaultKind(StrEnum):
     SWITCH_ERROR = "switch-error"
 
 
+NOT_READ_YET = "no GPU answers (unread)"
+"""Why a probe is blind between opening its GPUs and their first reading. It is no trouble."""
+
+
 class FaultClass(NamedTuple):
     action: Action
     remedy: Remedy

@@ -31,6 +31,7 @@ EVICT_WITH_JOB_ANNOTATION = f"{GROUP}/evict-with-job"
 IGNORE_LABEL = f"{GROUP}/ignore"
 DETACH_ANNOTATION = f"{GROUP}/detach"
 NEEDS_ANNOTATION = f"{GROUP}/needs"
+ATTENTION_ANNOTATION = f"{GROUP}/needs-attention"
 
 # On a quarantine. Kubernetes drops the status of an object that is being created.
 FIRST_STATUS_ANNOTATION = f"{GROUP}/first-status"

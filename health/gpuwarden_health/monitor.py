@@ -77,7 +77,7 @@ class Monitor:
             self._start_boot(self.log.cursor)
         if not self.settled:  # The other sources speak of cards, which must be known first.
             self.intake.take(now, self.nvml.read(now))
-            self.settled = now >= self.nvml.survey.settles_at
+            self.settled = self.node.counted = now >= self.nvml.survey.settles_at
         if self.settled:
             self.intake.take(now, [self.nvml.blind_spot(len(self.node.gpus))])
             for source in self._sources:

@@ -8,6 +8,7 @@ import structlog
 from prometheus_client.core import Metric
 from pydantic import ValidationError
 
+from gpuwarden.faults import NOT_READ_YET
 from gpuwarden.kube.client import Client
 from gpuwarden.names import DETACH_ANNOTATION
 from gpuwarden.policy.file import PolicyFile
@@ -194,12 +195,19 @@ class Probe:
     def _status(self) -> ReportStatus | None:
         if self.monitor is None or not self._report_seen:
             return None
-        if (not self.monitor.settled or self.monitor.node.unread) and clock() < self._hold_until:
+        if self._awaits_readings(self.monitor):
             return None
         self._hold_until = 0.0
         fresh, self._fresh = self._fresh, None
         recent = fresh and datetime.now(UTC) - fresh.heartbeat < timedelta(seconds=0.1)
         return fresh if fresh and recent else self._remember()
+
+    def _awaits_readings(self, monitor: Monitor) -> bool:
+        """A slow start is not blindness, so a report with nothing else to say waits longer."""
+        node, until = monitor.node, self._hold_until
+        if node.blind == NOT_READ_YET and not self._faults:
+            until += node.policy.probe.timeout.total_seconds()
+        return (not monitor.settled or node.unread) and clock() < until
 
     def _silence(self) -> float:
         return self.monitor.node.silence_seconds if self.monitor else 1.0

@@ -36,7 +36,7 @@ class Bench:
     def __init__(self, count=4, policy=None, first=None):
         self.now = 1_700_000_000.0
         self.cards = [Identity(f"GPU-{n}", f"0000:{n + 1:02x}:00.0", n, n) for n in range(count)]
-        self.states = [first or HEALTHY] + [HEALTHY] * (count - 1)
+        self.states = [first or HEALTHY, *[HEALTHY] * count][:count]
         self.node = NodeHealth(NodePolicy.model_validate(policy or {}))
         self.intake = Intake(self.node)
         self.node.boot("boot-0")

@@ -7,6 +7,7 @@ import yaml
 
 from gpuwarden import names
 from gpuwarden.kube import kinds
+from gpuwarden_controller.cluster import clock, objects
 from gpuwarden_simulator.sandbox import chart
 from gpuwarden_simulator.sandbox.slices import Layout
 from tests.controller.reconcile.looking import BOTH, until_sights, until_status, until_taints
@@ -75,7 +76,7 @@ async def test_what_a_release_stored_opens_whole_and_changes_no_rule(sandbox):
 async def test_a_new_controller_works_beside_a_released_probe(sandbox, tmp_path):
     # Made with `git archive 0dd084d core health`, as a shallow clone lacks that commit.
     shutil.unpack_archive(STORED / "0.1.0-probe.tar.gz", tmp_path)
-    node = await sandbox.add_node(count=2, layout=Layout(vfio={1}))
+    node = await sandbox.add_node(count=3, layout=Layout(vfio={1}))
     await sandbox.start_controller()
     probe = await sandbox.start_probe(node, wait=False)
     await probe.discard()
@@ -84,7 +85,7 @@ async def test_a_new_controller_works_beside_a_released_probe(sandbox, tmp_path)
     probe.environment["KUBECONFIG"] = str(sandbox.kubeconfig_for(token))
     probe.environment["PYTHONPATH"] += f":{tmp_path}/core:{tmp_path}/health"
     await probe.start()
-    await until_sights(sandbox, node, ["reading", "reading"])
+    await until_sights(sandbox, node, ["reading"] * 3)
     assert list(tmp_path.glob("health/*/__pycache__/slim_imports.*")), (
         "it is the released code that runs"
     )
@@ -94,4 +95,15 @@ async def test_a_new_controller_works_beside_a_released_probe(sandbox, tmp_path)
     await node.reset(0)
     await until_taints(sandbox, {})
     await sandbox.run_pod("vm", node, "gpu-vfio-1")
-    await until_sights(sandbox, node, ["reading", "detached"])
+    await until_sights(sandbox, node, ["reading", "detached", "reading"])
+
+    node.machine.inject(0, "gpu-lost")
+    neighbour = await until_status(sandbox, node.uuid(2), lambda status: status.fence)
+    assert (neighbour.cause, neighbour.countdown, neighbour.strikes) == ("reboot-pending", None, 0)
+    # The new probe takes over the old one's faults, and must not make a culprit of a neighbour.
+    await probe.discard()
+    await sandbox.start_probe(node)
+    await until_sights(sandbox, node, ["blind", "detached", "reading"])
+    report = objects.report(await sandbox.client.get(kinds.REPORT, node.name), None, clock.now())
+    kinds_open = {fault.kind for fault in report.gpu(node.uuid(2)).faults}
+    assert kinds_open - {"application-error"} == {"reboot-pending"}

@@ -30,7 +30,8 @@ async def show(every: bool, check: bool, as_json: bool) -> int:
         terminal.print_json(fleet.model_dump() | ({"items": gpus} if every else {}))
     else:
         _print(Terminal(), fleet, gpus)
-    return EXIT_NO if check and fleet.states[State.HEALTHY] < fleet.gpus else 0
+    well = fleet.states[State.HEALTHY] == fleet.gpus and all(f.note for f in fleet.node_faults)
+    return EXIT_NO if check and not well else 0
 
 
 def _print(out: Terminal, fleet: FleetInfo, gpus: Sequence[GpuInfo]) -> None:
@@ -47,6 +48,8 @@ def _print(out: Terminal, fleet: FleetInfo, gpus: Sequence[GpuInfo]) -> None:
     if gpus:
         out.line()
         print_gpus(out, gpus)
+    faults = ((f.node, f.kind, relative(f.since), f.message) for f in fleet.node_faults)
+    out.section("Faults of nodes", faults)
     out.line()
     budgets = ((b.name, f"{b.used} of {b.limit}", str(b.waiting)) for b in fleet.budgets)
     out.table(budgets, "budget", "used", "waiting")

@@ -12,7 +12,7 @@ from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.history import CardHistory
 from gpuwarden.resources.job import JobRef
 from gpuwarden.resources.quarantine import Channel, Device, QuarantineSpec, QuarantineStatus, Target
-from gpuwarden.resources.report import Allocation, Fault, GpuRequest, Sight
+from gpuwarden.resources.report import Allocation, Fault, GpuRequest, NetworkPort, Sight
 
 Name = tuple[str, str, str]
 """Driver, pool and device. Indexes hold these; a `Device` is made only for a GPU in trouble."""
@@ -27,6 +27,8 @@ class Node(NamedTuple):
     needs: str = ""
     """The annotation that mirrors gpuwarden's conditions on the node."""
     created: datetime | None = None
+    attention: str = ""
+    """The annotation that mirrors the conditions for the node's own faults."""
 
 
 class Gpu(NamedTuple):
@@ -61,6 +63,10 @@ class Report(NamedTuple):
     allocations: tuple[Allocation, ...] = ()
     boot_id: str = ""
     checked: Mapping[str, datetime] | None = None
+    cards: Mapping[str, str] | None = None
+    faults: tuple[Fault, ...] = ()
+    """The node's own."""
+    bad_ports: tuple[NetworkPort, ...] = ()
 
     @property
     def stale_at(self) -> datetime:

@@ -27,6 +27,7 @@ from gpuwarden_controller.cluster.identity import cards_in, identify_device, ide
 from gpuwarden_controller.cluster.index import Index
 from gpuwarden_controller.cluster.inventory import Inventory, PoolKey
 from gpuwarden_controller.cluster.passthrough import Passthroughs
+from gpuwarden_controller.cluster.unnamed_cards import cards_patch
 
 V = TypeVar("V")
 _NO_STATUS = QuarantineStatus()
@@ -96,6 +97,8 @@ class Fleet:
         self.allocations.take_stored(node)
         self._reporters.move(node, _uuids(old), _uuids(report))
         self._troubled.move(node, _troubled_keys(old), _troubled_keys(report))
+        if (old.faults if old else ()) != (report.faults if report else ()):
+            self.dirty_nodes.add(node)
         self._touch_node(node)
         self._touch(uuid.lower() for uuid in {*_uuids(old), *_uuids(report)})
 
@@ -185,7 +188,8 @@ class Fleet:
         indexes = (self._troubled, self._rules_by_key, self._evictions_by_key, self._jobs_by_key)
         self.dirty.update(self.quarantines, *(index.keys() for index in indexes))
         self.dirty.update(*map(self._passed_through, self._passthroughs.nodes()))
-        self.dirty_nodes.update(name for name, node in self.nodes.items() if node.needs)
+        self.dirty_nodes.update(name for name, n in self.nodes.items() if n.needs or n.attention)
+        self.dirty_nodes.update(n for n, r in self.reports.items() if r.faults or self.cards_for(n))
         self.dirty_nodes.update(q.status.node for q in self.quarantines.values() if q.status.node)
         self.dirty_nodes.update(self.allocations.nodes())
         self.dirty_jobs.update(self._keys_by_job.keys())
@@ -200,6 +204,10 @@ class Fleet:
 
     def policy_for(self, node: str) -> NodePolicy:
         return self.policy.for_node(self.nodes[node].labels if node in self.nodes else {})
+
+    def cards_for(self, node: str) -> dict[str, str | None]:
+        """A patch that names the cards that this node's probe can't."""
+        return cards_patch(self.reports.get(node), self.inventory.on_node(node))
 
     def quarantined_nodes(self) -> Iterable[str]:
         return self._keys_by_node.keys()
@@ -361,7 +369,7 @@ class Fleet:
         report = self.reports.get(node)
         self._touch([*self._keys_by_node[node], *_troubled_keys(report)])
         self.dirty.update(self._passed_through(node))
-        if self.allocations.to_store(node) is not None:
+        if self.allocations.to_store(node) is not None or self.cards_for(node):
             self.dirty_nodes.add(node)
         size = len(cards_in(report, self.inventory.on_node(node))) if node in self.nodes else 0
         self.budgets.fleet_size += size - (_store(self._sizes, node, size or None) or 0)

@@ -11,6 +11,7 @@ from gpuwarden.resources.quarantine import GPUQuarantine
 from gpuwarden.resources.report import GPUReport
 from gpuwarden_controller.cluster import dra_driver, facts
 from gpuwarden_controller.cluster.jobs import job_of
+from gpuwarden_controller.cluster.neighbours import spare_neighbours
 from gpuwarden_controller.cluster.rule_names import parse_rule_name
 
 _FROM_TEMPLATE = "resource.kubernetes.io/pod-claim-name"
@@ -20,8 +21,9 @@ _EXTENDED = "resource.kubernetes.io/extended-resource-claim"
 def node(item: Json) -> facts.Node:
     meta = item["metadata"]
     labels = {intern(key): intern(value) for key, value in meta.get("labels", {}).items()}
-    needs = meta.get("annotations", {}).get(names.NEEDS_ANNOTATION, "")
-    return facts.Node(labels, needs, datetime.fromisoformat(meta["creationTimestamp"]))
+    keys = (names.NEEDS_ANNOTATION, names.ATTENTION_ANNOTATION)
+    needs, attention = (meta.get("annotations", {}).get(key, "") for key in keys)
+    return facts.Node(labels, needs, datetime.fromisoformat(meta["creationTimestamp"]), attention)
 
 
 def report(item: Json, previous: facts.Report | None, now: datetime) -> facts.Report:
@@ -59,10 +61,13 @@ def report(item: Json, previous: facts.Report | None, now: datetime) -> facts.Re
         interval,
         status.blind,
         status.blind_spots,
-        gpus,
+        spare_neighbours(gpus),
         *spec,
         boot_id=status.boot_id,
         checked=parsed.spec.checked,
+        cards=parsed.spec.cards,
+        faults=status.faults or (),
+        bad_ports=tuple(port for port in status.ports or () if port.down or port.exceeded),
     )
 
 

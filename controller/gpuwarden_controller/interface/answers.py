@@ -170,12 +170,24 @@ class Tile(Stored):
     """The search found this GPU, and not only its node."""
 
 
+class NodeFault(Stored):
+    """A fault of the node itself, or a bad network port."""
+
+    node: str
+    kind: str = Field(examples=["switch-failed"])
+    message: str
+    since: Time | None = None
+    note: bool
+    """True if it harms no job, as far as is known."""
+
+
 class NodeInfo(Stored):
     name: str
     probe: ProbeState
     needs: str
     """Set while the node needs a reboot or a new card."""
     gpus: tuple[Tile, ...]
+    faults: tuple[NodeFault, ...] = ()
 
 
 class BudgetInfo(Stored):
@@ -204,6 +216,8 @@ class FleetInfo(Stored):
     outside_rules: tuple[ForeignRule, ...]
     trouble: tuple[GpuInfo, ...]
     """The most urgent first; `states` says how many there are in all."""
+    node_faults: tuple[NodeFault, ...] = ()
+    """Notes last. `trouble` and this are each cut to the same length."""
 
 
 class GpuPage(Stored):

@@ -13,11 +13,12 @@ from gpuwarden.policy import Mode
 from gpuwarden.resources.quarantine import Effect, RepairStep
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
+from gpuwarden_controller.interface.answers import State
 from gpuwarden_controller.planning.checkup_schedule import is_stalled
 from gpuwarden_controller.planning.demands import HOLD_CAUSE
 from gpuwarden_controller.planning.nodes import CONDITIONS
-from gpuwarden_controller.queries import listings
-from gpuwarden_controller.queries.states import Overview
+from gpuwarden_controller.queries import listings, node_faults
+from gpuwarden_controller.queries.states import Overview, Row
 
 CAUSES = (*(kind.value for kind in FaultKind), HOLD_CAUSE, "other")
 _OVERDUE = timedelta(minutes=1)
@@ -76,6 +77,16 @@ class Gauges(Collector):
         for labels, count in sorted(faults.items()):
             family.add_metric(labels, count)
         yield family
+        yield from self._of_nodes(rows)
+
+    def _of_nodes(self, rows: list[Row]) -> Iterator[Metric]:
+        faulty = node_faults.count_node_faults(self._fleet)
+        yield _gauges("faulty_nodes", "Nodes with a fault of their own.", "fault", faulty)
+        outage = node_faults.network_outage(self._fleet)
+        yield _gauge("network_outage_nodes", "Nodes that lost network ports together.", outage)
+        entries = (entry for row in rows for entry in row.gpus) if outage else ()
+        states = _tally((e.state for e in entries if e.cause == FaultKind.NETWORK_DEGRADED), State)
+        yield _gauges("network_outage_gpus", "GPUs in a network outage.", "state", states)
 
     def _of_budgets(self, now: datetime) -> Iterator[Metric]:
         budgets = listings.budgets(self._fleet, now)

@@ -1,34 +1,71 @@
-"""Plans what concerns a whole node: its conditions, and the notes in its report."""
+"""Plans what concerns a whole node: its conditions, and the news in its report."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpuwarden.faults import Action, Remedy
+from gpuwarden.faults import NOT_READ_YET, Action, NodeFaultKind, Remedy
 from gpuwarden.policy import NodePolicy
 from gpuwarden.resources.report import Fault
+from gpuwarden.text import printable
 from gpuwarden_controller.cluster.facts import Gpu, Quarantine, Report
 
 CONDITIONS = {Remedy.REBOOT: "GPUNeedsReboot", Remedy.REPLACE: "GPUNeedsReplacement"}
+FAULT_CONDITIONS: dict[str, str] = {
+    NodeFaultKind.PROBE_BLIND: "GPUProbeBlind",
+    NodeFaultKind.SWITCH_FAILED: "GPUFabricFailed",
+}
 
 
 class Needs(NamedTuple):
     """The message of each condition that is true."""
 
     messages: dict[Remedy, str]
+    faults: dict[str, str]
+    """By the kind of the node's own fault."""
 
     @property
     def annotation(self) -> str:
         """Written with the conditions, so that a watch on metadata alone can tell what they say."""
         return "; ".join(f"{remedy}: {message}" for remedy, message in self.messages.items())
 
+    @property
+    def attention(self) -> str:
+        """The same for faults. It is an annotation of its own, as they ask for no remedy."""
+        return "; ".join(f"{kind}: {message}" for kind, message in self.faults.items())
 
-def node_needs(quarantines: list[Quarantine]) -> Needs:
+    def conditions(self) -> dict[str, str | None]:
+        """Every condition that gpuwarden sets, with its message if it is true."""
+        remedies = {name: self.messages.get(remedy) for remedy, name in CONDITIONS.items()}
+        return remedies | {name: self.faults.get(kind) for kind, name in FAULT_CONDITIONS.items()}
+
+
+def node_needs(
+    quarantines: list[Quarantine], report: Report | None = None, observing: bool = False
+) -> Needs:
+    """A stale report still counts: silence lifts nothing."""
     messages = {}
     for remedy in CONDITIONS:
         gpus = [q for q in quarantines if q.status.node_needs == remedy]
         if gpus:
             messages[remedy] = ", ".join(f"{q.spec.target} ({q.status.cause})" for q in gpus)
-    return Needs(messages)
+    own = report.faults if report and not observing else ()
+    faults = {f.kind: printable(f.message or f.kind) for f in own if f.kind in FAULT_CONDITIONS}
+    return Needs(messages, faults)
+
+
+def node_news(old: Report | None, new: Report) -> Iterator[tuple[str, str, str]]:
+    """The topic, reason and message of each Event about the node itself."""
+    if _is_blind(new) and not (old and _is_blind(old)):
+        message = f"the probe can read no GPU, so taints stay as they are: {new.blind}"
+        yield "blind", FAULT_CONDITIONS[NodeFaultKind.PROBE_BLIND], message
+    for fault in new.faults:
+        if all(fault.id != known.id for known in (old.faults if old else ())):
+            reason = FAULT_CONDITIONS.get(fault.kind, "GPUNote")
+            yield fault.kind, reason, f"{fault.kind}: {fault.message}"
+
+
+def _is_blind(report: Report) -> bool:
+    return report.blind not in (None, "", NOT_READ_YET)
 
 
 def new_notes(old: Report | None, new: Report, policy: NodePolicy) -> Iterator[tuple[Gpu, Fault]]:

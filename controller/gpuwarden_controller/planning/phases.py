@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gpuwarden.faults import Remedy
+from gpuwarden.faults import Action, FaultKind, Remedy
 from gpuwarden.kube import kinds
 from gpuwarden.resources.quarantine import Condition, Phase, RepairStep
 from gpuwarden.text import clip, counted, printable
@@ -17,6 +17,7 @@ from gpuwarden_controller.planning.repeats import blames_surroundings, reboots_a
 from gpuwarden_controller.planning.rules import is_fenced
 
 Demands = list[Demand]
+_CULPRITS = (FaultKind.GPU_LOST, FaultKind.REBOOT_REQUIRED)
 _BETWEEN_REPAIRS = (RepairStep.FAILED, RepairStep.SUCCEEDED)
 
 
@@ -179,6 +180,17 @@ def _set_drained(draft: Draft) -> bool:
     return drained
 
 
+def _is_a_neighbour(draft: Draft) -> bool:
+    """Then the culprit asks for the reboot, once its own job has had its grace."""
+    report, own = draft.view.report, draft.view.gpu
+    if report is None or any(f.kind in _CULPRITS for f in draft.status.faults):
+        return False
+    others = (fault.kind for gpu in report.gpus if gpu is not own for fault in gpu.faults)
+    return any(f.kind == FaultKind.REBOOT_PENDING for f in draft.status.faults) and any(
+        kind in _CULPRITS and draft.policy.action_for(kind) is not Action.NOTE for kind in others
+    )
+
+
 def _set_remedy(draft: Draft, drained: bool) -> None:
     """The node's condition waits until the GPU is drained: a reboot would cut a job's grace."""
     status = draft.status
@@ -191,6 +203,8 @@ def _set_remedy(draft: Draft, drained: bool) -> None:
         remedy = Remedy.WAIT
     in_use = status.fence and not (draft.observing or draft.view.identity.retired)
     ready = in_use and (drained or status.node_needs)
+    if remedy is Remedy.REBOOT and _is_a_neighbour(draft):
+        ready = False
     needs = remedy.value if ready and remedy in (Remedy.REBOOT, Remedy.REPLACE) and remedy else None
     if needs and needs != status.node_needs:
         what = "a reboot" if remedy is Remedy.REBOOT else "this GPU replaced"

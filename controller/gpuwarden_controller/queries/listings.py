@@ -19,6 +19,7 @@ from gpuwarden_controller.interface.problems import Cause, Problem
 from gpuwarden_controller.planning.demands import CHECKUP_CAUSE, HOLD_CAUSE
 from gpuwarden_controller.queries.describe import NodeDescriber, hold_info
 from gpuwarden_controller.queries.foreign_taints import ForeignRules
+from gpuwarden_controller.queries.node_faults import faults_of, node_faults
 from gpuwarden_controller.queries.states import URGENCY, Entry, Overview, Row, position
 
 _MOST_RULES = 100
@@ -77,6 +78,7 @@ def fleet_info(overview: Overview, now: datetime, most: int) -> answers.FleetInf
         budgets=budgets(fleet, now),
         outside_rules=tuple(islice(ForeignRules(fleet).described(), _MOST_RULES)),
         trouble=described(fleet, worst, now),
+        node_faults=tuple(node_faults(fleet)[:most]),
     )
 
 
@@ -167,12 +169,14 @@ def node_page(
         if (not states or any(entry.state in states for entry in row.gpus))
         and (search in row.node or any(matches(row.node, entry) for entry in row.gpus))
     ]
-    rows.sort(key=lambda row: row.urgency)
+    faulty = {fault.node for fault in node_faults(overview.fleet) if not fault.note}
+    rows.sort(key=lambda row: min(row.urgency, _TROUBLE - 1) if row.node in faulty else row.urgency)
     nodes = overview.fleet.nodes
     items = tuple(
         answers.NodeInfo(
             name=row.node,
             probe=row.probe,
+            faults=tuple(faults_of(row.node, overview.fleet.reports.get(row.node))),
             needs=nodes[row.node].needs if row.node in nodes else "",
             gpus=tuple(
                 answers.Tile(

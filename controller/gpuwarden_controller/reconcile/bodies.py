@@ -9,7 +9,7 @@ from gpuwarden.text import printable
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.facts import Quarantine
 from gpuwarden_controller.cluster.first_status import first_status_annotations
-from gpuwarden_controller.planning.nodes import CONDITIONS, Needs
+from gpuwarden_controller.planning.nodes import Needs
 from gpuwarden_controller.planning.writes import CreateQuarantine, NotifyPod, PutRule
 
 
@@ -61,21 +61,22 @@ def node_conditions(needs: Needs, node: Json, now: datetime) -> Json:
     """A strategic merge patch for the conditions that are true, or were on `node`."""
     true = {c["type"] for c in node["status"].get("conditions", ()) if c["status"] == "True"}
     conditions = []
-    for remedy, name in CONDITIONS.items():
-        message, was_true = needs.messages.get(remedy), name in true
+    for name, message in needs.conditions().items():
+        was_true = name in true
         if message is None and not was_true:
             continue
         condition = {
             "type": name,
             "status": "True" if message else "False",
             "reason": "GPUFault" if message else "GPURecovered",
-            "message": printable(message or "no GPU needs this now"),
+            "message": printable(message or "this has ended"),
             "lastHeartbeatTime": format_time(now),
         }
         if bool(message) != was_true:
             condition["lastTransitionTime"] = format_time(now)
         conditions.append(condition)
-    return {
-        "metadata": {"annotations": {names.NEEDS_ANNOTATION: needs.annotation or None}},
-        "status": {"conditions": conditions},
+    annotations = {
+        names.NEEDS_ANNOTATION: needs.annotation or None,
+        names.ATTENTION_ANNOTATION: needs.attention or None,
     }
+    return {"metadata": {"annotations": annotations}, "status": {"conditions": conditions}}

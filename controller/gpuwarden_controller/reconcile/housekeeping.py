@@ -11,7 +11,7 @@ from gpuwarden.kube.errors import ApiError
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.facts import Report
-from gpuwarden_controller.planning.nodes import new_notes
+from gpuwarden_controller.planning.nodes import new_notes, node_news
 from gpuwarden_controller.reconcile.events import Events, node_subject
 
 log = structlog.get_logger()
@@ -34,9 +34,8 @@ class Housekeeping:
             message = f"{gpu.uuid}: {fault.kind}: {fault.message}"
             topic = f"{gpu.uuid} {fault.kind}"
             self._events.emit_rarely(topic, node_subject(node), "GPUNote", message)
-        if new.blind and not (old and old.blind):
-            message = f"the probe can read no GPU, so taints stay as they are: {new.blind}"
-            self._events.emit_rarely(f"{node} blind", node_subject(node), "GPUProbeBlind", message)
+        for topic, reason, message in node_news(old, new):
+            self._events.emit_rarely(f"{node} {topic}", node_subject(node), reason, message)
 
     async def run(self) -> None:
         while True:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import structlog
 
 from gpuwarden.kube import kinds
-from gpuwarden.kube.client import STRATEGIC_PATCH, Client
+from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError, retry_delay
 from gpuwarden.kube.kinds import Kind
 from gpuwarden_controller.cluster import clock
@@ -20,16 +20,15 @@ from gpuwarden_controller.cluster.pod_reader import (
     read_pods,
     with_group_pods,
 )
-from gpuwarden_controller.planning.nodes import node_needs
 from gpuwarden_controller.planning.plan import plan, plan_first_fence
 from gpuwarden_controller.planning.writes import Plan, PutRule, Write
-from gpuwarden_controller.reconcile import bodies
 from gpuwarden_controller.reconcile.checkups import CheckupScheduler
 from gpuwarden_controller.reconcile.events import Events
 from gpuwarden_controller.reconcile.history_keeper import HistoryKeeper
 from gpuwarden_controller.reconcile.housekeeping import Housekeeping
 from gpuwarden_controller.reconcile.jobs import JobReconciler
 from gpuwarden_controller.reconcile.lull import Lull
+from gpuwarden_controller.reconcile.node_writer import NodeWriter
 from gpuwarden_controller.reconcile.notifier import Notifier
 from gpuwarden_controller.reconcile.pod_errors import PodErrors
 from gpuwarden_controller.reconcile.repair_jobs import RepairSite
@@ -72,7 +71,7 @@ class Reconciler:
         self._jobs = JobReconciler(client, caches, self._events, guard, self._devices.idle)
         self._histories = HistoryKeeper(client, caches, guard, self._lull, notifier)
         self._checkups = CheckupScheduler(client, caches, guard)
-        self._nodes: WorkQueue[str] = WorkQueue(self._reconcile_node)
+        self._nodes: WorkQueue[str] = WorkQueue(NodeWriter(client, caches, guard).reconcile)
         self._pod_errors = PodErrors(client, self._fleet, self._events, guard)
         self._unsure: set[str] = set()
         self._unlisted = {kind for kind in _OWN_KINDS if kind in caches.mirrors}
@@ -206,21 +205,3 @@ class Reconciler:
             if not result.needs_disruption_budgets:
                 return view, result
             await add_disruption_budgets(self._client, pods)
-
-    async def _reconcile_node(self, name: str) -> None:
-        await self._caches.until_current()
-        if (moved := self._fleet.allocations.to_store(name)) is not None:
-            self._guard()
-            spec = {"allocations": [each.to_json() for each in moved]}
-            saved = await self._client.patch(kinds.REPORT, name, {"spec": spec})
-            self._caches.mirrors[kinds.REPORT].wrote(saved)
-        node, needs = self._fleet.nodes.get(name), node_needs(self._fleet.quarantines_on(name))
-        if node is None or node.needs == needs.annotation:
-            return
-        # The cache has only nodes' metadata, and the controller may list them but not get one.
-        named = {"fieldSelector": f"metadata.name={name}"}
-        for found in await self._client.list_all(kinds.NODE, query=named):
-            self._guard()
-            patch = bodies.node_conditions(needs, found, clock.now())
-            saved = await self._client.patch(kinds.NODE, name, patch, "", "status", STRATEGIC_PATCH)
-            self._caches.mirrors[kinds.NODE].wrote(saved)

@@ -64,7 +64,8 @@ class Intake:
                     node.driver_version, node.driver_error = version or node.driver_version, error
                 case BlindSpot(name, present):
                     (node.blind_spots.add if present else node.blind_spots.discard)(name)
-                    if present and name == UNIDENTIFIED_GPU:
+                    # With no driver, the slices are all that a new probe can know of the cards.
+                    if name == UNIDENTIFIED_GPU and (present or node.fences_for_blindness):
                         for pci, uuid in (node.spec.cards or {}).items():
                             self._take_name(now, pci, uuid)
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
-from gpuwarden.faults import Action, FaultKind, NodeFaultKind, fault_class
+from gpuwarden.faults import NOT_READ_YET, Action, FaultKind, NodeFaultKind, fault_class
 from gpuwarden.policy import NodePolicy
 from gpuwarden.resources.report import MAX_GPUS, Gpu, GpuRequest, ReportSpec, ReportStatus
 from gpuwarden.text import clip, counted
@@ -30,6 +30,8 @@ class NodeHealth:
         self.boot_id = ""
         self.driver_version = ""
         self.driver_error: str | None = None
+        self.counted = False
+        """The driver has had its chance to list the GPUs."""
         self.blind_spots: set[str] = set()
         self.faults = NodeFaults()
         self.network = Network()
@@ -212,10 +214,16 @@ class NodeHealth:
     def blind(self) -> str | None:
         if any(gpu.silence is None for gpu in self.gpus.values()):
             return None
-        if self.driver_error or not self.gpus:
-            return clip(self.driver_error or "no GPU has been found", 256)
+        if self.driver_error:
+            return clip(self.driver_error, 256)
+        if not self.gpus:
+            return "no GPU has been found" if self.counted else NOT_READ_YET
         silences = sorted({str(gpu.silence) for gpu in self._expected()})
         return f"no GPU answers ({', '.join(silences)})" if silences else None
+
+    @property
+    def fences_for_blindness(self) -> bool:
+        return self._policy.probe.fence_when_blind and NodeFaultKind.PROBE_BLIND in self.faults.open
 
     @property
     def silence_seconds(self) -> float:

@@ -16,6 +16,21 @@ groups:
         annotations:
           summary: "Nodes that need a GPU replaced: {{ $value }}."
           runbook: docs/runbook.md#gpuwardennodeneedsreplacement
+      - alert: GPUWardenFabricFailed
+        expr: max(gpuwarden_faulty_nodes{fault="switch-failed"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nodes on which an NVSwitch has failed: {{ $value }}."
+          runbook: docs/runbook.md#gpuwardenfabricfailed
+      # The alerts below keep quiet about what such an outage explains.
+      - alert: GPUWardenNetworkOutage
+        expr: max(gpuwarden_network_outage_nodes) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Nodes that lost InfiniBand or RoCE ports together: {{ $value }}."
+          runbook: docs/runbook.md#gpuwardennetworkoutage
       - alert: GPUWardenGPUNeedsPerson
         expr: max(gpuwarden_gpus{state="needs-person"}) > 0
         for: 1m
@@ -26,7 +41,9 @@ groups:
       - alert: GPUWardenGPUStaysOut
         expr: >-
           max by (fault) (gpuwarden_faulty_gpus{state=~"evicted|fenced",
-          fault!~"ecc-contained|pcie-degraded|application-error"}) > 0
+          fault!~"ecc-contained|pcie-degraded|link-missing|application-error"}) > 0
+          unless on (fault) (gpuwarden_faulty_gpus{fault="network-degraded"}
+          and on () gpuwarden_network_outage_nodes > 0)
         for: 2h
         labels: {severity: info}
         annotations:
@@ -53,7 +70,10 @@ groups:
           summary: "GPUs that stay out because their repair Job can't start: {{ $value }}."
           runbook: docs/runbook.md#gpuwardenrepairnotstarting
       - alert: GPUWardenBudgetBlocking
-        expr: max by (budget) (gpuwarden_budget_waiting) > 0
+        expr: >-
+          max by (budget) (gpuwarden_budget_waiting) > 0
+          unless on (budget) (gpuwarden_budget_waiting{budget="fence-only"}
+          <= on () group_left () max(gpuwarden_network_outage_gpus{state="blocked"}))
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -63,13 +83,17 @@ groups:
         expr: >-
           max by (budget) (gpuwarden_budget_used{budget=~"evict-class|fence-only"} /
           (gpuwarden_budget_limit > 0)) >= 0.8
+          unless on (budget) (gpuwarden_budget_used{budget="fence-only"}
+          and on () gpuwarden_network_outage_nodes > 0)
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "The {{ $labels.budget }} budget is {{ $value | humanizePercentage }} full."
           runbook: docs/runbook.md#gpuwardenbudgetnearlyfull
       - alert: GPUWardenOnlyObserving
-        expr: max(gpuwarden_gpus{state="observed"}) > 0
+        expr: >-
+          max(gpuwarden_gpus{state="observed"})
+          - (max(gpuwarden_network_outage_gpus{state="observed"}) or vector(0)) > 0
         for: 5m
         labels: {severity: warning}
         annotations:

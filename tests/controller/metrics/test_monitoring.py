@@ -20,6 +20,8 @@ PANELS = json.loads((ALERTS.parent / "dashboard.json").read_text())["panels"]
 CASES = [
     ("NodeNeedsReboot", 'nodes_needing{remedy="reboot"}', "0", "1", 2),
     ("NodeNeedsReplacement", 'nodes_needing{remedy="replace"}', "0", "1", 2),
+    ("FabricFailed", 'faulty_nodes{fault="switch-failed"}', "0", "1", 2),
+    ("NetworkOutage", "network_outage_nodes", "0", "3", 2),
     ("GPUNeedsPerson", 'gpus{state="needs-person"}', "0", "1", 2),
     ("GPUStaysOut", 'faulty_gpus{state="evicted", fault="reset-required"}', "0", "1", 121),
     ("EvictionOverdue", "overdue_pods", "0", "1", 11),
@@ -49,6 +51,22 @@ HARMLESS = {
     'budget_limit{budget="fence-only"}': "10",
     'api_errors_total{code="409"}': "0+100",
     'faulty_gpus{state="fenced", fault="application-error"}': "1",
+    'faulty_gpus{state="fenced", fault="link-missing"}': "1",
+    'faulty_nodes{fault="switch-error"}': "1",
+    'budget_waiting{budget="fence-only"}': "0",
+    'network_outage_gpus{state="blocked"}': "0",
+    'network_outage_gpus{state="observed"}': "0",
+}
+BAD_PORTS = {
+    'faulty_gpus{state="fenced", fault="network-degraded"}': "10",
+    'budget_used{budget="fence-only"}': "10",
+    'budget_waiting{budget="fence-only"}': "22",
+    'gpus{state="observed"}': "8",
+}
+DEAD_SWITCH = BAD_PORTS | {
+    "network_outage_nodes": "5",
+    'network_outage_gpus{state="blocked"}': "22",
+    'network_outage_gpus{state="observed"}': "8",
 }
 
 
@@ -77,6 +95,13 @@ def test_each_alert_fires_for_its_own_trouble_alone_and_none_when_all_is_well(tm
 
     tests = [scenario("all is well", well, 125, [])]
     tests += [scenario(s, well | {s: bad}, minute, [alert]) for alert, s, _, bad, minute in CASES]
+    usual = ["GPUStaysOut", "BudgetNearlyFull", "BudgetBlocking", "OnlyObserving"]
+    one_more = DEAD_SWITCH | {'budget_waiting{budget="fence-only"}': "23"}
+    tests += [
+        scenario("bad ports", well | BAD_PORTS, 125, usual),
+        scenario("a dead switch", well | DEAD_SWITCH, 125, ["NetworkOutage"]),
+        scenario("and another fault", well | one_more, 125, ["NetworkOutage", "BudgetBlocking"]),
+    ]
     file = tmp_path / "tests.json"
     file.write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": tests}))
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from gpuwarden.faults import NOT_READ_YET
 from gpuwarden.resources.report import ReportSpec
 from gpuwarden_health.checks import Heard, Identity, Silence
 from gpuwarden_health.sources.nvml.samples import interpret
@@ -308,6 +309,25 @@ def test_a_probe_that_stays_blind_says_so_and_fences_only_if_the_policy_asks(fen
     bench.states = [HEALTHY] * 4
     bench.poll()
     assert not (node_faults(bench) or bench.tainted())
+
+
+@pytest.mark.parametrize("fences", [False, True])
+def test_a_probe_that_never_had_a_driver_fences_the_cards_that_the_slices_name(fences):
+    bench = Bench(count=0, policy={"probe": {"fenceWhenBlind": fences}})
+    bench.node.obey(ReportSpec(cards={"0000:09:00.0": "GPU-a"}))
+    for after, wanted in ((0, {}), (1801, {"GPU-a": {"probe-blind"}} if fences else {})):
+        bench.now += after
+        bench.node.lose_driver(bench.now, "not loaded", [])
+        bench.take(BlindSpot("unidentified-gpu", False))
+        bench.node.tick(bench.now)
+        assert {uuid: set(gpu.faults) for uuid, gpu in bench.node.gpus.items()} == wanted
+
+
+def test_a_probe_that_is_still_starting_says_only_that():
+    bench = Bench(count=0)
+    assert bench.node.blind == NOT_READ_YET
+    bench.node.identify([Identity("GPU-a", "0000:09:00.0")])
+    assert bench.node.blind == NOT_READ_YET
 
 
 @pytest.mark.parametrize("work", ["reboots", "cordoned", "detached", "in VMs", "probe paused"])

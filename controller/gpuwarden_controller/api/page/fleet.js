@@ -22,6 +22,8 @@ export function drawFleet(fleet, view, change) {
     fleet.mode === "observe" && "Observe mode: no GPU is fenced or evicted.",
     ...["stale", "blind", "missing"].map((state) => fleet.probes[state] > 0 &&
       `The probe is ${state} on ${counted(fleet.probes[state], "node")}; "gpuwarden doctor" says why.`),
+    ...fleet.nodeFaults.filter((fault) => !fault.note).slice(0, 3)
+      .map(({ node, kind, message }) => `${node}: ${kind}: ${message}`),
   ].filter(Boolean);
   draw(byId("notices"), notices, () => notices.map((text) => el("p", { class: "notice" }, text)));
   draw(byId("budgets"), fleet.budgets, () => fleet.budgets.map(budget));
@@ -85,9 +87,9 @@ export function drawMap({ items, total }, view, change) {
   ]);
 }
 
-function node({ name, probe, needs, gpus }, chosen) {
+function node({ name, probe, needs, faults, gpus }, chosen) {
   const needed = needs && (needs.includes("replace:") ? "needs a card" : "needs a reboot");
-  const flag = needed || (name && probe !== "reading" && `probe ${probe}`);
+  const flag = needed || faults.find((fault) => !fault.note)?.kind || (name && probe !== "reading" && `probe ${probe}`);
   return el("div", { class: "node" },
     el("div", { class: "name" }, el("span", { title: name }, name || "on no node"), flag && el("em", {}, flag)),
     el("div", { class: "tiles" }, gpus.map(({ id, name: device, state, cause }) => {

@@ -1,0 +1,50 @@
+"""Writes what concerns a whole node: its conditions, and its part of its report's spec."""
+
+from collections.abc import Callable
+
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import STRATEGIC_PATCH, Client
+from gpuwarden.policy import Mode
+from gpuwarden.resources.base import Json
+from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.cluster.caches import Caches
+from gpuwarden_controller.planning.nodes import node_needs
+from gpuwarden_controller.reconcile import bodies
+
+
+class NodeWriter:
+    def __init__(self, client: Client, caches: Caches, guard: Callable[[], None]) -> None:
+        self._client = client
+        self._caches = caches
+        self._fleet = caches.fleet
+        self._guard = guard
+
+    async def reconcile(self, name: str) -> None:
+        await self._caches.until_current()
+        await self._write_spec(name)
+        await self._write_conditions(name)
+
+    async def _write_spec(self, name: str) -> None:
+        spec: Json = {}
+        if (moved := self._fleet.allocations.to_store(name)) is not None:
+            spec["allocations"] = [each.to_json() for each in moved]
+        if cards := self._fleet.cards_for(name):
+            spec["cards"] = cards
+        if spec:
+            self._guard()
+            saved = await self._client.patch(kinds.REPORT, name, {"spec": spec})
+            self._caches.mirrors[kinds.REPORT].wrote(saved)
+
+    async def _write_conditions(self, name: str) -> None:
+        fleet, node = self._fleet, self._fleet.nodes.get(name)
+        observing = fleet.policy_for(name).mode is Mode.OBSERVE or fleet.halted is not None
+        needs = node_needs(fleet.quarantines_on(name), fleet.reports.get(name), observing)
+        if node is None or (node.needs, node.attention) == (needs.annotation, needs.attention):
+            return
+        # The cache has only nodes' metadata, and the controller may list them but not get one.
+        named = {"fieldSelector": f"metadata.name={name}"}
+        for found in await self._client.list_all(kinds.NODE, query=named):
+            self._guard()
+            patch = bodies.node_conditions(needs, found, clock.now())
+            saved = await self._client.patch(kinds.NODE, name, patch, "", "status", STRATEGIC_PATCH)
+            self._caches.mirrors[kinds.NODE].wrote(saved)
