@@ -1,15 +1,19 @@
 import asyncio
+import re
 import shutil
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from playwright.async_api import async_playwright, expect
 
 from gpuwarden.kube import kinds
+from gpuwarden.resources.history import CardHistory, Incident
 from gpuwarden_simulator.sandbox.workloads import toleration
 from tests.controller.api import large_fleet
 
 pytestmark = pytest.mark.browser
 expect.set_options(timeout=30_000)
+PHONE = {"width": 375, "height": 667}
 MARKUP = "<img src=x onerror=alert(1)><b>NaNs</b>"
 
 
@@ -132,3 +136,206 @@ async def test_of_40000_gpus_the_page_draws_only_a_screenful_with_trouble_first(
         await page.locator("#legend").get_by_text("pending").click()
         await expect(nodes).to_have_text(["node-4321…"])
         await page.goto("about:blank")
+
+
+class SlowLink:
+    """Keeps back the page's requests that match, until they are let through."""
+
+    def __init__(self, page):
+        self._page, self._kept = page, asyncio.Queue()
+
+    async def keep(self, pattern, times=None):
+        await self._page.route(re.compile(pattern), lambda r: self._kept.put_nowait(r), times=times)
+
+    async def next(self):
+        return await asyncio.wait_for(self._kept.get(), 30)
+
+    async def let_through(self, route):
+        async with self._page.expect_event("requestfinished", lambda r: r == route.request):
+            await route.continue_()
+
+
+async def open_gpu(page, api, token, gpu):
+    await page.goto(f"{api.controller.url}/#token={token}")
+    await page.locator("#map").get_by_label(f"node-1/{gpu}:").click()
+
+
+async def preview_hold(page, reason, effect="Fence: no new work", ttl=""):
+    await button(page, "Hold…").click()
+    await page.get_by_label("Reason").fill(reason)
+    await page.get_by_label(effect).check()
+    await page.get_by_label("Ends after").fill(ttl)
+    await button(page, "Preview").click()
+    await expect(page.locator("#confirm")).to_be_enabled()
+
+
+async def test_on_a_slow_link_cancel_sends_nothing_or_the_page_says_that_it_is_too_late(
+    api, page, admin_token
+):
+    link, sent = SlowLink(page), []
+    page.on("request", lambda r: r.url.endswith("/taints?") and sent.append(r.post_data_json))
+    await link.keep(r"/taints\?$")
+    await open_gpu(page, api, admin_token, "gpu-0")
+
+    await preview_hold(page, "cancelled in time")
+    await link.keep("dryRun", times=1)
+    await button(page, "Place hold").click()
+    recheck = await link.next()
+    await button(page, "Cancel").click()
+    await link.let_through(recheck)
+
+    await preview_hold(page, "cancelled too late")
+    await button(page, "Place hold").click()
+    hold = await link.next()
+    await page.keyboard.press("Escape")
+    await expect(page.get_by_role("status")).to_contain_text("node-1/gpu-0. Too late to cancel")
+    await page.get_by_label("node-1/gpu-1:").click()
+    await preview_hold(page, "another GPU")
+    await link.let_through(hold)
+
+    await expect(page.locator("#outcomes")).to_contain_text("it was done")
+    await expect(page.get_by_role("dialog", name="Hold node-1/gpu-1")).to_be_visible()
+    await expect(button(page, "Place hold")).to_be_enabled()
+    assert [body["reason"] for body in sent] == ["cancelled too late"]
+
+
+async def test_a_hang_is_soon_shown_and_the_detail_still_follows_the_address_on_a_phone(
+    api, node, page, admin_token
+):
+    detail, alert = page.locator("#detail"), page.get_by_role("alert")
+    await open_gpu(page, api, admin_token, "gpu-0")
+    await expect(button(page, "Hold…")).to_be_visible()
+
+    await SlowLink(page).keep("/v1/")
+    await page.get_by_label("node-1/gpu-1:").click()
+    await expect(detail).to_contain_text(node.uuid(1))
+    await expect(button(page, "Hold…")).to_have_count(0)
+    await expect(alert).to_contain_text("Last read", timeout=15_000)
+
+    await page.set_viewport_size(PHONE)
+    warning, panel = await alert.bounding_box(), await detail.bounding_box()
+    assert warning["y"] + warning["height"] <= panel["y"]
+    await page.get_by_label("Close").click()
+    await expect(detail).to_be_hidden()
+    await page.get_by_label("node-1/gpu-2:").click()
+    await expect(detail).to_contain_text(node.uuid(2))
+    await page.go_back()
+    await expect(detail).to_be_hidden()
+
+
+async def test_a_hold_that_replaces_another_says_so_and_a_release_warns_of_what_still_reads(
+    api, node, page, admin_token
+):
+    await asyncio.gather(
+        api.hold(node.uuid(0), "NoExecute", "fan"), node.report({1: ["thermal-critical"]})
+    )
+    await open_gpu(page, api, admin_token, "gpu-0")
+    preview = page.locator("#preview")
+
+    await preview_hold(page, "fan", ttl="200")
+    await expect(preview).to_contain_text("replaces your hold with the same reason: Evict, with no")
+    await expect(preview).to_contain_text("ends by itself after 200 seconds")
+    await button(page, "Replace hold").click()
+    await expect(page.locator("#detail ol")).to_contain_text(
+        "alice changed a hold from (NoExecute)"
+    )
+
+    await page.locator("#map").get_by_label("node-1/gpu-1:").click()
+    await button(page, "Release…").click()
+    await expect(preview).to_contain_text("Careful: its probe still reports thermal-critical")
+    await page.get_by_label("Reason").fill("the sensor lies")
+    await button(page, "Release").click()
+    await expect(page.locator("#detail ol")).to_contain_text("released it: the sensor lies")
+
+
+async def test_a_gpu_is_found_by_the_name_shown_and_the_search_outlasts_a_reload(
+    sandbox, page, admin_token
+):
+    async with large_fleet.serving(sandbox.client, 5) as (_, url):
+        await page.goto(f"{url}/#token={admin_token}")
+        await page.get_by_label("Search").fill(" Node-0003/gpu-5")
+        for _ in range(2):
+            await expect(page.locator("#map .node")).to_have_text(["node-0003"])
+            await expect(page.locator(".match")).to_have_accessible_name("node-0003/gpu-5: healthy")
+            await expect(page.get_by_label("Search")).to_have_value(" Node-0003/gpu-5")
+            await page.reload()
+        await page.get_by_label("Search").fill("0002")
+        await expect(page.locator("mark")).to_have_text("node-0002")
+        await page.goto("about:blank")
+
+
+async def test_the_keyboard_never_loses_its_place_and_a_phone_shows_numbers_and_the_countdown(
+    sandbox, api, node, page, admin_token
+):
+    async def press(*keys):
+        for key in keys:
+            await page.keyboard.press(key)
+
+    await sandbox.run_pod("train", node, "gpu-2", tolerations=[toleration(600)])
+    await page.goto(f"{api.controller.url}/#token={admin_token}")
+    tile = page.locator("#map").get_by_label("node-1/gpu-2:")
+    await tile.press("Enter")
+    await expect(button(page, "Hold…")).to_be_visible()
+    await press("Tab", "Tab", "Enter", "x", "Tab", "ArrowDown", "Enter")
+    await button(page, "Evict 1 pod").press("Enter")
+    await expect(page.locator("#detail")).to_contain_text("evicting")
+    await expect(button(page, "Hold…")).to_be_focused()
+    await press("Enter", "Escape")
+    await expect(button(page, "Hold…")).to_be_focused()
+    await press("Escape")
+    await expect(page.locator("#detail")).to_be_hidden()
+    await expect(tile).to_be_focused()
+
+    await page.set_viewport_size(PHONE)
+    await expect(page.locator("#trouble strong time")).to_be_in_viewport(ratio=1)
+    box = await tile.bounding_box()
+    assert min(box["width"], box["height"]) >= 36
+    assert await tile.evaluate("tile => getComputedStyle(tile, '::before').content") == '"2"'
+    assert await page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+    await tile.press("Enter")
+    await button(page, "Lift…").press("Enter")
+    await button(page, "Lift hold").press("Enter")
+    await expect(button(page, "Lift…")).to_have_count(0)
+    await expect(page.locator("#detail")).to_be_focused()
+
+
+async def test_past_incidents_add_up_lead_to_a_card_that_has_left_and_outlast_a_reload(
+    sandbox, api, node, page, admin_token
+):
+    def incident(days_ago, hours):
+        start = datetime.now(UTC) - timedelta(days=days_ago)
+        end = start + timedelta(hours=hours)
+        where = {"node": "node-9", "jobs": (f"default/train-{days_ago}",), "outcome": "recovered"}
+        return Incident(started_at=start, ended_at=end, fault="gpu-lost", message=MARKUP, **where)
+
+    gone = "GPU-00000000-0000-0000-0000-000000000009"
+    card = CardHistory(gpu=gone, serial="165009", incidents=(incident(20, 5), incident(3, 2)))
+    await sandbox.client.create(
+        kinds.HISTORY, {"metadata": {"name": gone.lower()}, "spec": card.to_json()}
+    )
+    report, detail = page.locator("#report-body"), page.locator("#detail")
+    await page.goto(f"{api.controller.url}/#token={admin_token}")
+
+    await page.get_by_text("Past incidents").click()
+    await expect(report).to_contain_text("2 incidents, 0 still open. 7 GPU-hours lost, and 2 jobs")
+    await expect(report).to_contain_text("The median time to recover is 3h 30m")
+    assert await page.locator(".plot i:visible").count() == 2
+    await page.get_by_label("How far back").select_option("7d")
+    await page.reload()
+    await expect(report).to_contain_text("1 incident, 0 still open. 2 GPU-hours")
+
+    await node.report({0: ["power-brake"]})
+    await sandbox.until(lambda: sandbox.client.get(kinds.HISTORY, node.uuid(0).lower()), "its past")
+    await button(page, "Read again").click()
+    await expect(report).to_contain_text("2 incidents, 1 still open")
+    await page.set_viewport_size(PHONE)
+    assert await page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+    await report.get_by_text("165009").click()
+    await expect(detail).to_contain_text(
+        f"gpu-lost {MARKUP} 3d 0h ago on node-9; recovered after 2h"
+    )
+    await expect(button(page, "Hold…")).to_have_count(0)
+    await page.keyboard.press("Escape")
+    await expect(report.get_by_text("165009")).to_be_focused()

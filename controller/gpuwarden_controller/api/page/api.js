@@ -8,7 +8,8 @@ export const token = {
   clear: () => sessionStorage.removeItem(KEY),
 };
 
-export async function call(method, path, { query = {}, body } = {}) {
+// An error has no `status` if no answer came. A change may then have been made all the same.
+export async function call(method, path, { query = {}, body, signal } = {}) {
   const parameters = new URLSearchParams(Object.entries(query).filter(([, value]) => value));
   let response;
   try {
@@ -16,12 +17,12 @@ export async function call(method, path, { query = {}, body } = {}) {
       method,
       headers: { Authorization: `Bearer ${token.get()}`, "Content-Type": "application/json" },
       body: body && JSON.stringify(body),
-      signal: AbortSignal.timeout(30_000),
+      signal: AbortSignal.any([AbortSignal.timeout(30_000), signal].filter(Boolean)),
     });
+    if (response.ok) return response.status === 204 ? null : await response.json();
   } catch {
     throw new Error("the controller does not answer");
   }
-  if (response.ok) return response.status === 204 ? null : response.json();
   const problem = await response.json().catch(() => ({ detail: `HTTP ${response.status}` }));
   throw Object.assign(new Error(problem.detail), { status: response.status });
 }

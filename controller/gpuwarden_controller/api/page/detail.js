@@ -1,37 +1,70 @@
 // One GPU: why it is out, what brings it back, and its timeline.
 
 import { askHold, askLift, askRelease } from "./changes.js";
-import { time } from "./clock.js";
-import { byId, draw, el } from "./dom.js";
-import { badge } from "./states.js";
+import { span, time } from "./clock.js";
+import { byId, draw, el, focusKey } from "./dom.js";
+import { badge, gpuName } from "./states.js";
 
 const section = (title, items, tag = "ul") =>
   items.length > 0 && [el("h3", {}, title), el(tag, {}, items.map((item) => el("li", {}, item)))];
 
-export function drawDetail(gpu) {
-  byId("detail").hidden = !gpu;
-  if (!gpu) return;
-  const close = el("a", { href: "#", class: "close", "aria-label": "Close", "data-key": "close" }, "×");
-  draw(byId("detail"), gpu, () => [close, gpu.failure ? el("p", {}, gpu.failure) : content(gpu)]);
+const panel = byId("detail");
+let origin;
+
+// At once, and whether or not the controller answers: the last GPU's buttons must not stay.
+export function chooseGpu(id) {
+  const [focused, wasOpen] = [document.activeElement, !panel.hidden];
+  // Back works under a dialog, which must not outlast the GPU that it is about.
+  byId("change").close();
+  panel.hidden = !id;
+  for (const tile of byId("map").querySelectorAll(".tile")) tile.ariaCurrent = tile.dataset.key === id ? "true" : null;
+  if (id) {
+    const list = focused.closest("main [tabindex='-1']");
+    origin = list ? [list, focused.dataset.key] : [byId("map"), id];
+    show(id, () => [el("code", {}, id), el("p", { class: "hint" }, "Waiting for the controller…")]);
+    panel.focus();
+  } else if (wasOpen) {
+    focusKey(...origin);
+  }
 }
+
+export const drawDetail = (gpu) => show(gpu, () => (gpu.failure ? el("p", {}, gpu.failure) : content(gpu)));
+
+function show(data, build) {
+  const close = el("a", { href: "#", class: "close", "aria-label": "Close", "data-key": "close", click: leave }, "×");
+  draw(panel, data, () => [close, build()]);
+}
+
+// Following "#" would also scroll to the top.
+function leave(event) {
+  event.preventDefault();
+  history.pushState(null, "", location.pathname + location.search);
+  dispatchEvent(new PopStateEvent("popstate"));
+}
+
+addEventListener("keydown", (event) => {
+  const clearsSearch = event.target === byId("search") && event.target.value;
+  if (event.key === "Escape" && !(panel.hidden || byId("change").open || clearsSearch)) leave(event);
+});
 
 function content(gpu) {
   const releasable = gpu.faults.some((fault) => fault.action !== "note") || gpu.strikes > 0 ||
     ["needs-person", "recovering", "repairing"].includes(gpu.state);
+  const present = gpu.state !== "retired" && Boolean(gpu.node || gpu.devices.length);
   const facts = [
     ["Model", gpu.model],
     ["Serial", gpu.serial],
     ["PCI", gpu.pci],
     ["Strikes", gpu.strikes],
-    ["Probe", gpu.probe.message],
+    ["Probe", gpu.node && gpu.probe.message],
   ];
   return [
-    el("h2", {}, [gpu.node, gpu.name].filter(Boolean).join("/")),
-    el("code", {}, gpu.id),
+    el("h2", {}, gpuName(gpu)),
+    gpuName(gpu) !== gpu.id && el("code", {}, gpu.id),
     el("p", {}, badge(gpu.state), " ", el("small", {}, time(gpu.since))),
     el("p", {}, gpu.message),
     el("div", { class: "actions" },
-      el("button", { "data-key": "hold", click: () => askHold(gpu) }, "Hold…"),
+      present && el("button", { "data-key": "hold", click: () => askHold(gpu) }, "Hold…"),
       releasable && el("button", { "data-key": "release", click: () => askRelease(gpu) }, "Release…")),
     section("Returns to service when", gpu.returnsWhen),
     section("Pods", gpu.pods.map((pod) => [
@@ -53,6 +86,11 @@ function content(gpu) {
       el("small", {}, `on ${taint.device}, from ${taint.rule ? `the rule ${taint.rule}` : "the driver"}`),
     ])),
     el("dl", {}, facts.filter(([, value]) => value).map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)])),
+    section("Past incidents", gpu.incidents.filter((each) => each.endedAt).reverse().map((each) => [
+      el("b", {}, each.fault), ` ${each.message} `,
+      el("small", {}, time(each.startedAt), ` on ${each.node}; ${each.outcome} after `,
+        span((Date.parse(each.endedAt) - Date.parse(each.startedAt)) / 1000)),
+    ])),
     section("Timeline", [...gpu.history].reverse().map((entry) => [
       el("b", {}, entry.reason), " ", el("small", {}, time(entry.at)), el("div", {}, entry.message),
     ]), "ol"),

@@ -28,9 +28,14 @@ export function draw(parent, data, build) {
   const signature = JSON.stringify(data);
   if (drawn.get(parent) === signature) return;
   drawn.set(parent, signature);
-  const focused = parent.contains(document.activeElement) && document.activeElement.dataset.key;
+  const focused = parent.contains(document.activeElement) && document.activeElement;
   parent.replaceChildren(...present([build()]));
-  if (focused) parent.querySelector(`[data-key="${CSS.escape(focused)}"]`)?.focus();
+  if (focused) focusKey(parent, focused.dataset.key, { preventScroll: true });
+}
+
+// The child with this `data-key` or, if that is gone or disabled, the parent.
+export function focusKey(parent, key, options) {
+  (parent.querySelector(`[data-key="${CSS.escape(key)}"]:not(:disabled)`) ?? parent).focus(options);
 }
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;

@@ -2,7 +2,7 @@
 
 import { time } from "./clock.js";
 import { byId, counted, draw, el, table } from "./dom.js";
-import { STATES, badge } from "./states.js";
+import { STATES, badge, gpuName } from "./states.js";
 
 export const NODES_ON_A_PAGE = 200;
 export const MOST_TROUBLE = 8;
@@ -49,7 +49,7 @@ function trouble({ trouble: gpus, states }) {
   if (!gpus.length) return el("h2", {}, "No GPU is out of service");
   const total = Object.entries(states).reduce((sum, [s, n]) => sum + (IN_SERVICE.includes(s) ? 0 : n), 0);
   const rows = gpus.map((gpu) => [
-    el("a", { href: `#${gpu.id}`, "data-key": gpu.id }, gpu.node ? `${gpu.node}/${gpu.name}` : gpu.name),
+    el("a", { href: `#${gpu.id}`, "data-key": gpu.id }, gpuName(gpu)),
     badge(gpu.state),
     gpu.cause,
     time(gpu.since),
@@ -74,8 +74,8 @@ function legend(states, chosen, change) {
 }
 
 export function drawMap({ items, total }, view, change) {
-  draw(byId("map"), [items, view.gpu], () =>
-    items.length ? items.map((each) => node(each, view.gpu)) : el("p", {}, "No node matches."));
+  draw(byId("map"), [items, view.gpu, view.search], () =>
+    items.length ? items.map((each) => node(each, view)) : el("p", {}, "No node matches."));
   const turn = (label, offset, disabled) =>
     el("button", { "data-key": label, disabled, click: () => change({ offset }) }, label);
   const end = view.offset + items.length;
@@ -87,20 +87,23 @@ export function drawMap({ items, total }, view, change) {
   ]);
 }
 
-function node({ name, probe, needs, faults, gpus }, chosen) {
+function node({ name, probe, needs, faults, gpus }, { gpu: chosen, search }) {
   const needed = needs && (needs.includes("replace:") ? "needs a card" : "needs a reboot");
   const flag = needed || faults.find((fault) => !fault.note)?.kind || (name && probe !== "reading" && `probe ${probe}`);
+  const wanted = search.trim().toLowerCase();
+  const title = wanted && name.includes(wanted) ? el("mark", {}, name) : name || "on no node";
   return el("div", { class: "node" },
-    el("div", { class: "name" }, el("span", { title: name }, name || "on no node"), flag && el("em", {}, flag)),
-    el("div", { class: "tiles" }, gpus.map(({ id, name: device, state, cause }) => {
-      const label = `${name}/${device}: ${STATES[state][1]}${cause && `, ${cause}`}`;
+    el("div", { class: "name" }, el("span", { title: name }, title), flag && el("em", {}, flag)),
+    el("div", { class: "tiles" }, gpus.map(({ id, name: device, state, cause, matches }) => {
+      const label = `${gpuName({ node: name, name: device, id })}: ${STATES[state][1]}${cause && `, ${cause}`}`;
       return el("a", {
         href: `#${id}`,
-        class: `tile ${state}`,
+        class: `tile ${state}${matches ? " match" : ""}`,
         title: label,
         "aria-label": label,
         "aria-current": id === chosen && "true",
         "data-key": id,
+        "data-number": /^gpu-(?:vfio-)?(\d+)/.exec(device)?.[1],
       }, STATES[state][0]);
     })));
 }

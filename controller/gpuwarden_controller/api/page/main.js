@@ -1,19 +1,26 @@
 // Signs in, and keeps the page in step with the controller.
 
+import { readView, writeView } from "./address.js";
 import { call, token } from "./api.js";
-import { setClock } from "./clock.js";
-import { drawDetail } from "./detail.js";
-import { byId, el } from "./dom.js";
+import { setClock, time } from "./clock.js";
+import { chooseGpu, drawDetail } from "./detail.js";
+import { byId, draw, el } from "./dom.js";
 import { MOST_TROUBLE, NODES_ON_A_PAGE, drawFleet, drawMap } from "./fleet.js";
+import { showReport } from "./report.js";
 
 const REFRESH_MS = 3000;
-const view = { search: "", state: "", offset: 0, gpu: "" };
+const OVERDUE_MS = 4000;
+const view = {};
+let round = new AbortController();
 let timer;
-let round = 0;
+let overdue;
+let answeredAt;
 
 function change(fields, delay = 0) {
   Object.assign(view, fields);
-  round += 1;
+  writeView(view);
+  round.abort();
+  round = new AbortController();
   clearTimeout(timer);
   timer = setTimeout(refresh, delay);
 }
@@ -23,50 +30,62 @@ function show(part) {
   byId("app").hidden = byId("sign-out").hidden = part !== "app";
 }
 
-function fail(message) {
+function fail(message, since) {
   byId("failure").hidden = !message;
-  byId("failure").replaceChildren(el("span", {}, message));
+  draw(byId("failure"), [message, since], () => el("span", {}, message, since && [". Last read ", time(since), "."]));
   byId("app").classList.toggle("stale", Boolean(message));
 }
 
 async function refresh() {
   if (!token.get()) return show("sign-in");
-  const own = round;
+  const { signal } = round;
   const { search, state, offset, gpu } = view;
+  // It runs on through rounds that are given up, so that clicking about can't hide a hang.
+  overdue ??= setTimeout(() => fail("Not up to date: the controller is not answering", answeredAt), OVERDUE_MS);
+  const read = (path, query) => call("GET", path, { query, signal });
   try {
     const [fleet, nodes, detail] = await Promise.all([
-      call("GET", "fleet", { query: { limit: MOST_TROUBLE } }),
-      call("GET", "nodes", { query: { search, state, offset, limit: NODES_ON_A_PAGE } }),
-      gpu && call("GET", `gpus/${encodeURIComponent(gpu)}`).catch((error) => ({ failure: error.message })),
+      read("fleet", { limit: MOST_TROUBLE }),
+      read("nodes", { search, state, offset, limit: NODES_ON_A_PAGE }),
+      gpu && read(`gpus/${encodeURIComponent(gpu)}`).catch((error) => ({ failure: error.message })),
     ]);
-    if (own !== round) return;
+    if (signal.aborted) return;
     if (offset && offset >= nodes.total) return change({ offset: 0 });
     setClock(fleet.now);
+    answeredAt = fleet.now;
     drawFleet(fleet, view, change);
     drawMap(nodes, view, change);
-    drawDetail(detail);
+    if (detail) drawDetail(detail);
+    showReport(view.since);
     fail("");
     show("app");
   } catch (error) {
-    if (own !== round) return;
+    if (signal.aborted) return;
     if (error.status === 401 || error.status === 403) {
       token.clear();
       fail(error.message);
-      return show("sign-in");
+      show("sign-in");
+    } else {
+      fail(`Not up to date: ${error.message}`, answeredAt);
     }
-    fail(`Not up to date: ${error.message}`);
   }
-  if (!document.hidden) timer = setTimeout(refresh, REFRESH_MS);
+  clearTimeout(overdue);
+  overdue = undefined;
+  if (token.get() && !document.hidden) timer = setTimeout(refresh, REFRESH_MS);
 }
 
-// The fragment names the open GPU. It may instead bring a token, which no server ever sees.
 function follow() {
-  const fragment = location.hash.slice(1);
-  if (fragment.startsWith("token=")) {
-    token.set(fragment.slice("token=".length));
-    history.replaceState(null, "", location.pathname);
-  }
-  change({ gpu: location.hash.slice(1) });
+  const wanted = readView();
+  if (wanted.gpu !== view.gpu) chooseGpu(wanted.gpu);
+  byId("search").value = wanted.search;
+  byId("report").open = Boolean(wanted.since);
+  if (wanted.since) byId("report-since").value = wanted.since;
+  change(wanted);
+}
+
+function chooseReport() {
+  change({ since: byId("report").open ? byId("report-since").value : "" });
+  if (token.get()) showReport(view.since);
 }
 
 byId("sign-in").addEventListener("submit", (event) => {
@@ -80,7 +99,9 @@ byId("sign-out").addEventListener("click", () => {
   location.reload();
 });
 byId("search").addEventListener("input", (event) => change({ search: event.target.value, offset: 0 }, 150));
+byId("report").addEventListener("toggle", chooseReport);
+byId("report-since").addEventListener("change", chooseReport);
 byId("change").addEventListener("close", () => change({}));
 document.addEventListener("visibilitychange", () => document.hidden || change({}));
-addEventListener("hashchange", follow);
+addEventListener("popstate", follow);
 follow();

@@ -1,40 +1,58 @@
 // Past incidents: totals, a plot over time, and the cards behind them.
 
 import { call } from "./api.js";
+import { span, time } from "./clock.js";
 import { byId, counted, draw, el, table } from "./dom.js";
 
-const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 1 });
+const number = (value) => value.toLocaleString("en", { maximumFractionDigits: value < 1 ? 2 : 1 });
+// The API gives hours to two places.
+const lasted = (hours) => (hours < 0.02 ? "under a minute" : span(Math.round(hours * 60) * 60).replace(/ 0.$/, ""));
+const wide = (headers, rows) => el("div", { class: "wide" }, table(headers, rows));
+let shown = "";
 let round = 0;
+
+// A report reads every card's history, so it is not refreshed with the rest. `since` is "" if closed.
+export function showReport(since) {
+  if (since === shown) return;
+  shown = since;
+  load();
+}
 
 async function load() {
   const own = ++round;
   const body = byId("report-body");
-  if (!byId("report").open) return;
-  draw(body, own, () => el("p", {}, "Reading the cards' histories…"));
+  if (!shown) return;
+  const again = el("button", { class: "small", click: load }, "Read again");
+  draw(body, own, () => el("p", { class: "hint" }, "Reading the cards' histories…"));
   try {
-    const report = await call("GET", "report", { query: { since: byId("report-since").value } });
-    if (own === round) draw(body, report, () => content(report));
+    const report = await call("GET", "report", { query: { since: shown } });
+    const age = el("p", { class: "hint" }, "Read ", time(report.until), " ", again);
+    if (own === round) draw(body, report, () => [content(report), age]);
   } catch (error) {
-    if (own === round) draw(body, error.message, () => el("p", { class: "notice bad" }, error.message));
+    if (own === round) draw(body, error.message, () => el("p", { class: "notice bad" }, error.message, " ", again));
   }
 }
 
-function content({ total, open, overTime, byFault, byModel, byNode, worstCards, wouldHave }) {
+function content({ total, open, overTime, periodSeconds, byFault, byModel, byNode, worstCards, wouldHave }) {
   if (!total.incidents) return el("p", {}, "No incident in this time.");
   const cards = worstCards.slice(0, 10).map((card) => [
-    el("a", { href: `#${card.name}` }, card.name),
-    card.serial,
+    el("a", { href: `#${card.name}`, title: card.name, "data-key": card.name }, card.serial || card.name),
     card.node,
+    number(card.incidents),
+    number(card.gpuHours),
     Object.entries(card.faults).map(([fault, count]) => `${count} ${fault}`).join(", "),
   ]);
   return [
-    el("p", {}, `${counted(total.incidents, "incident")}, ${open} still open. `,
-      `${number(total.gpuHours)} GPU-hours lost, and ${counted(total.jobs, "job")} hit.`),
+    el("p", {}, `${counted(total.incidents, "incident")}, ${number(open)} still open. `,
+      `${number(total.gpuHours)} GPU-hours lost, and ${counted(total.jobs, "job")} hit.`,
+      total.hoursToRecover !== null && ` The median time to recover is ${lasted(total.hoursToRecover)}.`),
     wouldHave && enforcing(wouldHave),
-    plot(overTime),
+    plot(overTime, periodSeconds),
     el("h3", {}, "Worst cards"),
-    table(["UUID", "Serial", "Node", "Faults"], cards),
-    tallies("Fault", byFault), tallies("Model", byModel), tallies("Node", byNode.slice(0, 10)),
+    wide(["Serial number", "Last on", "Incidents", "GPU-hours", "Faults"], cards),
+    tallies("By fault", "Fault", byFault),
+    tallies("By model", "Model", byModel),
+    tallies("Worst nodes", "Node", byNode.slice(0, 10)),
   ];
 }
 
@@ -45,28 +63,26 @@ function enforcing({ fenced, gpuHours, evicted, jobsEvicted, blocked }) {
     `${counted(jobsEvicted, "job")} from ${counted(evicted, "GPU")}. Blocked: ${budgets || "none"}.`);
 }
 
-function plot(periods) {
+function plot(periods, seconds) {
   const most = Math.max(...periods.map((period) => period.incidents), 1);
   const bars = periods.map(({ name, incidents, gpuHours }) => {
     const bar = el("i");
     bar.style.height = `${100 * incidents / most}%`;
     return el("span", { title: `From ${name}: ${counted(incidents, "incident")}, ${number(gpuHours)} GPU-hours` }, bar);
   });
-  const title = `Incidents over time; the tallest bar is ${most}`;
+  const scale = `Each bar is ${lasted(seconds / 3600)}; the tallest has ${counted(most, "incident")}`;
   return [
-    el("h3", {}, title),
-    el("div", { class: "plot", role: "img", "aria-label": title }, bars),
+    el("h3", {}, "Over time"),
+    el("div", { class: "plot", role: "img", "aria-label": scale }, bars),
     el("div", { class: "bar" }, el("small", {}, periods[0].name.slice(0, 10)), el("small", {}, "now")),
+    el("small", {}, scale),
   ];
 }
 
-const tallies = (title, rows) => [
-  el("h3", {}, `By ${title}`),
-  table([title, "Incidents", "GPU-hours", "Jobs", "Hours to recover"], rows.map((row) => [
+const tallies = (title, column, rows) => [
+  el("h3", {}, title),
+  wide([column, "Incidents", "GPU-hours", "Jobs", "Median time to recover"], rows.map((row) => [
     row.name, number(row.incidents), number(row.gpuHours), number(row.jobs),
-    row.hoursToRecover === null ? "" : number(row.hoursToRecover),
+    row.hoursToRecover === null ? "" : lasted(row.hoursToRecover),
   ])),
 ];
-
-byId("report").addEventListener("toggle", load);
-byId("report-since").addEventListener("change", load);

@@ -20,7 +20,7 @@ export const STATES = {
   healthy: ["", "healthy"],
 };
 
-export const gpuName = ({ node, name }) => [node, name].filter(Boolean).join("/");
+export const gpuName = ({ node, name, id }) => [node, name].filter(Boolean).join("/") || id;
 
 export const badge = (state) =>
   el("span", { class: "badge" },
