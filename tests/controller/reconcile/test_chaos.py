@@ -54,6 +54,7 @@ POLICY = {
     "releaseAfter": RELEASE_AFTER,
     "budget": {"quarantined": CAP, "evictions": EVICTIONS, "window": WINDOW},
     "strikes": {"window": "1ms"},
+    "repeats": {"window": "1ms"},
     # Runs that share a machine can starve a probe, which must not pass for a GPU that hangs.
     "probe": {"interval": "1s", "slowInterval": "2s", "timeout": "2m"},
 }
