@@ -33,7 +33,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 chaos: setup
-	GPUWARDEN_CHAOS_FAILURES=220 $(BIN)/pytest --capture=no tests/controller/reconcile/test_chaos.py
+	GPUWARDEN_CHAOS_FAILURES=1000 $(BIN)/pytest --capture=no tests/controller/reconcile/test_chaos.py
 
 manifests: setup
 	$(BIN)/python manifests/render.py

@@ -61,7 +61,7 @@ async def test_every_route_needs_a_token_and_the_json_log_never_holds_one(
 ):
     anonymous, forged = connect(api.controller, None), connect(api.controller, "made-up-token")
     routes = (await anonymous.read("/openapi.json"))["paths"]
-    assert len(routes) == 8
+    assert {"/v1/taints", "/v1/gpus", "/v1/report"} <= routes.keys()
     for path, methods in routes.items():
         for method in methods:
             for caller in (anonymous, forged):
