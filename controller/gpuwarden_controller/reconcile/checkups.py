@@ -1,12 +1,15 @@
 """Asks for check-ups, by writing them into quarantines' specs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
+import structlog
 from pydantic_core import to_jsonable_python
 
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
+from gpuwarden.kube.errors import ApiError
 from gpuwarden.resources.checkup import CheckupRequest
 from gpuwarden.resources.quarantine import QuarantineSpec, Target
 from gpuwarden_controller.cluster import clock, dra_driver
@@ -17,6 +20,17 @@ from gpuwarden_controller.reconcile.work_queue import WorkQueue
 
 _ROUND_SECONDS = 5.0
 _PENDING = {"fieldSelector": "status.phase=Pending,spec.nodeName="}
+
+log = structlog.get_logger()
+
+
+@contextmanager
+def _alone(about: str) -> Iterator[None]:
+    """A call that fails holds up no other, and is made again in the next round."""
+    try:
+        yield
+    except ApiError as error:
+        log.warning("a call for check-ups will be retried", about=about, error=str(error))
 
 
 class CheckupScheduler:
@@ -41,21 +55,26 @@ class CheckupScheduler:
             await self._look_for_waiting_pods()
         schedule = schedule_checkups(fleet, fleet.reports, self._on_since or now, now)
         for uuid, new in schedule.requests.items():
-            await self._request(uuid, CheckupRequest(at=now, new=new))
+            with _alone(uuid):
+                await self._request(uuid, CheckupRequest(at=now, new=new))
         for node, changes in schedule.records.items():
             self._guard()
-            times = to_jsonable_python(changes)
-            saved = await self._client.patch(kinds.REPORT, node, {"spec": {"checked": times}})
-            self._caches.mirrors[kinds.REPORT].wrote(saved)
+            patch = {"spec": {"checked": to_jsonable_python(changes)}}
+            with _alone(node):
+                saved = await self._client.patch(kinds.REPORT, node, patch)
+                self._caches.mirrors[kinds.REPORT].wrote(saved)
         if on and fleet.budgets.used(Budget.CHECKUPS, now) < fleet.budgets.limit(Budget.CHECKUPS):
             self._plan_those_under_way()
         return _ROUND_SECONDS
 
     async def _look_for_waiting_pods(self) -> None:
-        waiting = False
-        async for page in self._client.pages(kinds.POD, query=_PENDING):
-            if waiting := any(map(dra_driver.waits_for_gpu, page["items"])):
-                break
+        waiting = True  # While that can't be told, no idle GPU is taken.
+        with _alone("pending pods"):
+            async for page in self._client.pages(kinds.POD, query=_PENDING):
+                if any(map(dra_driver.waits_for_gpu, page["items"])):
+                    break
+            else:
+                waiting = False
         if waiting != self._fleet.pods_waiting:
             self._fleet.pods_waiting = waiting
             self._plan_those_under_way()

@@ -37,11 +37,19 @@ async def test_a_cards_incident_is_told_reported_and_explained_after_it_has_left
     assert (incident["fault"], incident["outcome"]) == ("memory-failed", "replaced")
 
 
-async def test_only_a_swapped_card_is_fenced_for_its_check_up(sandbox):
+async def test_only_a_swapped_card_is_fenced_for_its_check_up_whatever_else_is_refused(
+    sandbox, proxy
+):
+    def trouble(request):
+        pending = "Pending" in request.query.get("fieldSelector", "")
+        return "403" if pending or request.path.endswith("/gpureports/node-0") else None
+
+    proxy.trouble = trouble
+    await (await sandbox.add_node("node-0", count=1)).report()
     sandbox.set_policy({"checkups": {"enabled": True}, "repair": {"verify": VERIFY}})
-    node = await sandbox.add_node(count=2)
+    node = await sandbox.add_node("node-1", count=2)
     await node.report()
-    await sandbox.start_controller(repair=True)
+    await sandbox.start_controller(server=proxy.url, repair=True)
 
     async def checked():
         return (await sandbox.report(node)).spec.checked or {}
