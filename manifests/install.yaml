@@ -84,9 +84,9 @@ rules:
   # It writes requests into a report's spec, and can't write what a probe saw.
   - {apiGroups: [gpuwarden.dev], resources: [gpureports], verbs: [list, watch, patch, delete]}
   - apiGroups: [gpuwarden.dev]
-    resources: [gpuquarantines]
+    resources: [gpuquarantines, gpumaintenances]
     verbs: [get, list, watch, create, patch, delete]
-  - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines/status], verbs: [update]}
+  - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines/status, gpumaintenances/status], verbs: [update]}
   - {apiGroups: [gpuwarden.dev], resources: [gpuevictions], verbs: [list, watch, create, delete]}
   - {apiGroups: [gpuwarden.dev], resources: [gpuhistories], verbs: [get, list, create, update, delete]}
   # To warn pods, and to evict those that Kubernetes leaves on a broken GPU. It lists to find
@@ -110,7 +110,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - apiGroups: [gpuwarden.dev]
-    resources: [gpureports, gpuquarantines, gpuevictions, gpuhistories]
+    resources: [gpureports, gpuquarantines, gpuevictions, gpuhistories, gpumaintenances]
     verbs: [get, list, watch]
   # Commands read what the controller reads, and the policy from its Lease.
   - {apiGroups: [""], resources: [nodes], verbs: [list]}
@@ -128,7 +128,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - apiGroups: [gpuwarden.dev]
-    resources: [gpureports, gpuquarantines, gpuevictions, gpuhistories]
+    resources: [gpureports, gpuquarantines, gpuevictions, gpuhistories, gpumaintenances]
     verbs: [get, list, watch]
   # Commands read what the controller reads, and the policy from its Lease.
   - {apiGroups: [""], resources: [nodes], verbs: [list]}
@@ -136,8 +136,8 @@ rules:
     resources: [resourceslices, resourceclaims, devicetaintrules]
     verbs: [list]
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpuwarden], verbs: [list]}
-  # Holds and releases are edits of a quarantine's spec.
-  - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines], verbs: [create, patch]}
+  # Holds and releases are edits of a spec.
+  - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines, gpumaintenances], verbs: [create, patch]}
   - apiGroups: [gpuwarden.dev]
     resources: [gpuquarantines/hold, gpuquarantines/force, gpuquarantines/release]
     verbs: [create]

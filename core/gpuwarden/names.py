@@ -13,12 +13,14 @@ MANAGED_BY = {"app.kubernetes.io/managed-by": "gpuwarden"}
 QUARANTINE_LABEL = f"{GROUP}/quarantine"
 REPAIR_STEP_LABEL = f"{GROUP}/repair-step"
 CHECKUP_JOB_PREFIX = "gpuwarden-checkup-"
+MAINTENANCE_PREFIX = "maintenance-"
 REPAIR_NODE_ANNOTATION = f"{GROUP}/node"
 
 # On pods.
 EVICT_AT_ANNOTATION = f"{GROUP}/evict-at"
 REASON_ANNOTATION = f"{GROUP}/reason"
 WARNED_BY_ANNOTATION = f"{GROUP}/warned-by"
+MAINTENANCE_ANNOTATION = f"{GROUP}/maintenance"
 GPU_ERROR_ANNOTATION = f"{GROUP}/gpu-error"
 # On every running pod of a job.
 CHECKPOINT_BY_ANNOTATION = f"{GROUP}/checkpoint-by"

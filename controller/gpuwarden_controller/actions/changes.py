@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 from gpuwarden.faults import Action
 from gpuwarden.kube.client import Client
-from gpuwarden.names import digest
-from gpuwarden.policy import Mode
+from gpuwarden.names import MAINTENANCE_PREFIX, digest
 from gpuwarden.resources.quarantine import (
     MAX_HOLDS,
     Effect,
@@ -20,6 +19,8 @@ from gpuwarden.text import clip, counted
 from gpuwarden.units import format_duration, shown
 from gpuwarden_controller.actions.caution import caution
 from gpuwarden_controller.actions.forecast import forecast, read_pods
+from gpuwarden_controller.actions.maintenance import MaintenanceActions
+from gpuwarden_controller.actions.refusals import refuse_if_observing
 from gpuwarden_controller.actions.specs import Specs
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.budgets import Budget
@@ -30,6 +31,7 @@ from gpuwarden_controller.interface.problems import Cause, Problem
 from gpuwarden_controller.interface.requests import HoldTerms, ReleaseRequest
 from gpuwarden_controller.queries import targets
 from gpuwarden_controller.queries.describe import hold_info, holds_on, pod_info
+from gpuwarden_controller.queries.maintenance import Scope
 from gpuwarden_controller.queries.states import STATE_OF_PHASE, open_faults
 
 _MAX_NAME = 256
@@ -57,6 +59,13 @@ class Actions:
         self.fleet = caches.fleet
         self._client = client
         self._specs = Specs(client, caches)
+        self.maintenance = MaintenanceActions(client, caches, self._patience)
+
+    async def hold(self, scope: Scope, terms: HoldTerms, by: str, dry_run: bool = False) -> Placed:
+        """One device, from now, is held as for a fault. Anything else is maintenance."""
+        if len(scope.targets) == 1 and not (scope.nodes or terms.start):
+            return await self.place(scope.targets[0], terms, by, dry_run)
+        return await self.maintenance.place(scope, terms, by, dry_run)
 
     async def place(
         self, target: Target, terms: HoldTerms, by: str, dry_run: bool = False
@@ -71,7 +80,9 @@ class Actions:
             status = forecast(self.fleet, key, spec, pods, self._specs.writing, now)
             # A hold that is only renewed asks for nothing that it doesn't have.
             if asks := old is None or old.effect is not hold.effect:
-                self._check(view, hold, status)
+                refuse_if_observing(self.fleet, view)
+            if asks and (refusal := self._over_budget(hold, status)):
+                raise refusal
             node = view.identity.node
             answer = Placed(
                 **dict(hold_info(key, target, node, hold)),
@@ -128,6 +139,8 @@ class Actions:
     async def lift(self, id_: str, by: str) -> HoldInfo:
         key, _, own_id = id_.strip().partition(".")
         key = key.lower()
+        if key.startswith(MAINTENANCE_PREFIX):
+            return await self.maintenance.lift(id_, by)
         missing = Problem(
             Cause.NOT_FOUND, f"no hold has the id {shown(id_)}; it may have ended already"
         )
@@ -176,17 +189,6 @@ class Actions:
 
         return await self._specs.edit(key, decide)
 
-    def _check(self, view: View, hold: Hold, status: QuarantineStatus) -> None:
-        if view.halted:
-            raise Problem(Cause.KNOWN_BAD_VERSION, view.halted)
-        if view.policy.mode is Mode.OBSERVE:
-            where = "" if self.fleet.policy.mode is Mode.OBSERVE else f" on {view.identity.node}"
-            cure = "change its labels or the policy's overrides" if where else "set mode: enforce"
-            detail = f"gpuwarden is in observe mode{where}, so it makes no rule; {cure}"
-            raise Problem(Cause.OBSERVE_MODE, detail)
-        if refusal := self._over_budget(hold, status):
-            raise refusal
-
     def _over_budget(self, hold: Hold, status: QuarantineStatus) -> Problem | None:
         if status.blocked is None or _granted(hold, status):
             return None
@@ -228,7 +230,7 @@ def _with_hold(
         reason=terms.reason,
         by=clip(by, _MAX_NAME),
         created_at=old.created_at if old else now,
-        expires_at=now + terms.ttl if terms.ttl else None,
+        expires_at=terms.expiry(now),
         force=terms.force,
         alert=alert,
     )

@@ -49,8 +49,12 @@ def _planned(
 ) -> QuarantineStatus:
     view = fleet.view(key, spec.target)
     stored = view.quarantine or Quarantine(key, "", "", spec, QuarantineStatus())
+    view = replace(with_pods(view, pods), quarantine=stored._replace(spec=spec))
+    return plan(view, budgets, now).status
+
+
+def with_pods(view: View, pods: Pods) -> View:
     # That the caller may not read a pod says nothing of what the leader will find.
     seen = {ref.uid: pods.get(ref, pod_reader.unread("")) for use in view.uses for ref in use.pods}
     running = {uid: pod._replace(unread="") for uid, pod in seen.items() if pod}
-    view = replace(view, quarantine=stored._replace(spec=spec), pods=running)
-    return plan(view, budgets, now).status
+    return replace(view, pods=running)

@@ -1,7 +1,7 @@
-"""Alertmanager's webhook: a firing alert holds its GPU, and a resolved one lifts that hold."""
+"""Alertmanager's webhook: a firing alert holds its GPU or node, until it is resolved."""
 
 import asyncio
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import structlog
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -9,13 +9,18 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.names import digest
 from gpuwarden.resources.base import Stored
-from gpuwarden.resources.quarantine import MAX_REASON, Effect
+from gpuwarden.resources.quarantine import MAX_REASON, Effect, Target
 from gpuwarden.text import clip, printable
 from gpuwarden_controller.actions.changes import Actions, hold_id
+from gpuwarden_controller.actions.maintenance import maintenance_id
 from gpuwarden_controller.api.errors import as_problem
+from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.interface.problems import Cause, Problem, invalid
 from gpuwarden_controller.interface.requests import EXAMPLE_UUID, HoldTerms, parse_uuid
 from gpuwarden_controller.queries import targets
+from gpuwarden_controller.queries.alert_targets import GPU_LABELS, NODE_LABELS, gpu_of, node_of
+from gpuwarden_controller.queries.maintenance import Scope, node_with_gpus
 
 log = structlog.get_logger()
 Result = Literal["held", "lifted", "ignored", "refused", "failed"]
@@ -44,6 +49,14 @@ class Batch(BaseModel):
     alerts: list[Any]
 
 
+class Receiver(NamedTuple):
+    """Who sent the batch, and what their URL asks for."""
+
+    by: str
+    effect: Effect
+    nodes: bool = False
+
+
 class _Alert(BaseModel):
     status: Literal["firing", "resolved"]
     labels: dict[str, str]
@@ -62,13 +75,13 @@ class Outcomes(Stored):
     """In the order of the batch."""
 
 
-async def take(actions: Actions, batch: Batch, by: str, effect: Effect) -> Outcomes:
+async def take(actions: Actions, batch: Batch, receiver: Receiver) -> Outcomes:
     outcomes: dict[int, Outcome] = {}
     waiting = enumerate(batch.alerts)
 
     async def work() -> None:
         for index, item in waiting:
-            outcomes[index] = await _take_one(actions, item, by, effect)
+            outcomes[index] = await _take_one(actions, item, receiver)
             # A refusal awaits nothing, and a batch of them must not stall the leader.
             await asyncio.sleep(0)
 
@@ -79,9 +92,9 @@ async def take(actions: Actions, batch: Batch, by: str, effect: Effect) -> Outco
     return Outcomes(alerts=ordered)
 
 
-async def _take_one(actions: Actions, item: Any, by: str, effect: Effect) -> Outcome:
+async def _take_one(actions: Actions, item: Any, receiver: Receiver) -> Outcome:
     try:
-        return await _apply(actions, _Alert.model_validate(item), by, effect)
+        return await _apply(actions, _Alert.model_validate(item), receiver)
     except ValidationError as error:
         return Outcome(result="refused", detail=printable(str(invalid(error))))
     except ValueError as error:
@@ -92,30 +105,65 @@ async def _take_one(actions: Actions, item: Any, by: str, effect: Effect) -> Out
         return Outcome(result=result, detail=printable(str(problem)))
 
 
-async def _apply(actions: Actions, alert: _Alert, by: str, effect: Effect) -> Outcome:
-    labels = alert.labels
-    if not labels.get("UUID"):
-        return Outcome(result="ignored", detail="it has no UUID label")
-    uuid = parse_uuid(labels["UUID"])
-    key = uuid.lower()
+async def _apply(actions: Actions, alert: _Alert, receiver: Receiver) -> Outcome:
+    labels, by, fleet = alert.labels, receiver.by, actions.fleet
+    has_gpu, has_node = (any(map(labels.get, keys)) for keys in (GPU_LABELS, NODE_LABELS))
+    if not (labels.get("UUID") or has_node):
+        return Outcome(result="ignored", detail="it has no UUID label, and names no node")
     # An alert is its labels. Its annotations may change while it fires.
     topic = digest(*(part for pair in sorted(labels.items()) for part in pair), length=32)
     if alert.status == "resolved":
-        try:
-            hold = await actions.lift(f"{key}.{hold_id(by, key, topic)}", by)
-        except Problem as problem:
-            if problem.cause is not Cause.NOT_FOUND:
-                raise
-            return Outcome(result="ignored", detail="it has no hold to lift")
-        return Outcome(result="lifted", id=hold.id)
+        if not has_gpu:
+            return await _lift(actions, [maintenance_id(by, topic)], by)
+        uuid = labels.get("UUID")
+        keys = [parse_uuid(uuid).lower()] if uuid else _held_for(fleet, by, topic)
+        return await _lift(actions, [f"{key}.{hold_id(by, key, topic)}" for key in keys], by)
+    if not (has_gpu or receiver.nodes or labels.get("gpuwarden_scope") == "node"):
+        detail = "it names a node and no GPU; to hold whole nodes, end the URL in ?nodes=true"
+        return Outcome(result="ignored", detail=detail)
     summary = (alert.annotations or {}).get("summary")
     name = clip(printable(labels.get("alertname") or "without a name"), 128)
     reason = f"alert {name}"
     fields = {
-        "effect": labels.get("gpuwarden_effect") or effect,
+        "effect": labels.get("gpuwarden_effect") or receiver.effect,
         "reason": clip(f"{reason}: {summary}" if summary else reason, MAX_REASON),
         "ttl": labels.get("gpuwarden_ttl") or None,
     }
-    target = targets.by_id(actions.fleet, uuid)
-    hold = await actions.enqueue(target, HoldTerms.model_validate(fields), by, topic, name)
+    terms = HoldTerms.model_validate(fields)
+    if not has_gpu:
+        scope = Scope((node_with_gpus(fleet, node_of(fleet, labels)),))
+        id_ = await actions.maintenance.enqueue(scope, terms, by, topic, name)
+        return Outcome(result="held", id=id_)
+    hold = await actions.enqueue(_card(fleet, labels, by, topic), terms, by, topic, name)
     return Outcome(result="held", id=hold.id)
+
+
+def _card(fleet: Fleet, labels: dict[str, str], by: str, topic: str) -> Target:
+    """An alert stays with the card that it first held, though its index may go to another."""
+    if labels.get("UUID"):
+        return targets.by_id(fleet, parse_uuid(labels["UUID"]))
+    for key in _held_for(fleet, by, topic):
+        if not fleet.view(key).identity.retired:
+            return fleet.quarantines[key].spec.target
+    return gpu_of(fleet, node_of(fleet, labels), labels)
+
+
+def _held_for(fleet: Fleet, by: str, topic: str) -> list[str]:
+    now = clock.now()
+    return [
+        key
+        for key, quarantine in fleet.quarantines.items()
+        for hold in quarantine.spec.holds
+        if hold.alert and hold.active(now) and hold.id == hold_id(by, key, topic)
+    ]
+
+
+async def _lift(actions: Actions, ids: list[str], by: str) -> Outcome:
+    outcome = Outcome(result="ignored", detail="it has no hold to lift")
+    for id_ in ids:
+        try:
+            outcome = Outcome(result="lifted", id=(await actions.lift(id_, by)).id)
+        except Problem as problem:
+            if problem.cause is not Cause.NOT_FOUND:
+                raise
+    return outcome

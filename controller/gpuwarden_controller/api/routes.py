@@ -25,6 +25,7 @@ from gpuwarden_controller.interface.report import Report
 from gpuwarden_controller.interface.requests import EXAMPLE_UUID, HoldRequest, ReleaseRequest
 from gpuwarden_controller.queries import listings, targets
 from gpuwarden_controller.queries.describe import gpu_detail
+from gpuwarden_controller.queries.maintenance import scope_of_request
 from gpuwarden_controller.queries.report import build_report, read_rows
 from gpuwarden_controller.queries.states import Overview
 
@@ -89,10 +90,11 @@ def router(
     async def place_hold(
         body: HoldRequest, response: Response, dry_run: _DryRun = False, caller: Caller = holder
     ) -> answers.Placed:
-        """Take a device out of service. The same caller, target and reason give the same hold."""
+        """Take GPUs out of service. The same caller, target and reason give the same hold."""
         if body.force:
             await callers.require(caller, Permission.FORCE)
-        placed = await actions.place(targets.of_request(fleet, body), body, caller.name, dry_run)
+        scope = await scope_of_request(client, fleet, body)
+        placed = await actions.hold(scope, body, caller.name, dry_run)
         response.status_code = 201 if placed.created else 200
         if not dry_run:
             log.info("hold", id=placed.id, by=caller.name, effect=body.effect, force=body.force)
@@ -107,7 +109,7 @@ def router(
         cursor: _Cursor = "",
         limit: _Limit = 100,
     ) -> answers.HoldPage:
-        """The holds that are in force."""
+        """The holds that are in force or planned."""
         return listings.hold_page(
             fleet,
             clock.now(),
@@ -197,10 +199,15 @@ def router(
 
     @v1.post("/alertmanager")
     async def take_alerts(
-        batch: alerts.Batch, effect: _Effect = Effect.NO_SCHEDULE, caller: Caller = holder
+        batch: alerts.Batch,
+        effect: _Effect = Effect.NO_SCHEDULE,
+        nodes: Annotated[
+            bool, Query(description="Also take alerts that name only a node.")
+        ] = False,
+        caller: Caller = holder,
     ) -> alerts.Outcomes:
-        """Hold the GPU in each firing alert's UUID label, and lift the hold once it resolves."""
-        outcomes = await alerts.take(actions, batch, caller.name, effect)
+        """Hold the GPU that each firing alert names, and lift the hold once it resolves."""
+        outcomes = await alerts.take(actions, batch, alerts.Receiver(caller.name, effect, nodes))
         for outcome in outcomes.alerts:
             on_alert(outcome.result)
         if failed := [outcome for outcome in outcomes.alerts if outcome.result == "failed"]:

@@ -24,6 +24,9 @@ Output = Annotated[
 ]
 Yes = Annotated[bool, flag("yes", "Don't ask.", "-y")]
 DryRun = Annotated[bool, flag("dry-run", "Show what would happen, and change nothing.")]
+Selector = Annotated[
+    str | None, flag("selector", "The nodes with these labels, such as rack=r7.", "-l")
+]
 _GPU_HELP = "A UUID, NODE/DEVICE or DRIVER/POOL/DEVICE."
 Gpu = Annotated[str, typer.Argument(metavar="GPU", help=_GPU_HELP, autocompletion=_complete)]
 
@@ -96,12 +99,22 @@ def doctor(
 @operate.command(rich_help_panel=_ACT)
 @uses_cluster
 def taint(
-    gpu: Gpu,
     reason: Annotated[str, flag("reason", "Why; the job's owner sees it too.", "-m")],
+    targets: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[GPU|NODE]...", help=f"{_GPU_HELP} Or a node.", autocompletion=_complete
+        ),
+    ] = None,
+    selector: Selector = None,
     effect: Annotated[
         str, flag("effect", "NoExecute evicts after each job's grace; NoSchedule only fences.")
     ] = "NoExecute",
     ttl: Annotated[str | None, flag("ttl", "End the hold after this long, such as 2h.")] = None,
+    start: Annotated[
+        str | None, flag("start", "Plan it for a time, as 2030-01-31T22:00Z, or for in 3h.")
+    ] = None,
+    end: Annotated[str | None, flag("end", "End the hold at this time.")] = None,
     force: Annotated[bool, flag("force", "Pass the budgets. Grace is never skipped.")] = False,
     wait: Annotated[bool, flag("wait", "Return once it is fenced and has no pod.")] = False,
     timeout: Annotated[str | None, flag("timeout", "Stop waiting after this long.")] = None,
@@ -112,30 +125,36 @@ def taint(
     dry_run: DryRun = False,
     output: Output = "table",
 ) -> None:
-    """Take a GPU out of service with a hold. Shows the affected pods, and asks first."""
+    """Take GPUs or whole nodes out of service with one hold. Shows the pods, and asks first."""
     from gpuwarden_controller.cli import changes, session
 
     terms = {"effect": effect, "reason": reason, "ttl": ttl, "force": force}
+    terms |= {"start": start, "end": end}
     flags = changes.Flags(yes, dry_run, output == "json")
-    session.run(changes.taint(gpu, terms, flags, wait, timeout, allow_known_bad_version))
+    session.run(
+        changes.taint(targets or [], selector, terms, flags, wait, timeout, allow_known_bad_version)
+    )
 
 
 @operate.command(rich_help_panel=_ACT)
 @uses_cluster
 def untaint(
     gpu: Annotated[
-        str,
+        str | None,
         typer.Argument(
-            metavar="GPU|ID", help=f"{_GPU_HELP} Or a hold's id.", autocompletion=_complete
+            metavar="[GPU|NODE|ID]",
+            help=f"{_GPU_HELP} Or a node, or a hold's id.",
+            autocompletion=_complete,
         ),
-    ],
+    ] = None,
+    selector: Selector = None,
     every: Annotated[bool, flag("all", "Lift other people's holds on it too.", "-A")] = False,
     output: Output = "table",
 ) -> None:
-    """Lift your holds on a GPU, or one hold by its id."""
+    """Lift your holds on a GPU or node, or one hold by its id."""
     from gpuwarden_controller.cli import changes, session
 
-    session.run(changes.untaint(gpu, every, output == "json"))
+    session.run(changes.untaint(gpu, selector, every, output == "json"))
 
 
 @operate.command(rich_help_panel=_ACT)

@@ -1,23 +1,25 @@
 """`gpuwarden taint`, `untaint` and `release`"""
 
-import asyncio
-from datetime import timedelta
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from gpuwarden.errors import UserError
 from gpuwarden.kube import kinds
-from gpuwarden.kube.client import Client
-from gpuwarden.kube.errors import ApiError
-from gpuwarden.resources.quarantine import GPUQuarantine, Target
+from gpuwarden.names import MAINTENANCE_PREFIX
+from gpuwarden.resources.maintenance import MAX_NAMED
+from gpuwarden.resources.quarantine import Target
 from gpuwarden.text import counted
 from gpuwarden.units import format_time, parse_duration
 from gpuwarden_controller.cli import terminal
+from gpuwarden_controller.cli.drained import until_drained
 from gpuwarden_controller.cli.explain import pod_row
+from gpuwarden_controller.cli.maintenance import holds_by_selector, holds_on_node, part_of, span
 from gpuwarden_controller.cli.session import EXIT_NO, agreed, open_session
 from gpuwarden_controller.cli.terminal import Terminal, warn
 from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.cluster.version import known_bad
 from gpuwarden_controller.interface.access import Permission
 from gpuwarden_controller.interface.answers import Placed, Released, State
@@ -25,9 +27,14 @@ from gpuwarden_controller.interface.problems import Cause, Problem, invalid
 from gpuwarden_controller.interface.requests import HoldTerms, ReleaseRequest
 from gpuwarden_controller.queries import targets
 from gpuwarden_controller.queries.describe import gpu_detail, holds_on
+from gpuwarden_controller.queries.maintenance import (
+    as_node,
+    covered,
+    scope_of_names,
+    scope_of_selector,
+)
 
 M = TypeVar("M", bound=BaseModel)
-_POLL_SECONDS = 0.5
 
 
 class Flags(NamedTuple):
@@ -37,13 +44,19 @@ class Flags(NamedTuple):
 
 
 async def taint(
-    gpu: str,
+    names: list[str],
+    selector: str | None,
     fields: dict[str, Any],
     flags: Flags,
     wait: bool,
     timeout: str | None,
     allow_known_bad: bool,
 ) -> int:
+    if bool(names) == (selector is not None):
+        raise UserError("give either GPUs and nodes, or --selector")
+    if fields["start"]:
+        with suppress(ValueError):
+            fields["start"] = format_time(clock.now() + parse_duration(fields["start"]))
     terms, out = _checked(HoldTerms, fields), Terminal(stderr=flags.as_json)
     try:
         patience = parse_duration(timeout) if timeout else None
@@ -54,11 +67,15 @@ async def taint(
         by = await session.caller(Permission.HOLD, *[Permission.FORCE] * terms.force)
         if not allow_known_bad:
             session.fleet.halted = known_bad(await client.server_version())
-        target = targets.by_text(session.fleet, gpu)
+        # Its nodes are fixed here, so a label that changes while the question waits adds none.
+        if selector is None:
+            scope = scope_of_names(session.fleet, names)
+        else:
+            scope = await scope_of_selector(client, session.fleet, selector)
         shown: set[str] | None = None
         # Another job may land on the GPU while the question waits.
         while not (flags.yes or flags.dry_run):
-            preview = await actions.place(target, terms, by, dry_run=True)
+            preview = await actions.hold(scope, terms, by, dry_run=True)
             going = {pod_row(pod)[0] for pod in preview.pods}
             if shown is not None and going <= shown:
                 break
@@ -68,7 +85,7 @@ async def taint(
                 return _declined()
             shown = going
             await session.caches.load(kinds.CLAIM)
-        placed = await actions.place(target, terms, by, flags.dry_run)
+        placed = await actions.hold(scope, terms, by, flags.dry_run)
         if flags.as_json:
             terminal.print_json(placed)
         else:
@@ -79,7 +96,7 @@ async def taint(
             if placed.state is State.PENDING:
                 warn(placed.message)
         if (wait or patience is not None) and not flags.dry_run:
-            return await _until_drained(client, placed, patience, out)
+            return await until_drained(session, placed, patience, out)
     return 0
 
 
@@ -87,73 +104,61 @@ def _print_hold(out: Terminal, hold: Placed) -> None:
     names = ", ".join(device.device for device in hold.devices)
     where = f" ({hold.node}: {names})" if hold.node and names else ""
     until = f" until {format_time(hold.expires_at)}" if hold.expires_at else ""
-    out.line(terminal.text(str(hold.gpu or hold.device), "bold"), f"{where}, {hold.effect}{until}")
+    if hold.maintenance:
+        out.line(terminal.text(covered(hold, MAX_NAMED), "bold"), f", {span(hold)}")
+    else:
+        name = terminal.text(str(hold.gpu or hold.device), "bold")
+        out.line(name, f"{where}, {hold.effect}{until}")
     if old := hold.replaces:
-        end = f"until {format_time(old.expires_at)}" if old.expires_at else "with no end"
-        words = f"It replaces your hold with the same reason: {old.effect}, {end}."
+        what = f"{covered(old)}, " if old.maintenance else ""
+        words = f"It replaces your hold with the same reason: {what}{span(old)}."
         out.line(terminal.text(words, "bold red"))
     rows = [pod_row(pod) for pod in (*hold.pods, *hold.staying)]
     out.table(rows or [("no pod is on it" if hold.devices else hold.message,)], indent=2)
 
 
-async def _until_drained(
-    client: Client, hold: Placed, patience: timedelta | None, out: Terminal
-) -> int:
-    key, _, id_ = hold.id.partition(".")
-    started, said = clock.now(), ""
-    while patience is None or clock.now() - started < patience:
-        try:
-            found = await client.get(kinds.QUARANTINE, key)
-        except ApiError as error:
-            if not error.transient:
-                raise
-            news = str(error)
-        else:
-            stored = GPUQuarantine.model_validate(found) if found else None
-            holds = stored.spec.holds if stored else ()
-            if not (stored and any(h.id == id_ and h.active(clock.now()) for h in holds)):
-                warn("the hold ended before the GPU was drained")
-                return EXIT_NO
-            status = stored.status
-            drained = any(c.type == "Drained" and c.status == "True" for c in status.conditions)
-            if drained and id_ in status.holds:
-                out.line("Drained: it is fenced, and no pod is on it.")
-                return 0
-            pods = ", ".join(f"{pod.namespace}/{pod.name}" for pod in status.pods)
-            news = f"Waiting for {pods}" if pods else said
-        if news != said:
-            out.line(said := news)
-        await asyncio.sleep(_POLL_SECONDS)
-    warn(f"not drained in time; the hold stays, and `gpuwarden explain {key}` says why")
-    return EXIT_NO
-
-
-async def untaint(gpu: str, every: bool, as_json: bool) -> int:
+async def untaint(subject: str | None, selector: str | None, every: bool, as_json: bool) -> int:
+    if (subject is None) == (selector is None):
+        raise UserError("give either a GPU, a node or a hold's id, or --selector")
     async with open_session() as session:
         fleet, actions = session.fleet, session.actions
         by = await session.caller(Permission.HOLD)
-        key, dot, _ = gpu.strip().lower().partition(".")
-        if dot and key in fleet.quarantines:
-            ids, target = [gpu], fleet.quarantines[key].spec.target
+        whose, target = None if every else by, None
+        if subject is None:
+            ids = holds_by_selector(fleet, selector or "", whose)
         else:
-            target = targets.by_text(fleet, gpu)
-            key = targets.key_of(fleet, target)
-            holds = holds_on(fleet, key, "", clock.now())
-            ids = [hold.id for hold in holds if every or hold.by == by]
-            if not ids:
-                others = ", ".join(sorted({hold.by or "someone" for hold in holds}))
-                cure = f"--all lifts those of {others}" if holds else "`release` is for faults"
-                raise Problem(Cause.NOT_FOUND, f"you have no hold on {target}; {cure}")
+            ids, target = _holds_meant(fleet, subject, whose)
         lifted = [await actions.lift(id_, by) for id_ in ids]
-        left = (await gpu_detail(session.client, fleet, target)).returns_when
+        left = (await gpu_detail(session.client, fleet, target)).returns_when if target else ()
     if as_json:
         terminal.print_json({"lifted": lifted, "returnsWhen": left})
         return 0
     out = Terminal()
     for hold in lifted:
-        out.line(f"Lifted hold {hold.id}: {hold.reason}")
+        what = f" on {covered(hold)}" if hold.maintenance else ""
+        out.line(f"Lifted hold {hold.id}{what}: {hold.reason}")
     out.section("It returns to service when", (("-", step) for step in left))
     return 0
+
+
+def _holds_meant(fleet: Fleet, text: str, by: str | None) -> tuple[list[str], Target | None]:
+    """Their ids, and their device if it is one. `by` is None for anyone's."""
+    key, dot, _ = (folded := text.strip().lower()).partition(".")
+    if dot and key in fleet.quarantines:
+        return [text], fleet.quarantines[key].spec.target
+    if folded.startswith(MAINTENANCE_PREFIX) and folded not in fleet.nodes and "/" not in folded:
+        return [text], None
+    if node := as_node(fleet, text):
+        return holds_on_node(fleet, node, by), None
+    target = targets.by_text(fleet, text)
+    view = fleet.view(targets.key_of(fleet, target), target)
+    holds = holds_on(fleet, view.key, view.identity.node, clock.now())
+    own = [hold for hold in holds if hold.gpu or hold.device]
+    if ids := [hold.id for hold in own if by in (None, hold.by)]:
+        return ids, target
+    others = ", ".join(sorted({hold.by or "someone" for hold in own}))
+    cure = f"--all lifts those of {others}" if own else part_of(holds) or "`release` is for faults"
+    raise Problem(Cause.NOT_FOUND, f"you have no hold on {target}; {cure}")
 
 
 async def release(gpu: str, reason: str, flags: Flags) -> int:

@@ -9,6 +9,7 @@ from gpuwarden.kube.errors import ApiError
 from gpuwarden.resources.history import Incident
 from gpuwarden.units import format_time
 from gpuwarden_controller.cli import terminal
+from gpuwarden_controller.cli.maintenance import print_maintenance
 from gpuwarden_controller.cli.session import AGENT, open_session
 from gpuwarden_controller.cli.status import print_gpus
 from gpuwarden_controller.cli.terminal import Terminal, relative
@@ -63,6 +64,7 @@ def _node(out: Terminal, node: NodeStory) -> None:
     print_gpus(out, node.gpus)
     if not node.gpus:
         out.line("No GPU is published or reported on it.")
+    print_maintenance(out, node.maintenance)
 
 
 def _job(out: Terminal, story: JobStory) -> None:
@@ -125,8 +127,10 @@ def _gpu(out: Terminal, gpu: GpuDetail) -> None:
     _headline(out, gpu)
     out.section("It returns to service when", (("-", step) for step in gpu.returns_when))
     out.section("Faults", map(_fault_row, gpu.faults))
-    holds = ((h.id, f"{h.effect}, by {h.by or 'someone'}: {h.reason}") for h in gpu.holds)
+    own = (hold for hold in gpu.holds if not hold.maintenance)
+    holds = ((h.id, f"{h.effect}, by {h.by or 'someone'}: {h.reason}") for h in own)
     out.section("Holds", holds)
+    print_maintenance(out, gpu.holds)
     out.section("Pods", map(pod_row, gpu.pods))
     taints = (
         (t.device, f"rule {t.rule}" if t.rule else "driver", spelled(t)) for t in gpu.outside_taints

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from gpuwarden.policy import Mode
 from gpuwarden.text import counted
 from gpuwarden_controller.cli import terminal
+from gpuwarden_controller.cli.maintenance import print_maintenance
 from gpuwarden_controller.cli.session import EXIT_NO, open_session
 from gpuwarden_controller.cli.terminal import Terminal, relative
 from gpuwarden_controller.cluster import clock
@@ -50,6 +51,7 @@ def _print(out: Terminal, fleet: FleetInfo, gpus: Sequence[GpuInfo]) -> None:
         print_gpus(out, gpus)
     faults = ((f.node, f.kind, relative(f.since), f.message) for f in fleet.node_faults)
     out.section("Faults of nodes", faults)
+    print_maintenance(out, fleet.maintenance)
     out.line()
     budgets = ((b.name, f"{b.used} of {b.limit}", str(b.waiting)) for b in fleet.budgets)
     out.table(budgets, "budget", "used", "waiting")

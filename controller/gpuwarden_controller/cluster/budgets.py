@@ -14,6 +14,7 @@ from gpuwarden.resources.quarantine import Blocked, Phase, QuarantineStatus, Rep
 # The floors of a percentage.
 LEAST_QUARANTINED, LEAST_EVICTIONS = 8, 2
 LEAST_CHECKUPS = 2
+LEAST_MAINTENANCE = 32
 # What a check-up's fence counts against instead of a budget: every new card must have one.
 UNPROVEN = "unproven"
 _IDLE_STEPS = (RepairStep.FAILED, RepairStep.SUCCEEDED)
@@ -25,6 +26,7 @@ class Budget(StrEnum):
     EVICTIONS = "evictions"
     REPAIRS = "repairs"
     CHECKUPS = "checkups"
+    MAINTENANCE = "maintenance"
 
 
 class Seat(NamedTuple):
@@ -113,6 +115,8 @@ class Budgets:
             return self.policy.repairs
         if budget is Budget.CHECKUPS:
             return self.policy.checkups.of(self.fleet_size, LEAST_CHECKUPS)
+        if budget is Budget.MAINTENANCE:
+            return self.policy.maintenance.of(self.fleet_size, LEAST_MAINTENANCE)
         if budget is Budget.EVICTIONS:
             return self.policy.evictions.of(self.fleet_size, LEAST_EVICTIONS)
         return self.policy.quarantined.of(self.fleet_size, LEAST_QUARANTINED)

@@ -7,6 +7,7 @@ import structlog
 
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
+from gpuwarden.kube.errors import ApiError
 from gpuwarden.kube.kinds import Kind
 from gpuwarden.kube.mirror import Mirror
 from gpuwarden.names import QUARANTINE_LABEL
@@ -16,13 +17,16 @@ from gpuwarden_controller.cluster import clock, objects
 from gpuwarden_controller.cluster.facts import Quarantine, Report
 from gpuwarden_controller.cluster.first_status import first_status
 from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.cluster.maintenance import read_maintenance
 
 log = structlog.get_logger()
 T = TypeVar("T")
 
 NEEDED = (kinds.SLICE, kinds.CLAIM, kinds.RULE, kinds.REPORT, kinds.QUARANTINE, kinds.EVICTION)
-# Only evictions and repairs wait for these, so that a broken watch on one holds up no fence.
-NOT_FOR_FENCES = (kinds.CLAIM, kinds.EVICTION, kinds.JOB)
+# A broken watch on one of these holds up no fence for a fault.
+NOT_FOR_FENCES = (kinds.CLAIM, kinds.EVICTION, kinds.JOB, kinds.MAINTENANCE)
+# All else works even if these were never listed.
+_OPTIONAL = (kinds.JOB, kinds.MAINTENANCE)
 # Short watches cost little, and bound how long a stalled connection can go unnoticed.
 _WATCH_SECONDS = 15
 
@@ -48,6 +52,8 @@ class Caches:
                         fence = (item or {}).get("status", {}).get("fence", {})
                         fleet.set_unreadable(key, fence.get("budget"))
                         self.on_change()
+                    elif kind == kinds.MAINTENANCE:
+                        fleet.maintenance.unreadable.add(key)
                     return
                 store(key, value)
                 self.on_change()
@@ -70,21 +76,22 @@ class Caches:
         follow(kinds.QUARANTINE, _read_quarantine, fleet.set_quarantine)
         follow(kinds.RULE, objects.rule, fleet.set_rule)
         follow(kinds.EVICTION, lambda i: GPUEviction.model_validate(i).spec, fleet.set_eviction)
+        follow(kinds.MAINTENANCE, read_maintenance, fleet.set_maintenance)
         if repair_namespace:
             fleet.runs_jobs = True
             follow(kinds.JOB, objects.job, fleet.set_job)
 
     @property
     def synced(self) -> bool:
-        """Every kind has been listed once, but perhaps Jobs, which only repairs need."""
-        return all(m.synced.is_set() for kind, m in self.mirrors.items() if kind != kinds.JOB)
+        """Every kind has been listed once, but perhaps the optional ones."""
+        return all(m.synced.is_set() for kind, m in self.mirrors.items() if kind not in _OPTIONAL)
 
     async def until_current(self) -> None:
         """Wait until the caches are synced, and none that a fence needs knows it is behind."""
         events = [
             mirror.synced if kind in NOT_FOR_FENCES else mirror.current
             for kind, mirror in self.mirrors.items()
-            if kind != kinds.JOB
+            if kind not in _OPTIONAL
         ]
         while unset := [event for event in events if not event.is_set()]:
             await unset[0].wait()
@@ -93,7 +100,13 @@ class Caches:
         """List once: all that a command needs, and how a new leader catches up."""
         for kind, mirror in self.mirrors.items():
             if kind in only or not only:
-                await mirror.relist()
+                try:
+                    await mirror.relist()
+                except ApiError as error:
+                    # A role or the CRDs may be those of a release that lacked this kind.
+                    if only or kind not in _OPTIONAL or error.status not in (403, 404):
+                        raise
+                    self.fleet.behind |= {kind}
 
     def _read_report(self, item: Json) -> Report:
         previous = self.fleet.reports.get(item["metadata"]["name"])

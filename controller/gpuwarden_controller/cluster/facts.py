@@ -11,7 +11,15 @@ from gpuwarden.policy import NodePolicy
 from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.history import CardHistory
 from gpuwarden.resources.job import JobRef
-from gpuwarden.resources.quarantine import Channel, Device, QuarantineSpec, QuarantineStatus, Target
+from gpuwarden.resources.maintenance_notice import MaintenanceNotice
+from gpuwarden.resources.quarantine import (
+    Channel,
+    Device,
+    MaintenanceHold,
+    QuarantineSpec,
+    QuarantineStatus,
+    Target,
+)
 from gpuwarden.resources.report import Allocation, Fault, GpuRequest, NetworkPort, Sight
 
 Name = tuple[str, str, str]
@@ -178,6 +186,7 @@ class Pod(NamedTuple):
     unread: str = ""
     """Why it could not be read. It then counts as running, and nothing else here is certain."""
     job: JobRef | None = None
+    maintenance: MaintenanceNotice | None = None
 
 
 class Role(StrEnum):
@@ -281,11 +290,14 @@ class View:
     history: CardHistory | None = None
     """None until it has been read, which is only after the GPU has a quarantine."""
     behind: frozenset[Kind] = frozenset()
-    """Which of claims, GPUEvictions and Jobs may be out of date. A fence needs none of them."""
+    """The kinds that may be out of date. A fence for a fault needs none of them."""
     passthrough: str | None = None
     """Set while its VFIO twin is allocated: the id under which its probe is asked to let go."""
     job_run: JobRun | None = None
     """Of the repair's current Job. None takes a Job that exists to have started."""
+    maintenance: tuple[MaintenanceHold, ...] = ()
+    """The accepted holds that cover it, whether planned, begun or just ended."""
+    unreadable_maintenance: frozenset[str] = frozenset()
 
     @property
     def gpu(self) -> Gpu | None:

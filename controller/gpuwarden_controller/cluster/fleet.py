@@ -26,6 +26,7 @@ from gpuwarden_controller.cluster.facts import Name, name_of
 from gpuwarden_controller.cluster.identity import cards_in, identify_device, identify_gpu
 from gpuwarden_controller.cluster.index import Index
 from gpuwarden_controller.cluster.inventory import Inventory, PoolKey
+from gpuwarden_controller.cluster.maintenance import Maintenance, Maintenances
 from gpuwarden_controller.cluster.passthrough import Passthroughs
 from gpuwarden_controller.cluster.unnamed_cards import cards_patch
 
@@ -56,6 +57,7 @@ class Fleet:
         self.rules: dict[str, facts.Rule] = {}
         self.evictions: dict[str, EvictionSpec] = {}
         self.jobs: dict[str, facts.Job] = {}
+        self.maintenance = Maintenances(self.inventory, self.reports, self.gpu_behind)
         self.histories: dict[str, CardHistory] = {}
         """Only of cards that have a quarantine, and only in the leader."""
         self.unreadable: set[str] = set()
@@ -66,6 +68,7 @@ class Fleet:
         self.dirty_nodes: set[str] = set()
         self.dirty_jobs: set[JobRef] = set()
         self.dirty_histories: set[str] = set()
+        self.dirty_maintenance = False
         self.on_news: Callable[[str | None], None] = lambda node: None
         """Told of each node whose GPUs may now look different; None is every node."""
         self._passthroughs = Passthroughs()
@@ -144,6 +147,12 @@ class Fleet:
         if (before.incidents, before.cleared_at) != (after.incidents, after.cleared_at):
             self.dirty_histories.add(key)
 
+    def set_maintenance(self, name: str, hold: Maintenance | None) -> None:
+        self.dirty_maintenance = True
+        for terms in self.maintenance.set(name, hold):
+            self.dirty.update(self.maintenance.under(terms))
+            self.dirty.update(*(self._keys_by_node[node] for node in terms.nodes))
+
     def set_history(self, key: str, history: CardHistory | None) -> None:
         if _store(self.histories, key, history) != history:
             self._touch([key])
@@ -168,7 +177,7 @@ class Fleet:
 
     def set_eviction(self, name: str, spec: EvictionSpec | None) -> None:
         self._refile(self._evictions_by_key, name, _store(self.evictions, name, spec), spec)
-        seats = [eviction_seat(spec.quarantine, spec.at)] if spec else []
+        seats = [eviction_seat(spec.quarantine, spec.at)] if spec and not spec.maintenance else []
         self.budgets.hold(f"eviction {name}", seats)
 
     def set_job(self, name: str, job: facts.Job | None) -> None:
@@ -183,6 +192,7 @@ class Fleet:
         self.dirty_nodes.clear()
         self.dirty_jobs.clear()
         self.dirty_histories.clear()
+        self.dirty_maintenance = False
 
     def touch_all(self) -> None:
         indexes = (self._troubled, self._rules_by_key, self._evictions_by_key, self._jobs_by_key)
@@ -194,6 +204,8 @@ class Fleet:
         self.dirty_nodes.update(self.allocations.nodes())
         self.dirty_jobs.update(self._keys_by_job.keys())
         self.dirty_histories.update(self.quarantines)
+        self.dirty.update(self.maintenance.all_keys())
+        self.dirty_maintenance = True
 
     def touch_sharers(self, pod: facts.PodRef, node: str, besides: str) -> None:
         """A pod's warning changed; the other GPUs on its node may have their own to give."""
@@ -244,6 +256,8 @@ class Fleet:
             return True
         if key in self.quarantines or self._has_leftovers(key):
             return False
+        if self.maintenance.by_name and self.view(key).maintenance:
+            return False
         if any(key in self._passed_through(n) for n in self._reporters[canonical_uuid(key) or ""]):
             return False
         for node in self._troubled[key]:
@@ -257,8 +271,11 @@ class Fleet:
         return True
 
     def may_need_fence(self, key: str) -> bool:
-        """It has none, and is not known to wait for a budget."""
-        status = self.quarantines[key].status if key in self.quarantines else _NO_STATUS
+        """It has none, and is not known to wait for a budget. Maintenance gives way to these."""
+        found = self.quarantines.get(key)
+        if self.maintenance.by_name and not (self._troubled[key] or (found and found.spec.holds)):
+            return False
+        status = found.status if found else _NO_STATUS
         return not (status.fence or status.blocked)
 
     def urgency(self, key: str) -> tuple[int, str]:
@@ -279,6 +296,7 @@ class Fleet:
             target = quarantine.spec.target
         elif uuid := canonical_uuid(key):
             target = Target(gpu=uuid)
+        target = target or self.maintenance.device_of(key)
         identity = self._identify(key, target, stored)
         uses, bystanders = self.allocations.on_card(identity, target.gpu if target else None)
         return facts.View(
@@ -300,6 +318,8 @@ class Fleet:
             history=self.histories.get(key),
             behind=self.behind,
             passthrough=self._passed_through(identity.node).get(key),
+            maintenance=self.maintenance.covering(identity.node, target),
+            unreadable_maintenance=frozenset(self.maintenance.unreadable),
         )
 
     def expired_evictions(self, now: datetime) -> list[str]:
@@ -368,7 +388,7 @@ class Fleet:
         self.on_news(node)
         report = self.reports.get(node)
         self._touch([*self._keys_by_node[node], *_troubled_keys(report)])
-        self.dirty.update(self._passed_through(node))
+        self.dirty.update(self._passed_through(node), self.maintenance.keys_on(node))
         if self.allocations.to_store(node) is not None or self.cards_for(node):
             self.dirty_nodes.add(node)
         size = len(cards_in(report, self.inventory.on_node(node))) if node in self.nodes else 0

@@ -7,6 +7,7 @@ from sys import intern
 
 from gpuwarden import names
 from gpuwarden.resources.base import Json, parse_time
+from gpuwarden.resources.maintenance_notice import MaintenanceNotice
 from gpuwarden.resources.quarantine import GPUQuarantine
 from gpuwarden.resources.report import GPUReport
 from gpuwarden_controller.cluster import dra_driver, facts
@@ -202,7 +203,16 @@ def pod(item: Json | None, uid: str) -> facts.Pod | None:
         _tolerations(item["spec"]),
         notice if notice.by else None,
         job=job_of(item),
+        maintenance=_maintenance_notice(annotations.get(names.MAINTENANCE_ANNOTATION)),
     )
+
+
+def _maintenance_notice(text: str | None) -> MaintenanceNotice | None:
+    """Users can edit it, so one that can't be read counts as none."""
+    try:
+        return MaintenanceNotice.model_validate_json(text) if text else None
+    except ValueError:
+        return None
 
 
 def disruptions_allowed(budgets: list[Json], labels: Mapping[str, str]) -> dict[str, int]:

@@ -40,6 +40,23 @@ class ProbeState(StrEnum):
     MISSING = "missing"
 
 
+class Stage(StrEnum):
+    WAITING = "waiting"
+    PLANNED = "planned"
+    ACTIVE = "active"
+
+
+class MaintenanceInfo(Stored):
+    stage: Stage
+    nodes: tuple[str, ...]
+    """Those that are held whole."""
+    targets: tuple[str, ...]
+    """The devices that are held one by one."""
+    gpus: int
+    waits_for: str | None
+    """Why it is not accepted yet."""
+
+
 class HoldInfo(Stored):
     id: str = Field(examples=[f"{EXAMPLE_UUID.lower()}.3fa9c1d27b60"])
     gpu: str | None = Field(examples=[EXAMPLE_UUID])
@@ -52,6 +69,10 @@ class HoldInfo(Stored):
     created_at: Time | None
     expires_at: Time | None
     force: bool
+    start: Time | None = None
+    node_selector: str | None = None
+    maintenance: MaintenanceInfo | None = None
+    """Set for a hold on nodes, on several devices, or with a start. Its id lifts all of it."""
 
 
 class PodInfo(Stored):
@@ -216,6 +237,7 @@ class FleetInfo(Stored):
     outside_rules: tuple[ForeignRule, ...]
     trouble: tuple[GpuInfo, ...]
     """The most urgent first; `states` says how many there are in all."""
+    maintenance: tuple[HoldInfo, ...] = ()
     node_faults: tuple[NodeFault, ...] = ()
     """Notes last. `trouble` and this are each cut to the same length."""
 

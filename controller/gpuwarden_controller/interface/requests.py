@@ -1,5 +1,8 @@
 """What callers send."""
 
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -14,8 +17,10 @@ from pydantic import (
 
 from gpuwarden.names import canonical_uuid
 from gpuwarden.policy.settings import Settings
+from gpuwarden.resources.maintenance import MAX_NAMED, MAX_SELECTOR
 from gpuwarden.resources.quarantine import MAX_REASON, Effect
-from gpuwarden.units import PositiveDuration, shown
+from gpuwarden.units import PositiveDuration, format_time, shown
+from gpuwarden_controller.interface.problems import Cause, Problem
 
 EXAMPLE_UUID = "GPU-5e0c7a9d-41b2-4c6f-8d3a-92f1b7e6c054"
 
@@ -26,6 +31,18 @@ def parse_uuid(text: str) -> str:
     raise ValueError(f"{shown(text)} is not a GPU's UUID; `nvidia-smi -L` lists them, as GPU-…")
 
 
+_RFC_3339 = re.compile(r"2\d{3}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)")
+
+
+def _parse_moment(value: object) -> datetime:
+    """With no zone, the caller's idea of the time and the controller's could be hours apart."""
+    if _RFC_3339.fullmatch(text := str(value).strip().upper()):
+        with suppress(ValueError):
+            return datetime.fromisoformat(text).astimezone(UTC)
+    raise ValueError(f"{shown(value)} is not a time with a zone, such as 2030-01-31T22:00:00Z")
+
+
+_Moment = Annotated[datetime, BeforeValidator(_parse_moment)]
 _Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=253)]
 _Reason = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_REASON)]
 
@@ -42,13 +59,26 @@ class HoldTerms(Settings):
     """NoSchedule keeps new work off. NoExecute also evicts, after each job's grace."""
     reason: _Reason = Field(min_length=1)
     ttl: PositiveDuration | None = None
-    """The hold ends by itself after this long. A number is seconds."""
+    """The hold ends by itself this long after its start. A number is seconds."""
+    start: _Moment | None = None
+    """Plans the hold for this time. The jobs on its GPUs are told now."""
+    end: _Moment | None = None
+    """Instead of `ttl`."""
     force: StrictBool = Field(default=False, json_schema_extra=_or_null)
     """Pass the budgets. Grace is never skipped."""
 
+    def expiry(self, now: datetime) -> datetime | None:
+        if self.ttl and self.end:
+            raise Problem(Cause.INVALID, "give either ttl or end")
+        end = (self.start or now) + self.ttl if self.ttl else self.end
+        if end and end <= max(now, self.start or now):
+            when = "has passed" if end <= now else "is not after its start"
+            raise Problem(Cause.INVALID, f"the hold's end, {format_time(end)}, {when}")
+        return end
+
 
 class HoldRequest(HoldTerms):
-    """Name the target with `gpu`, or with all of `driver`, `pool` and `device`."""
+    """Give one of: `gpu`; `driver`, `pool` and `device`; `node`; `nodeSelector`; `targets`."""
 
     model_config = ConfigDict(
         json_schema_extra={
@@ -62,6 +92,13 @@ class HoldRequest(HoldTerms):
                     "reason": "firmware update",
                     "ttl": "2h",
                 },
+                {
+                    "nodeSelector": "rack=r7",
+                    "effect": "NoExecute",
+                    "reason": "new PDUs",
+                    "start": "2030-01-31T22:00:00Z",
+                    "ttl": "4h",
+                },
             ]
         },
     )
@@ -70,12 +107,26 @@ class HoldRequest(HoldTerms):
     driver: _Name | None = None
     pool: _Name | None = None
     device: _Name | None = None
+    node: _Name | None = None
+    """Every GPU that it has while the hold lasts."""
+    node_selector: str | None = Field(default=None, max_length=MAX_SELECTOR)
+    """Likewise, of the nodes that this label selector matches now."""
+    targets: list[_Name] | None = Field(default=None, min_length=1, max_length=MAX_NAMED)
+    """Nodes and devices, each as NODE, UUID, NODE/DEVICE or DRIVER/POOL/DEVICE."""
+    expected_nodes: list[_Name] | None = Field(default=None, max_length=MAX_NAMED)
+    """The nodes that a preview showed. If the selector now matches any other, it is refused."""
 
     @model_validator(mode="after")
     def _one_target(self) -> Self:
         name = (self.driver, self.pool, self.device)
-        if any(name) if self.gpu else not all(name):
-            raise ValueError("give either gpu, or all of driver, pool and device")
+        ways = (self.gpu, any(name), self.node, self.node_selector is not None, self.targets)
+        if sum(map(bool, ways)) != 1 or any(name) != all(name):
+            raise ValueError(
+                "give either gpu, or all of driver, pool and device, "
+                "or one of node, nodeSelector and targets"
+            )
+        if self.expected_nodes is not None and self.node_selector is None:
+            raise ValueError("expectedNodes goes with nodeSelector")
         return self
 
 

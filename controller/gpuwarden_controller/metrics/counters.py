@@ -12,6 +12,7 @@ from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.facts import Role, View
 from gpuwarden_controller.metrics.gauges import CAUSES, bounded
 from gpuwarden_controller.planning import writes
+from gpuwarden_controller.planning.demands import HOLD_CAUSE
 from gpuwarden_controller.queries.states import open_faults
 
 _REACTION_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
@@ -71,8 +72,9 @@ class Metrics:
             case writes.DeleteRule():
                 self._rules.labels("delete").inc()
             case writes.RecordEviction(spec=spec):
-                self._evictions.labels(bounded(spec.cause)).inc()
-                self._pods.labels(bounded(spec.cause)).inc(len(spec.pods))
+                cause = HOLD_CAUSE if spec.alert else bounded(spec.cause)
+                self._evictions.labels(cause).inc()
+                self._pods.labels(cause).inc(len(spec.pods))
             case writes.Announce(reason=reason) if reason in _REPAIR_RESULTS:
                 self._repairs.labels(_REPAIR_RESULTS[reason]).inc()
 

@@ -15,12 +15,12 @@ from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.interface.answers import State
 from gpuwarden_controller.planning.checkup_schedule import is_stalled
-from gpuwarden_controller.planning.demands import HOLD_CAUSE
+from gpuwarden_controller.planning.demands import HOLD_CAUSE, MAINTENANCE_CAUSE
 from gpuwarden_controller.planning.nodes import CONDITIONS
 from gpuwarden_controller.queries import listings, node_faults
 from gpuwarden_controller.queries.states import Overview, Row
 
-CAUSES = (*(kind.value for kind in FaultKind), HOLD_CAUSE, "other")
+CAUSES = (*(kind.value for kind in FaultKind), HOLD_CAUSE, MAINTENANCE_CAUSE, "other")
 _OVERDUE = timedelta(minutes=1)
 
 
@@ -101,7 +101,9 @@ class Gauges(Collector):
     def _of_quarantines(self, now: datetime) -> Iterator[Metric]:
         quarantines = self._fleet.quarantines.values()
         statuses = [quarantine.status for quarantine in quarantines]
-        effects = (hold.effect for q in quarantines for hold in q.spec.holds if hold.active(now))
+        effects = [hold.effect for q in quarantines for hold in q.spec.holds if hold.active(now)]
+        accepted = (hold.terms for hold in self._fleet.maintenance.by_name.values())
+        effects += [terms.effect for terms in accepted if terms and terms.in_force(now)]
         yield _gauges("holds", "Holds in force.", "effect", _tally(effects, Effect))
         steps = (status.repair.step for status in statuses if status.repair)
         yield _gauges("repairs", "GPUs by their repair's step.", "step", _tally(steps, RepairStep))

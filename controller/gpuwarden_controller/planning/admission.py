@@ -12,6 +12,7 @@ from gpuwarden_controller.cluster.facts import PodRef, Taint, Use
 from gpuwarden_controller.planning.demands import Demand
 from gpuwarden_controller.planning.draft import Draft
 from gpuwarden_controller.planning.grace import countdown_start, grace_of
+from gpuwarden_controller.planning.maintenance_countdown import count_down_for_maintenance
 from gpuwarden_controller.planning.writes import Announce
 
 EVICTION_WAITS = "GPUEvictionWaiting"
@@ -21,6 +22,9 @@ _DISRUPTION_POLL = timedelta(seconds=5)
 def admit_fence(draft: Draft, demands: list[Demand]) -> None:
     """Fence the GPU under the cap of its worst demand or, failing that, of a milder one."""
     if draft.observing or not draft.view.identity.devices:
+        return
+    if any(demand.maintenance for demand in demands):
+        _fence_for_maintenance(draft, demands)
         return
     for cap in (Budget.EVICT_CLASS, Budget.FENCE_ONLY):
         fence = draft.status.fence
@@ -37,13 +41,28 @@ def admit_fence(draft: Draft, demands: list[Demand]) -> None:
             _join_queue(draft, cap, current)
 
 
+def _fence_for_maintenance(draft: Draft, demands: list[Demand]) -> None:
+    """The GPU is out anyway, so no new fault of it takes a seat: a rack that is switched off would
+    fill the caps. It keeps one that it has, and asks for one when the maintenance ends.
+    """
+    fence, others = draft.status.fence, [demand for demand in demands if not demand.maintenance]
+    cap = Budget.EVICT_CLASS if any(d.evict_class for d in others) else Budget.FENCE_ONLY
+    if not (others and fence and fence.budget == cap):
+        since, value = (fence.since, fence.value) if fence else (draft.now, demands[0].cause)
+        draft.status.fence = Fence(since=since, value=value, budget=Budget.MAINTENANCE.value)
+
+
 def admit_countdown(draft: Draft, demands: list[Demand]) -> None:
     status, fence, old = draft.status, draft.status.fence, draft.status.countdown
-    evict_class = fence is not None and fence.budget == Budget.EVICT_CLASS
-    evicting = [d for d in demands if d.escalated or (d.evict_class and evict_class)]
-    if draft.observing or fence is None or not evicting:
+    cap = fence.budget if fence else None
+    maintained = any(demand.maintenance for demand in demands) or (old is not None and old.spent)
+    evict_class = cap == Budget.EVICT_CLASS or (cap == Budget.MAINTENANCE and maintained)
+    paying = [demand for demand in demands if not demand.maintenance]
+    evicting = [d for d in paying if d.escalated or (d.evict_class and evict_class)]
+    free = [demand for demand in demands if demand.maintenance and demand.evicts]
+    if draft.observing or fence is None or not (evicting or free):
         status.countdown = status.disruption_wait_since = None
-    elif old and (old.spent or not _evictable_uses(draft, old.key, old.value)):
+    elif old and not old.maintenance and (old.spent or (evicting and _is_idle(draft, old))):
         # Jobs keep the key that they were warned under: they may not tolerate the new one.
         if not draft.busy_uses():
             status.countdown = old.under_key(draft.policy.taint_key)
@@ -51,8 +70,21 @@ def admit_countdown(draft: Draft, demands: list[Demand]) -> None:
         # One that began on an empty GPU spent nothing, so it starts again if jobs turn up.
         status.countdown = None
         current = [demand for demand in evicting if demand.current]
-        if current and not draft.view.behind & {kinds.CLAIM, kinds.EVICTION}:
+        needed = current and not (free and _as_soon(draft, free[0], current[0]))
+        if needed and not draft.view.behind & {kinds.CLAIM, kinds.EVICTION}:
             _start(draft, current)
+        if free and status.countdown is None:
+            count_down_for_maintenance(draft, free[0], min([*evicting, *free]).reason)
+
+
+def _is_idle(draft: Draft, countdown: Countdown) -> bool:
+    return not _evictable_uses(draft, countdown.key, countdown.value)
+
+
+def _as_soon(draft: Draft, hold: Demand, other: Demand) -> bool:
+    """Whether the hold moves every job as soon as the other would. Tolerations may differ."""
+    held, own = (_evictable_uses(draft, draft.policy.taint_key, d.cause) for d in (hold, other))
+    return all(use in held and held[use] <= grace for use, grace in own.items())
 
 
 def unused_evictions(draft: Draft) -> list[str]:
@@ -67,6 +99,7 @@ def unused_evictions(draft: Draft) -> list[str]:
         for name, spend in draft.view.evictions.items()
         if draft.budgets.still_counts(spend.at, draft.now)
         and spend.pods
+        and not spend.maintenance
         # A StatefulSet's new pod has the name of the one that was evicted.
         and all(pod in born and born[pod] < spend.at for pod in spend.pods)
     ]
@@ -100,6 +133,7 @@ def _start(draft: Draft, evicting: list[Demand]) -> None:
         key=draft.policy.taint_key,
         reason=clip(printable(worst.reason), 256),
         spent=bool(going),
+        alert=worst.alert or None,
     )
 
 

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from gpuwarden.faults import FaultKind
+from gpuwarden.kube import kinds
 from gpuwarden.names import CHECKUP_JOB_PREFIX, digest
 from gpuwarden.resources.checkup import Checkup, CheckupResult
 from gpuwarden.resources.quarantine import Fence, OpenFault
@@ -34,7 +35,7 @@ def advance_checkup(draft: Draft) -> None:
         status.checkup = Checkup(at=request.at, new=request.new, node=status.node, since=draft.now)
     if status.checkup is None or status.checkup.result:
         return
-    if view.behind and status.last_release == draft.before.last_release:
+    if view.behind - {kinds.MAINTENANCE} and status.last_release == draft.before.last_release:
         return
     checkup = status.checkup = status.checkup.model_copy()
     if ending := _reason_to_end(draft, checkup):
@@ -60,7 +61,7 @@ def fence_for_checkup(draft: Draft) -> list[Demand]:
 
 def _in_other_trouble(draft: Draft) -> bool:
     status = draft.status
-    troubles = (status.faults, status.holds, status.needs_person, draft.view.identity.retired)
+    troubles = (status.faults, status.held, status.needs_person, draft.view.identity.retired)
     return any(troubles) or open_episode(draft) is not None
 
 

@@ -3,12 +3,20 @@
 from typing import NamedTuple
 
 from gpuwarden.faults import Action, FaultKind, fault_class, severity_rank
-from gpuwarden.resources.quarantine import Effect, Hold, OpenFault, RepairStep, Terms
+from gpuwarden.resources.quarantine import (
+    Effect,
+    Hold,
+    MaintenanceHold,
+    OpenFault,
+    RepairStep,
+    Terms,
+)
 from gpuwarden.resources.report import MAX_FAULTS, Fault
 from gpuwarden.units import format_time
 from gpuwarden_controller.planning.draft import Draft
 
 HOLD_CAUSE = "manual-hold"
+MAINTENANCE_CAUSE = "maintenance"
 CHECKUP_CAUSE = "check-up"
 # No probe would raise these again, so they stay with the card wherever it turns up.
 _KEPT_HERE = (FaultKind.MEMORY_FAILED, FaultKind.DIAGNOSTIC_FAILED)
@@ -20,6 +28,7 @@ class Demand(NamedTuple):
 
     rank: int
     cause: str
+    """The taint's value. Jobs' tolerations may name it, so it is the same for every hold."""
     reason: str
     evict_class: bool
     """It evicts from the start, and counts against that cap."""
@@ -28,6 +37,14 @@ class Demand(NamedTuple):
     force: bool = False
     current: bool = True
     """False if its probe is silent: it keeps what it has, and gains nothing."""
+    alert: str = ""
+    maintenance: str = ""
+    """The id of the maintenance hold. Its room was granted when that was accepted."""
+
+    @property
+    def name(self) -> str:
+        """The cause, as people are shown it."""
+        return self.alert or (MAINTENANCE_CAUSE if self.maintenance else self.cause)
 
     @property
     def evicts(self) -> bool:
@@ -143,18 +160,26 @@ def collect_demands(draft: Draft, holds: list[Hold]) -> list[Demand]:
         return []
     status = draft.status
     demands = [*(_take_demand(draft, fault) for fault in status.faults), *map(hold_demand, holds)]
-    if status.needs_person and not status.fence and not demands:
+    begun = [maintenance_demand(hold) for hold in status.maintenance if hold.begun]
+    if status.needs_person and not (status.fence or demands or begun):
         # It was retired while it waited for a person, and has turned up again.
         return [Demand(0, status.cause, status.needs_person, evict_class=False)]
-    return sorted(demands)
+    return sorted([*demands, *begun])
 
 
 def hold_demand(hold: Hold) -> Demand:
     evicts = hold.effect is Effect.NO_EXECUTE
     # A hold ranks with the mildest fault that evicts, or the gravest that fences.
     peer = FaultKind.THERMAL_CRITICAL if evicts else FaultKind.GPU_UNRESPONSIVE
-    reason = f"{HOLD_CAUSE}: {hold.reason}"
-    return Demand(severity_rank(peer), HOLD_CAUSE, reason, evicts, force=hold.force)
+    reason, alert = hold.reason if hold.alert else f"{HOLD_CAUSE}: {hold.reason}", hold.alert or ""
+    return Demand(severity_rank(peer), HOLD_CAUSE, reason, evicts, force=hold.force, alert=alert)
+
+
+def maintenance_demand(hold: MaintenanceHold) -> Demand:
+    """It ranks last, so that a GPU's own trouble is what people see."""
+    reason = hold.reason if hold.alert else f"{MAINTENANCE_CAUSE}: {hold.reason}"
+    demand = hold_demand(hold)
+    return demand._replace(rank=demand.rank + len(FaultKind), reason=reason, maintenance=hold.id)
 
 
 def is_strike(draft: Draft, fault: Fault) -> bool:

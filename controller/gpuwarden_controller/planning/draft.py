@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from gpuwarden.policy import Mode
-from gpuwarden.resources.quarantine import MAX_HISTORY, HistoryEntry, QuarantineStatus
+from gpuwarden.resources.quarantine import MAX_HISTORY, Countdown, HistoryEntry, QuarantineStatus
 from gpuwarden.resources.report import Fault
 from gpuwarden.text import clip, printable
 from gpuwarden_controller.cluster.budgets import Budgets
@@ -41,6 +41,15 @@ class Draft:
 
     def finished_status(self) -> QuarantineStatus:
         return QuarantineStatus.model_construct(**dict(self.status))
+
+    @property
+    def countdown(self) -> Countdown | None:
+        """The one that pods are warned of. It may be that of a hold which has yet to start."""
+        return self.status.countdown or self.status.planned
+
+    @property
+    def countdown_before(self) -> Countdown | None:
+        return self.before.countdown or self.before.planned
 
     def plan_again_at(self, moment: datetime) -> None:
         """The earliest such moment wins, and one that has come is ignored."""

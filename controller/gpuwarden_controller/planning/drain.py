@@ -9,6 +9,8 @@ from gpuwarden_controller.cluster.facts import Name, PodRef, Role, Taint, Use, n
 from gpuwarden_controller.planning.advice import advise
 from gpuwarden_controller.planning.draft import Draft
 from gpuwarden_controller.planning.grace import countdown_start, grace_of
+from gpuwarden_controller.planning.maintenance import tell_of_maintenance
+from gpuwarden_controller.planning.maintenance_countdown import is_time_to_warn
 from gpuwarden_controller.planning.warning import GraceStart, grace_start, warn, withdraw
 from gpuwarden_controller.planning.writes import Announce, EvictPod
 
@@ -39,7 +41,7 @@ class _Schedule:
 def drain(draft: Draft, in_trouble: bool) -> dict[Device, datetime]:
     """Returns the devices whose NoExecute rule is due, with its timeAdded."""
     schedule = _Schedule(draft)
-    if countdown := draft.status.countdown:
+    if countdown := draft.countdown:
         devices: dict[Name, Device | None] = dict.fromkeys(use.device for use in draft.view.uses)
         devices |= {name_of(device): device for device in draft.view.identity.devices}
         for name, device in devices.items():
@@ -61,7 +63,7 @@ def drain(draft: Draft, in_trouble: bool) -> dict[Device, datetime]:
 
 def _record_early_leavers(draft: Draft) -> None:
     """Otherwise a pod that crashed during its grace would later pass for evicted."""
-    countdown = draft.before.countdown
+    countdown = draft.countdown_before
     # Pods also drop out of view with a name that this GPU no longer has.
     if countdown is None or set(draft.before.devices) - set(draft.status.devices):
         return
@@ -86,22 +88,34 @@ def _schedule_device(
     """
     view, taint = draft.view, Taint(countdown.key, countdown.value, "NoExecute")
     graces = {u: grace_of(u, taint) for u in draft.busy_uses() if u.device == name}
+    going = {
+        use: [
+            pod
+            for pod in draft.running_on(use)
+            if is_time_to_warn(draft, pod, schedule.before.get(pod.uid), grace.owed)
+        ]
+        for use, grace in graces.items()
+        if grace.owed is not None
+    }
     starts = {
-        pod: grace_start(draft, countdown, pod, schedule.before.get(pod.uid))
+        pod: grace_start(draft, countdown, pod, schedule.before.get(pod.uid), grace.owed)
         for use, grace in graces.items()
         if grace.owed
-        for pod in draft.running_on(use)
+        for pod in going[use]
     }
     ours = [grace.owed for grace in graces.values() if not grace.honoured]
     wait = max(filter(None, ours), default=_NONE)
     dated = max((s.at for s in starts.values()), default=_date_of_rule(draft, countdown, name))
+    # Grace that was given ahead of a planned hold must not shorten that of a job not yet seen.
+    dated = max(dated, countdown.started_at)
     unfound = [u for u, grace in graces.items() if grace.owed and u.groups and u.other_consumers]
     if unfound:
         draft.waiting_for = f"a list of the pods of PodGroup {unfound[0].groups[0]}"
     warned = not unfound and all(start.warned_by for start in starts.values())
     # A rule would evict a job on another card, or a monitor whose toleration Kubernetes drops.
     spared = {u.device for u in view.bystanders if not (u.admin and grace_of(u, taint).honoured)}
-    ruled = warned and None not in ours and name not in spared
+    begun = draft.status.countdown is not None
+    ruled = begun and warned and None not in ours and name not in spared
     if graces and device in view.identity.contested:
         # Its jobs may be another card's. They lose their warning, so no rule may stay over them.
         return
@@ -113,12 +127,12 @@ def _schedule_device(
     for use, grace in graces.items():
         if grace.owed is None:
             continue
-        for pod in draft.running_on(use):
+        for pod in going[use]:
             start = starts[pod].at if grace.owed else countdown.started_at
             in_time = ruled and dated - start < EVICTOR_SLACK
             by_rule = in_time and device and device not in view.identity.unpublished
             slack = EVICTOR_SLACK if by_rule and not use.extended else _NONE
-            deadline = _Deadline(start + max(grace.owed, wait), slack)
+            deadline = _Deadline(max(start + max(grace.owed, wait), countdown.started_at), slack)
             schedule.deadlines[pod] = min(deadline, schedule.deadlines.get(pod, deadline))
 
 
@@ -138,6 +152,7 @@ def _drain_pod(draft: Draft, schedule: _Schedule, ref: PodRef, uses: list[Use]) 
         namespace=ref.namespace, name=ref.name, uid=ref.uid, claim=uses[0].claim
     )
     start = schedule.starts.get(ref)
+    tell_of_maintenance(draft, ref)
     evict_at, budgets, refusal = old.evict_at, old.disruption_budgets, None
     if pod.terminating:
         # Pods aren't watched, and one can finish before its claim says so.
@@ -171,6 +186,9 @@ def _evict_if_overdue(
     """Returns why the Eviction API refuses, if it does."""
     if draft.now < deadline.at + deadline.slack:
         draft.plan_again_at(deadline.at + deadline.slack)
+        return None
+    if draft.status.countdown is None:
+        # A planned hold has not begun to evict, as what it needs can't be read.
         return None
     refusal = draft.view.pods[ref.uid].refusal
     if refusal and draft.now < refusal.at + _RETRY:

@@ -5,9 +5,10 @@ from gpuwarden.policy import NodePolicy
 from gpuwarden.resources.history import MAX_JOBS, Incident, Repeat
 from gpuwarden.resources.quarantine import Hold, OpenFault, Phase
 from gpuwarden.text import clip
-from gpuwarden_controller.cluster.budgets import UNPROVEN
+from gpuwarden_controller.cluster.budgets import UNPROVEN, Budget
 from gpuwarden_controller.planning.demands import CHECKUP_CAUSE, Demand, is_strike
 from gpuwarden_controller.planning.draft import Draft
+from gpuwarden_controller.planning.recovery import open_episode
 from gpuwarden_controller.planning.repair import remedy_for
 
 # Enough to outlast a spell in which the history can't be written.
@@ -33,7 +34,9 @@ def note_incident(draft: Draft, demands: list[Demand], holds: list[Hold]) -> Non
     status, old = draft.status, open_incident(draft)
     if status.last_release != draft.before.last_release:
         status.cleared_at = draft.now
-    trouble = [demand for demand in demands if demand.cause != CHECKUP_CAUSE]
+    trouble = [
+        demand for demand in demands if not (demand.cause == CHECKUP_CAUSE or demand.maintenance)
+    ]
     if not (old or trouble):
         return
     incident = old.model_copy() if old else _begin(draft, trouble[0])
@@ -42,17 +45,26 @@ def note_incident(draft: Draft, demands: list[Demand], holds: list[Hold]) -> Non
         _describe(draft, incident, trouble, is_new=old is None)
         incident.repeat = _repeat(draft, incident, holds)
         _count_remedies(draft, incident, is_new=old is None)
-    elif status.fence is None or status.fence.budget == UNPROVEN:
+    elif not _is_out_for_itself(draft):
         _end(draft, incident)
+
+
+def _is_out_for_itself(draft: Draft) -> bool:
+    """A fence for a check-up or for maintenance says nothing of the card."""
+    status = draft.status
+    if status.fence and status.fence.budget == Budget.MAINTENANCE:
+        return bool(open_episode(draft) or status.needs_person or status.holds)
+    return status.fence is not None and status.fence.budget != UNPROVEN
 
 
 def _begin(draft: Draft, worst: Demand) -> Incident:
     # A quarantine that an earlier release made may have been fenced for a while.
-    fence = None if draft.before.incidents or draft.before.checkup else draft.before.fence
+    before = draft.before
+    fence = None if before.incidents or before.checkup or before.maintenance else before.fence
     return Incident(
         started_at=fence.since if fence else draft.now,
         node=draft.status.node,
-        fault=worst.cause,
+        fault=worst.name,
         message=clip(worst.reason, 256),
         observed=True,
     )

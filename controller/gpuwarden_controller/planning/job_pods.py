@@ -35,6 +35,8 @@ def _after_leaving(draft: Draft, old: JobPod) -> JobPod | None:
     if old.left_at:
         return old if draft.now < old.left_at + _REMEMBERED else None
     ruled = any(rule.role is Role.EVICT for rule in draft.view.rules)
+    # The controller itself evicts a pod that had its grace ahead of a planned hold.
+    ruled |= bool(draft.before.countdown and draft.before.countdown.maintenance)
     return JobPod(
         job=old.job,
         name=old.name,

@@ -12,6 +12,7 @@ from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.planning.demands import Demand
 from gpuwarden_controller.planning.draft import Draft
 from gpuwarden_controller.planning.job_progress import has_unfinished_job
+from gpuwarden_controller.planning.maintenance import next_planned, window
 from gpuwarden_controller.planning.repair import beyond_repair, remedy_for
 from gpuwarden_controller.planning.repeats import blames_surroundings, reboots_are_spent
 from gpuwarden_controller.planning.rules import is_fenced
@@ -61,7 +62,7 @@ def _evicting(draft: Draft, demands: Demands) -> str:
 
 def _out_of_service(draft: Draft, demands: Demands) -> str:
     ends = [fault.cure for fault in draft.status.faults[:1]]
-    ends += ["its holds are lifted"] if draft.status.holds else []
+    ends += ["its holds are lifted"] if draft.status.held else []
     ends = ends or ["its check-up has passed"]
     text = f"{demands[0].reason}; out of service until {' and '.join(ends)}"
     if remedy_for(draft.status.faults) is Remedy.RESET and (why := beyond_repair(draft)):
@@ -85,6 +86,11 @@ def _recovering(draft: Draft, demands: Demands) -> str:
     if has_unfinished_job(draft) and not draft.status.repair:
         return "the fence stays until the repair Job's pod has gone"
     return _repairing(draft, demands) or "no fault is open; waiting for the probe to read it"
+
+
+def _in_service(draft: Draft, _: Demands) -> str:
+    hold = next_planned(draft)
+    return "in service" + (f"; a hold is planned{window(hold)}: {hold.reason}" if hold else "")
 
 
 class _Row(NamedTuple):
@@ -123,7 +129,7 @@ PHASES = (
     _Row(Phase.EVICTED, lambda d, _: d.status.countdown, _out_of_service),
     _Row(Phase.FENCED, lambda _, demands: demands, _out_of_service),
     _Row(Phase.RECOVERING, lambda d, _: d.status.fence, _recovering, warning=False),
-    _Row(Phase.RELEASED, lambda *_: True, lambda *_: "in service", warning=False),
+    _Row(Phase.RELEASED, lambda *_: True, _in_service, warning=False),
 )
 
 
@@ -137,6 +143,9 @@ def _unknowns(draft: Draft) -> str:
     for kind in sorted(view.behind) if status.fence else ():
         if kind == kinds.JOB and repairable:
             text += "; its repair waits, as the watch on Jobs is broken"
+        elif kind == kinds.MAINTENANCE:
+            stays = "; its maintenance stays as it was, as the watch on GPUMaintenances is broken"
+            text += stays if status.maintenance else ""
         elif kind != kinds.JOB and not status.countdown:
             text += f"; no eviction can start, as the watch on {kind.name}s is broken"
     return text
@@ -146,7 +155,7 @@ def conclude(draft: Draft, demands: Demands) -> None:
     row = next(row for row in PHASES if row.applies(draft, demands))
     draft.status.message = clip(printable(row.message(draft, demands) + _unknowns(draft)), 1000)
     if demands:
-        draft.status.cause = demands[0].cause
+        draft.status.cause = demands[0].name
     if row.phase is not draft.status.phase:
         draft.status.phase, draft.status.since = row.phase, draft.now
         pods = tuple(f"{pod.namespace}/{pod.name}" for pod in draft.status.pods)

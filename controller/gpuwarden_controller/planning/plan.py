@@ -19,6 +19,7 @@ from gpuwarden_controller.planning import writes
 from gpuwarden_controller.planning.admission import admit_countdown, admit_fence, unused_evictions
 from gpuwarden_controller.planning.checkups import advance_checkup, fence_for_checkup
 from gpuwarden_controller.planning.demands import (
+    MAINTENANCE_CAUSE,
     collect_demands,
     take_faults,
     take_holds,
@@ -29,6 +30,8 @@ from gpuwarden_controller.planning.drain import drain
 from gpuwarden_controller.planning.incidents import note_incident
 from gpuwarden_controller.planning.job_pods import note_job_pods
 from gpuwarden_controller.planning.job_progress import has_unfinished_job
+from gpuwarden_controller.planning.maintenance import take_maintenance
+from gpuwarden_controller.planning.maintenance_countdown import plan_countdown
 from gpuwarden_controller.planning.phases import conclude
 from gpuwarden_controller.planning.recovery import (
     await_recovery,
@@ -60,6 +63,7 @@ def plan(view: View, budgets: Budgets, now: datetime) -> Plan:
         take_release(draft)
     take_faults(draft)
     holds = take_holds(draft)
+    take_maintenance(draft)
     advance_checkup(draft)
     demands = collect_demands(draft, holds)
 
@@ -68,23 +72,25 @@ def plan(view: View, budgets: Budgets, now: datetime) -> Plan:
     admit_fence(draft, demands)
     count_episodes(draft)
     admit_countdown(draft, demands)
+    plan_countdown(draft)
     advance_repair(draft)
     await_recovery(draft)
     demands = demands or fence_for_checkup(draft)
     unproven = open_episode(draft) or draft.status.needs_person or has_unfinished_job(draft)
-    if not (demands or holds or unproven):
+    if not (demands or draft.status.held or unproven):
         draft.status.fence = None
 
-    due = drain(draft, in_trouble=bool(demands or draft.status.fence))
+    wanted = bool(demands or (draft.status.maintenance and not view.identity.retired))
+    due = drain(draft, in_trouble=wanted or draft.status.fence is not None)
     note_job_pods(draft)
     note_incident(draft, demands, holds)
     limit_repeats(draft)
     conclude(draft, demands)
     rules = rule_writes(draft, due)
-    status = draft.finished_status() if view.quarantine or demands else QuarantineStatus()
+    status = draft.finished_status() if view.quarantine or wanted else QuarantineStatus()
     ordered = [
         *rules.lifted,
-        *_save(draft, status, wanted=bool(demands)),
+        *_save(draft, status, wanted),
         *rules.fences,
         *_record_eviction(draft),
         *rules.evictions,
@@ -101,7 +107,7 @@ def plan_first_fence(view: View, budgets: Budgets, now: datetime) -> Plan | None
 
     It looks at no pod, and the next plan does the rest. None unless the GPU is to be fenced now.
     """
-    if view.quarantine or view.rules or view.target is None:
+    if view.quarantine or view.rules or view.maintenance or view.target is None:
         return None
     draft = Draft(view, budgets, now)
     _take_identity(draft)
@@ -136,9 +142,10 @@ def _save(draft: Draft, status: QuarantineStatus, wanted: bool) -> list[Write]:
 
 def _record_eviction(draft: Draft) -> list[Write]:
     view, status, countdown = draft.view, draft.status, draft.status.countdown
-    if not (countdown and countdown.spent and view.target):
+    pods = tuple(f"{pod.namespace}/{pod.name}" for pod in status.pods if pod.evict_at)
+    if not (countdown and (countdown.spent or (countdown.maintenance and pods)) and view.target):
         return []
-    name = f"{view.key}-{countdown.started_at.timestamp():.0f}"
+    name = f"{view.key}-{countdown.started_at.timestamp():.0f}{'' if countdown.spent else '-m'}"
     if name in view.evictions or draft.now >= countdown.started_at + view.retention:
         return []
     spec = EvictionSpec(
@@ -146,11 +153,14 @@ def _record_eviction(draft: Draft) -> list[Write]:
         target=view.target,
         at=countdown.started_at,
         node=status.node,
-        cause=countdown.value,
+        cause=countdown.alert or (countdown.value if countdown.spent else MAINTENANCE_CAUSE),
         reason=countdown.reason,
-        pods=tuple(f"{pod.namespace}/{pod.name}" for pod in status.pods if pod.evict_at),
+        pods=pods,
+        alert=countdown.alert,
+        maintenance=countdown.maintenance,
     )
-    return [*map(writes.DeleteEviction, unused_evictions(draft)), writes.RecordEviction(name, spec)]
+    unused = unused_evictions(draft) if countdown.spent else []
+    return [*map(writes.DeleteEviction, unused), writes.RecordEviction(name, spec)]
 
 
 def _ask_probe(draft: Draft) -> list[Write]:
@@ -185,7 +195,7 @@ def _prune(draft: Draft, holds: list[Hold]) -> list[Write]:
         return [writes.SaveHolds(kept)]
     gpu = draft.view.gpu if status.phase is Phase.RELEASED else None
     unheard = gpu is not None and any(fault.id in status.acknowledged for fault in gpu.faults)
-    closed = status.phase in (Phase.RELEASED, Phase.RETIRED)
+    closed = status.phase in (Phase.RELEASED, Phase.RETIRED) and not status.maintenance
     if closed and not (holds or status.faults or status.episodes or status.needs_person or unheard):
         last_change = status.history[-1].at if status.history else status.since
         retention, checkup = draft.view.retention, status.checkup

@@ -140,7 +140,7 @@ def _may_reset(draft: Draft, repair: Repair | None) -> bool:
     curable = remedy is Remedy.RESET or (remedy is None and bool(repair and not repair.faults))
     idle = not draft.view.uses and is_fenced(draft) and not draft.view.identity.contested
     return bool(
-        curable and idle and gpu and gpu.resets_alone and not (status.holds or status.needs_person)
+        curable and idle and gpu and gpu.resets_alone and not (status.held or status.needs_person)
     )
 
 
@@ -242,7 +242,7 @@ def _verifying(draft: Draft, repair: Repair) -> None:
         _fail(draft, repair, f"{draft.status.faults[0].kind} came back")
     elif draft.policy.repair.verify is None:
         _verify(draft, repair)
-    elif draft.status.holds and not _job_began(draft, repair):
+    elif draft.status.held and not _job_began(draft, repair):
         _call_off(draft, repair)
     elif _follow_job(draft, repair, may_start=clear and is_fenced(draft)):
         _enter(draft, repair, RepairStep.SUCCEEDED, "the diagnostic Job succeeded")
@@ -271,7 +271,7 @@ def _failed(draft: Draft, repair: Repair) -> None:
         return
     elif awaits_diagnostic or (repair.faults and not status.faults):
         # What the attempt left open may have cleared some other way, such as a reboot.
-        if not status.holds and draft.budgets.admits_repair(draft.view.key, status.node):
+        if not status.held and draft.budgets.admits_repair(draft.view.key, status.node):
             repair.id = digest(repair.id, length=12)
             _verify(draft, repair)
         else:

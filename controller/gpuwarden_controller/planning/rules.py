@@ -59,8 +59,17 @@ def rule_writes(draft: Draft, due: dict[Device, datetime]) -> RuleWrites:
             stage.append(want)
         stage.extend(map(DeleteRule, former))
     unwanted = sorted(found.values(), key=lambda rule: rule.role is Role.FENCE)
-    writes.lifted.extend(map(DeleteRule, unwanted))
+    writes.lifted.extend(DeleteRule(rule) for rule in unwanted if not _guards_slot(draft, rule))
     return writes
+
+
+def _guards_slot(draft: Draft, rule: Rule) -> bool:
+    """A name that this card has lost stays fenced while its whole node is held.
+
+    The scheduler would otherwise give out a card that is swapped in before it had its own fence.
+    """
+    held = any(hold.begun and hold.whole_node for hold in draft.status.maintenance)
+    return held and rule.role is Role.FENCE and rule.selector[1] == draft.view.identity.node
 
 
 def _matches(draft: Draft, rule: Rule, want: PutRule) -> bool:

@@ -26,10 +26,12 @@ class GraceStart(NamedTuple):
 
 
 def grace_start(
-    draft: Draft, countdown: Countdown, ref: PodRef, old: PodStatus | None
+    draft: Draft, countdown: Countdown, ref: PodRef, old: PodStatus | None, owed: timedelta
 ) -> GraceStart:
-    unwarned = GraceStart(max(countdown.started_at, countdown_start(draft.now, True)), None)
-    before = draft.before.countdown
+    # A pod that is warned in time of a planned hold has its grace before that starts.
+    earliest = countdown.started_at - owed if countdown.maintenance else countdown.started_at
+    unwarned = GraceStart(max(earliest, countdown_start(draft.now, True)), None)
+    before = draft.countdown_before
     if not (old and old.evict_at and before and before.started_at == countdown.started_at):
         return unwarned
     promised, arrival = old.grace_from or countdown.started_at, _arrival(draft, ref, old.evict_at)
@@ -57,7 +59,7 @@ def warn(
     draft: Draft, ref: PodRef, evict_at: datetime, start: GraceStart | None, old: PodStatus
 ) -> None:
     """`start` is None if it asked for no grace. With several bad GPUs, it shows the earliest."""
-    pod, key, countdown = draft.view.pods[ref.uid], draft.view.key, draft.status.countdown
+    pod, key, countdown = draft.view.pods[ref.uid], draft.view.key, draft.countdown
     assert countdown is not None
     shown, notice = pod.notice, Notice(format_time(evict_at), countdown.reason, key)
     unwarned = start is not None and start.warned_by is None

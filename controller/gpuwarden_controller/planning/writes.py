@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from gpuwarden.resources.eviction import EvictionSpec
+from gpuwarden.resources.maintenance_notice import MaintenanceNotice
 from gpuwarden.resources.quarantine import Device, QuarantineSpec, QuarantineStatus
 from gpuwarden.resources.report import GpuRequest
 from gpuwarden_controller.cluster.facts import Job, Notice, PodRef, Role, Rule, Taint
@@ -108,6 +109,14 @@ class NotifyPod:
 
 
 @dataclass(frozen=True)
+class TellOfMaintenance:
+    """Or take that back. Nothing waits for it, and the next plan tries again if it fails."""
+
+    pod: PodRef
+    notice: MaintenanceNotice | None
+
+
+@dataclass(frozen=True)
 class EvictPod:
     pod: PodRef
 
@@ -126,6 +135,7 @@ Write = (
     | DeleteJob
     | Announce
     | NotifyPod
+    | TellOfMaintenance
     | EvictPod
 )
 

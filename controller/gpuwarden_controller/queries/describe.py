@@ -23,6 +23,7 @@ from gpuwarden_controller.queries.foreign_taints import (
     spelled,
     taints_on,
 )
+from gpuwarden_controller.queries.maintenance import maintenance_on
 from gpuwarden_controller.queries.states import Entry
 
 
@@ -38,7 +39,8 @@ def holds_on(fleet: Fleet, key: str, node: str, now: datetime) -> tuple[answers.
     if (quarantine := fleet.quarantines.get(key)) is None:
         return ()
     spec = quarantine.spec
-    return tuple(hold_info(key, spec.target, node, h) for h in spec.holds if h.active(now))
+    own = (hold_info(key, spec.target, node, hold) for hold in spec.holds if hold.active(now))
+    return (*own, *maintenance_on(fleet, node, spec.target, now))
 
 
 def pod_info(pod: PodStatus) -> answers.PodInfo:
@@ -219,6 +221,8 @@ def _returns_when(
         silent = "" if probe.state is ProbeState.READING else f" ({probe.message})"
         steps.append(f"it reads clean for the policy's releaseAfter{silent}")
     for hold in info.holds:
+        if hold.maintenance and hold.maintenance.stage is not answers.Stage.ACTIVE:
+            continue
         expires = f", or expires at {format_time(hold.expires_at)}" if hold.expires_at else ""
         steps.append(f"the hold of {hold.by or 'someone'} is lifted{expires}: {hold.reason}")
     for taint in info.outside_taints:

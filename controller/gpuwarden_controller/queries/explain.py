@@ -6,11 +6,12 @@ from gpuwarden.resources.base import Stored
 from gpuwarden.units import shown
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.fleet import Fleet
-from gpuwarden_controller.interface.answers import GpuDetail, GpuInfo, ProbeInfo
+from gpuwarden_controller.interface.answers import GpuDetail, GpuInfo, HoldInfo, ProbeInfo
 from gpuwarden_controller.interface.problems import Cause, Problem
 from gpuwarden_controller.queries import listings, targets
 from gpuwarden_controller.queries.describe import gpu_detail, probe_info
 from gpuwarden_controller.queries.job_story import JobStory, job_story
+from gpuwarden_controller.queries.maintenance import maintenance_at
 from gpuwarden_controller.queries.states import Overview
 
 
@@ -19,6 +20,7 @@ class NodeStory(Stored):
     probe: ProbeInfo
     needs: str
     gpus: tuple[GpuInfo, ...]
+    maintenance: tuple[HoldInfo, ...] = ()
 
 
 def as_job(text: str) -> str | None:
@@ -79,4 +81,5 @@ def _node(fleet: Fleet, name: str) -> NodeStory:
         probe=probe_info(fleet.reports.get(name), now),
         needs=fleet.nodes[name].needs,
         gpus=listings.described(fleet, entries, now),
+        maintenance=maintenance_at(fleet, now, name),
     )

@@ -16,9 +16,10 @@ from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.interface import answers
 from gpuwarden_controller.interface.answers import ProbeState, State
 from gpuwarden_controller.interface.problems import Cause, Problem
-from gpuwarden_controller.planning.demands import CHECKUP_CAUSE, HOLD_CAUSE
+from gpuwarden_controller.planning.demands import CHECKUP_CAUSE, HOLD_CAUSE, MAINTENANCE_CAUSE
 from gpuwarden_controller.queries.describe import NodeDescriber, hold_info
 from gpuwarden_controller.queries.foreign_taints import ForeignRules
+from gpuwarden_controller.queries.maintenance import maintenance_at, maintenance_holds
 from gpuwarden_controller.queries.node_faults import faults_of, node_faults
 from gpuwarden_controller.queries.states import URGENCY, Entry, Overview, Row, position
 
@@ -44,7 +45,8 @@ def budgets(fleet: Fleet, now: datetime) -> tuple[answers.BudgetInfo, ...]:
     return tuple(
         answers.BudgetInfo(name=b.value, used=used(b, now), limit=limit(b), waiting=len(waiting(b)))
         for b in Budget
-        if b is not Budget.CHECKUPS or fleet.policy.has_checkups
+        if (b is not Budget.CHECKUPS or fleet.policy.has_checkups)
+        and (b is not Budget.MAINTENANCE or fleet.maintenance.by_name)
     )
 
 
@@ -65,7 +67,12 @@ def fleet_info(overview: Overview, now: datetime, most: int) -> answers.FleetInf
         for entry in row.gpus
         if URGENCY[entry.state] < _TROUBLE
     )
-    worst = heapq.nsmallest(most, troubled, key=lambda pair: URGENCY[pair[1].state])
+    # A rack in maintenance must not push a broken GPU off the list.
+    worst = heapq.nsmallest(
+        most,
+        troubled,
+        key=lambda pair: (pair[1].cause == MAINTENANCE_CAUSE, URGENCY[pair[1].state]),
+    )
     states, probes = count_states(rows), count_probes(rows)
     return answers.FleetInfo(
         now=now,
@@ -78,6 +85,7 @@ def fleet_info(overview: Overview, now: datetime, most: int) -> answers.FleetInf
         budgets=budgets(fleet, now),
         outside_rules=tuple(islice(ForeignRules(fleet).described(), _MOST_RULES)),
         trouble=described(fleet, worst, now),
+        maintenance=maintenance_holds(fleet, now),
         node_faults=tuple(node_faults(fleet)[:most]),
     )
 
@@ -115,7 +123,7 @@ def gpu_page(
 
 def _check_cause(overview: Overview, now: datetime, name: str) -> None:
     """A misspelt name must not read as "no such GPU". Any cause that a GPU shows is valid too."""
-    known = {*FaultKind, HOLD_CAUSE, CHECKUP_CAUSE}
+    known = {*FaultKind, HOLD_CAUSE, MAINTENANCE_CAUSE, CHECKUP_CAUSE}
     if name not in known:
         entries = (entry for row in overview.rows(now) for entry in row.gpus)
         known.update(c.lower() for entry in entries for c in (entry.cause, *entry.faults) if c)
@@ -145,8 +153,13 @@ def hold_page(
             if wanted and by in (None, hold.by) and hold.active(now):
                 found.append((f"{key}.{hold.id}", key, quarantine.spec.target, where, hold))
     page = heapq.nsmallest(limit + 1, (row for row in found if row[0] > cursor), key=lambda r: r[0])
-    items = tuple(hold_info(*row[1:]) for row in page[:limit])
-    return answers.HoldPage(items=items, next=items[-1].id if len(page) > limit else None)
+    holds = [hold_info(*row[1:]) for row in page] + [
+        hold
+        for hold in maintenance_at(fleet, now, node, gpu)
+        if effect in (None, hold.effect) and by in (None, hold.by) and hold.id > cursor
+    ]
+    items = tuple(sorted(holds, key=lambda hold: hold.id)[:limit])
+    return answers.HoldPage(items=items, next=items[-1].id if len(holds) > limit else None)
 
 
 def node_page(

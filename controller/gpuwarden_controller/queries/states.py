@@ -109,8 +109,9 @@ def entry_of(
         status = quarantine.status
         return Entry(id_, name, STATE_OF_PHASE[status.phase or Phase.RELEASED], status.cause, kinds)
     causes = [k for k in kinds if fleet.policy_for(node).action_for(k) is not Action.NOTE]
-    if causes or (quarantine and is_held(quarantine, now)):
-        return Entry(id_, name, State.PENDING, causes[0] if causes else HOLD_CAUSE, kinds)
+    holds = quarantine.spec.holds if quarantine else ()
+    if causes := causes + [hold.alert or HOLD_CAUSE for hold in holds if hold.active(now)]:
+        return Entry(id_, name, State.PENDING, causes[0], kinds)
     for _, _, taint in taints_on(devices, rules):
         if keeps_work_off(taint):
             return Entry(id_, name, State.TAINTED, taint.key, kinds)

@@ -4,16 +4,18 @@ from operator import itemgetter
 
 import structlog
 
+from gpuwarden import names
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.resources.base import Json
-from gpuwarden.resources.quarantine import Channel
+from gpuwarden.resources.quarantine import Channel, Effect
 from gpuwarden.text import printable
+from gpuwarden.units import format_time
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.facts import Delivery, Pod, PodRef, Refusal, View
 from gpuwarden_controller.cluster.fleet import Fleet
-from gpuwarden_controller.planning.writes import EvictPod, NotifyPod
+from gpuwarden_controller.planning.writes import EvictPod, NotifyPod, TellOfMaintenance
 from gpuwarden_controller.reconcile import bodies
 from gpuwarden_controller.reconcile.events import Events, blaming, subject
 
@@ -84,6 +86,23 @@ class PodWriter:
             log.warning("an Event was refused", error=str(refusal))
             return None
         return Channel.EVENT
+
+    async def tell_of_maintenance(self, view: View, write: TellOfMaintenance) -> None:
+        pod, notice = write.pod, write.notice
+        if notice:
+            then = "evicts from" if notice.effect is Effect.NO_EXECUTE else "fences"
+            message = f"a hold {then} its GPU at {format_time(notice.start)}: {notice.reason}"
+            # Each of a pod's GPUs has the same news, which makes one Event.
+            once = names.digest(pod.uid, message)
+            self._events.emit(pod_subject(pod), "GPUMaintenancePlanned", message, once=once)
+        text = notice.model_dump_json(exclude_none=True) if notice else None
+        patch = {"metadata": {"uid": pod.uid, "annotations": {names.MAINTENANCE_ANNOTATION: text}}}
+        try:
+            await self._client.patch(kinds.POD, pod.name, patch, pod.namespace)
+        except ApiError as error:
+            log.warning("can't annotate a pod", pod=str(pod), error=str(error))
+        else:
+            self._fleet.touch_sharers(pod, view.identity.node, besides=view.key)
 
     async def evict(self, view: View, write: EvictPod) -> None:
         """Raises for every failure but a refusal."""

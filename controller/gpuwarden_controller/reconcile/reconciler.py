@@ -28,6 +28,7 @@ from gpuwarden_controller.reconcile.history_keeper import HistoryKeeper
 from gpuwarden_controller.reconcile.housekeeping import Housekeeping
 from gpuwarden_controller.reconcile.jobs import JobReconciler
 from gpuwarden_controller.reconcile.lull import Lull
+from gpuwarden_controller.reconcile.maintenance import MaintenanceKeeper
 from gpuwarden_controller.reconcile.node_writer import NodeWriter
 from gpuwarden_controller.reconcile.notifier import Notifier
 from gpuwarden_controller.reconcile.pod_errors import PodErrors
@@ -43,7 +44,7 @@ _TICK_SECONDS = 0.25
 # Timers run on the monotonic clock; this bounds the error if the wall clock is stepped.
 _LONGEST_SLEEP = 600.0
 # What only a leader writes, and so what a new one must have seen all of.
-_OWN_KINDS = (kinds.QUARANTINE, kinds.RULE, kinds.EVICTION, kinds.JOB)
+_OWN_KINDS = (kinds.QUARANTINE, kinds.RULE, kinds.EVICTION, kinds.JOB, kinds.MAINTENANCE)
 
 
 class Reconciler:
@@ -71,6 +72,7 @@ class Reconciler:
         self._jobs = JobReconciler(client, caches, self._events, guard, self._devices.idle)
         self._histories = HistoryKeeper(client, caches, guard, self._lull, notifier)
         self._checkups = CheckupScheduler(client, caches, guard)
+        self._maintenance = MaintenanceKeeper(client, caches, guard)
         self._nodes: WorkQueue[str] = WorkQueue(NodeWriter(client, caches, guard).reconcile)
         self._pod_errors = PodErrors(client, self._fleet, self._events, guard)
         self._unsure: set[str] = set()
@@ -92,6 +94,7 @@ class Reconciler:
                 group.create_task(self._nodes.run(2))
                 group.create_task(self._jobs.run())
                 group.create_task(self._histories.run())
+                group.create_task(self._maintenance.rounds.run(1))
                 if self._repairs:
                     group.create_task(self._checkups.run())
                 group.create_task(self._events.run())
@@ -139,6 +142,8 @@ class Reconciler:
             self._jobs.queue.add(job)
         for key in fleet.dirty_histories:
             self._histories.queue.add(key)
+        if fleet.dirty_maintenance:
+            self._maintenance.rounds.add("all")
         fleet.forget_changes()
 
     async def _reconcile(self, key: str) -> float | None:

@@ -49,6 +49,8 @@ class Writer:
             match write:
                 case w.NotifyPod():
                     await self.pods.notify(view, write)
+                case w.TellOfMaintenance():
+                    await self.pods.tell_of_maintenance(view, write)
                 case w.EvictPod():
                     try:
                         await self.pods.evict(view, write)

@@ -25,6 +25,7 @@ REPORT = Kind("GPUReport", "gpureports", GROUP, (VERSION,))
 QUARANTINE = Kind("GPUQuarantine", "gpuquarantines", GROUP, (VERSION,))
 EVICTION = Kind("GPUEviction", "gpuevictions", GROUP, (VERSION,))
 HISTORY = Kind("GPUHistory", "gpuhistories", GROUP, (VERSION,))
+MAINTENANCE = Kind("GPUMaintenance", "gpumaintenances", GROUP, (VERSION,))
 
 NODE = Kind("Node", "nodes")
 POD = Kind("Pod", "pods")

@@ -69,6 +69,7 @@ class BudgetPolicy(Settings):
     window: PositiveDuration = timedelta(minutes=10)
     repairs: int = Field(default=2, ge=0)
     checkups: Amount = Share.parse("0.5%")
+    maintenance: Amount = Share.parse("10%")
 
 
 class StrikePolicy(Settings):

@@ -5,10 +5,11 @@ import json
 import yaml
 
 from gpuwarden.kube import kinds
-from gpuwarden.names import GROUP, VERSION
+from gpuwarden.names import GROUP, MAINTENANCE_PREFIX, VERSION
 from gpuwarden.resources.base import Json, Stored
 from gpuwarden.resources.eviction import GPUEviction
 from gpuwarden.resources.history import GPUHistory
+from gpuwarden.resources.maintenance import GPUMaintenance
 from gpuwarden.resources.quarantine import GPUQuarantine
 from gpuwarden.resources.report import GPUReport
 
@@ -33,13 +34,24 @@ _QUARANTINE_RULES = [
     ),
     ("self.spec.target == oldSelf.spec.target", "spec.target can't be changed"),
 ]
+_MAINTENANCE_RULES = [
+    (
+        f"self.metadata.name.matches('^{MAINTENANCE_PREFIX}[-a-z0-9]{{1,50}}$')",
+        f"the name is {MAINTENANCE_PREFIX} and at most 50 letters, digits and dashes",
+    ),
+    (
+        "!has(self.spec.targets) || self.spec.targets.all(t, has(t.gpu) != has(t.device))",
+        "each of spec.targets needs either gpu or device",
+    ),
+]
 
 
 def definitions() -> list[Json]:
-    quarantine = _schema(GPUQuarantine)
-    quarantine["x-kubernetes-validations"] = [
-        {"rule": rule, "message": message} for rule, message in _QUARANTINE_RULES
-    ]
+    quarantine, maintenance = _schema(GPUQuarantine), _schema(GPUMaintenance)
+    for schema, rules in ((quarantine, _QUARANTINE_RULES), (maintenance, _MAINTENANCE_RULES)):
+        schema["x-kubernetes-validations"] = [
+            {"rule": rule, "message": message} for rule, message in rules
+        ]
     return [
         _definition(
             kinds.REPORT,
@@ -89,6 +101,19 @@ def definitions() -> list[Json]:
                 ("Serial", "string", ".spec.serial"),
                 ("Model", "string", ".spec.model"),
                 _AGE,
+            ],
+        ),
+        _definition(
+            kinds.MAINTENANCE,
+            "gpum",
+            maintenance,
+            columns=[
+                ("Nodes", "string", ".spec.nodes"),
+                ("Effect", "string", ".status.accepted.effect"),
+                ("Start", "string", ".spec.start"),
+                ("End", "string", ".spec.expiresAt"),
+                ("Reason", "string", ".spec.reason"),
+                ("Waiting", "string", ".status.message"),
             ],
         ),
     ]

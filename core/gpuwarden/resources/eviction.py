@@ -14,6 +14,10 @@ class EvictionSpec(Stored):
     reason: str
     pods: tuple[str, ...] = ()
     """As namespace/name."""
+    alert: str | None = None
+    """Set if the cause is the name of an alert."""
+    maintenance: str | None = None
+    """The GPUMaintenance that asked for it. It then takes nothing from the evictions budget."""
 
 
 class GPUEviction(Stored):

@@ -112,6 +112,14 @@ class Terms(Stored):
     expires_at: Time | None = None
 
 
+class MaintenanceHold(Hold):
+    """One GPU's part in a GPUMaintenance, whose name is the id."""
+
+    start: Time | None = None
+    whole_node: bool = False
+    begun: bool = False
+
+
 class Release(Stored):
     """A person's word that the GPU is good. It acknowledges faults and clears strikes."""
 
@@ -158,7 +166,7 @@ class Fence(Stored):
     since: Time
     value: str
     budget: str
-    """The cap that this GPU counts against: evict-class or fence-only."""
+    """The cap that this GPU counts against: evict-class, fence-only or maintenance."""
 
 
 class Countdown(Stored):
@@ -170,10 +178,14 @@ class Countdown(Stored):
     reason: str
     spent: bool = False
     """Whether it counts against the evictions budget: only an occupied GPU does."""
+    alert: str | None = None
+    """The name of the alert whose hold began it."""
+    maintenance: str | None = None
+    """The GPUMaintenance that it is for."""
+    planned_at: Time | None = None
 
     def under_key(self, key: str) -> "Countdown":
-        at, value, reason = self.started_at, self.value, self.reason
-        return Countdown(started_at=at, value=value, key=key, reason=reason, spent=self.spent)
+        return self.model_copy(update={"key": key})
 
 
 class PodStatus(Stored):
@@ -251,7 +263,7 @@ class QuarantineStatus(Stored):
     since: Time | None = None
     """When this phase began."""
     cause: str = ""
-    """The most severe fault, or manual-hold."""
+    """The most severe fault, an alert's name, maintenance or manual-hold."""
     message: str = ""
     """Why the GPU is in this phase, and what ends it."""
     remedy: str | None = None
@@ -265,11 +277,14 @@ class QuarantineStatus(Stored):
     terms: tuple[Terms, ...] = ()
     ended_holds: tuple[str, ...] = ()
     """The ids of the holds whose end is in the history, until they have left the spec."""
+    maintenance: tuple[MaintenanceHold, ...] = ()
     acknowledged: tuple[str, ...] = ()
     last_release: Time | None = None
     blocked: Blocked | None = None
     fence: Fence | None = None
     countdown: Countdown | None = None
+    planned: Countdown | None = None
+    """The countdown of a hold that has yet to start."""
     disruption_wait_since: Time | None = None
     pods: tuple[PodStatus, ...] = ()
     job_pods: tuple[JobPod, ...] = ()
@@ -290,6 +305,10 @@ class QuarantineStatus(Stored):
     """reboot or replace, once the node's condition should say so."""
     conditions: tuple[Condition, ...] = ()
     history: tuple[HistoryEntry, ...] = ()
+
+    @property
+    def held(self) -> bool:
+        return bool(self.holds) or any(hold.begun for hold in self.maintenance)
 
 
 class GPUQuarantine(Stored):

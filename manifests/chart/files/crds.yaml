@@ -538,7 +538,7 @@ spec:
                 type: string
                 description: When this phase began.
               cause:
-                description: The most severe fault, or manual-hold.
+                description: The most severe fault, an alert's name, maintenance or manual-hold.
                 type: string
               message:
                 description: Why the GPU is in this phase, and what ends it.
@@ -657,6 +657,57 @@ spec:
                 items:
                   type: string
                 type: array
+              maintenance:
+                items:
+                  description: One GPU's part in a GPUMaintenance, whose name is the id.
+                  properties:
+                    id:
+                      maxLength: 128
+                      minLength: 1
+                      type: string
+                    effect:
+                      enum:
+                      - NoSchedule
+                      - NoExecute
+                      type: string
+                    reason:
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                    by:
+                      maxLength: 256
+                      type: string
+                    createdAt:
+                      format: date-time
+                      type: string
+                    expiresAt:
+                      format: date-time
+                      type: string
+                    force:
+                      description: Pass the budgets. Grace is never skipped.
+                      type: boolean
+                    alert:
+                      maxLength: 128
+                      type: string
+                      description: The name of the alert that placed it.
+                    liftedBy:
+                      maxLength: 256
+                      type: string
+                      description: Ends the hold. The controller records who did so, then removes the
+                        entry.
+                    start:
+                      format: date-time
+                      type: string
+                    wholeNode:
+                      type: boolean
+                    begun:
+                      type: boolean
+                  required:
+                  - id
+                  - effect
+                  - reason
+                  type: object
+                type: array
               acknowledged:
                 items:
                   type: string
@@ -688,7 +739,7 @@ spec:
                   value:
                     type: string
                   budget:
-                    description: 'The cap that this GPU counts against: evict-class or fence-only.'
+                    description: 'The cap that this GPU counts against: evict-class, fence-only or maintenance.'
                     type: string
                 required:
                 - since
@@ -713,12 +764,55 @@ spec:
                     description: 'Whether it counts against the evictions budget: only an occupied GPU
                       does.'
                     type: boolean
+                  alert:
+                    type: string
+                    description: The name of the alert whose hold began it.
+                  maintenance:
+                    type: string
+                    description: The GPUMaintenance that it is for.
+                  plannedAt:
+                    format: date-time
+                    type: string
                 required:
                 - startedAt
                 - value
                 - key
                 - reason
                 type: object
+              planned:
+                properties:
+                  startedAt:
+                    description: Tolerations count from here, or from a pod's `graceFrom` if its warning
+                      came later.
+                    format: date-time
+                    type: string
+                  value:
+                    type: string
+                  key:
+                    description: The taint key that the jobs on the device were measured against.
+                    type: string
+                  reason:
+                    type: string
+                  spent:
+                    description: 'Whether it counts against the evictions budget: only an occupied GPU
+                      does.'
+                    type: boolean
+                  alert:
+                    type: string
+                    description: The name of the alert whose hold began it.
+                  maintenance:
+                    type: string
+                    description: The GPUMaintenance that it is for.
+                  plannedAt:
+                    format: date-time
+                    type: string
+                required:
+                - startedAt
+                - value
+                - key
+                - reason
+                type: object
+                description: The countdown of a hold that has yet to start.
               disruptionWaitSince:
                 format: date-time
                 type: string
@@ -1217,6 +1311,13 @@ spec:
                 items:
                   type: string
                 type: array
+              alert:
+                type: string
+                description: Set if the cause is the name of an alert.
+              maintenance:
+                type: string
+                description: The GPUMaintenance that asked for it. It then takes nothing from the evictions
+                  budget.
             required:
             - quarantine
             - target
@@ -1360,3 +1461,235 @@ spec:
         required:
         - spec
         type: object
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpumaintenances.gpuwarden.dev
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: gpuwarden.dev
+  scope: Cluster
+  names:
+    kind: GPUMaintenance
+    plural: gpumaintenances
+    singular: gpumaintenance
+    shortNames:
+    - gpum
+    categories:
+    - gpuwarden
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Nodes
+      type: string
+      jsonPath: .spec.nodes
+      priority: 0
+    - name: Effect
+      type: string
+      jsonPath: .status.accepted.effect
+      priority: 0
+    - name: Start
+      type: string
+      jsonPath: .spec.start
+      priority: 0
+    - name: End
+      type: string
+      jsonPath: .spec.expiresAt
+      priority: 0
+    - name: Reason
+      type: string
+      jsonPath: .spec.reason
+      priority: 0
+    - name: Waiting
+      type: string
+      jsonPath: .status.message
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        description: One hold on whole nodes or several devices. It is taken whole or not at all.
+        properties:
+          spec:
+            properties:
+              nodes:
+                description: It covers whichever GPUs these have while it lasts.
+                items:
+                  maxLength: 253
+                  minLength: 1
+                  type: string
+                maxItems: 2000
+                type: array
+              targets:
+                items:
+                  description: A GPU by its UUID, or a device of another driver by its name.
+                  properties:
+                    gpu:
+                      maxLength: 63
+                      pattern: ^GPU-[a-z0-9]([a-z0-9-]{0,57}[a-z0-9])?$
+                      type: string
+                    device:
+                      description: A DRA device's full name. Every part is required, because a rule without
+                        one is wider.
+                      properties:
+                        driver:
+                          maxLength: 63
+                          pattern: ^[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9])?$
+                          type: string
+                        pool:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9./]*[a-z0-9])?$
+                          type: string
+                        device:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - driver
+                      - pool
+                      - device
+                      type: object
+                  type: object
+                maxItems: 2000
+                type: array
+              nodeSelector:
+                maxLength: 1024
+                type: string
+                description: 'How the nodes were chosen. It is only a record: labels that change later
+                  change nothing.'
+              effect:
+                enum:
+                - NoSchedule
+                - NoExecute
+                type: string
+              reason:
+                maxLength: 512
+                minLength: 1
+                type: string
+              by:
+                maxLength: 256
+                type: string
+              createdAt:
+                format: date-time
+                type: string
+              start:
+                format: date-time
+                type: string
+              expiresAt:
+                format: date-time
+                type: string
+              alert:
+                maxLength: 128
+                type: string
+                description: The name of the alert that placed it.
+              liftedBy:
+                maxLength: 256
+                type: string
+                description: Ends the hold. The controller records who did so, then deletes this object.
+            required:
+            - effect
+            - reason
+            type: object
+          status:
+            properties:
+              observedGeneration:
+                type: integer
+              accepted:
+                properties:
+                  nodes:
+                    description: It covers whichever GPUs these have while it lasts.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 2000
+                    type: array
+                  targets:
+                    items:
+                      description: A GPU by its UUID, or a device of another driver by its name.
+                      properties:
+                        gpu:
+                          maxLength: 63
+                          pattern: ^GPU-[a-z0-9]([a-z0-9-]{0,57}[a-z0-9])?$
+                          type: string
+                        device:
+                          description: A DRA device's full name. Every part is required, because a rule
+                            without one is wider.
+                          properties:
+                            driver:
+                              maxLength: 63
+                              pattern: ^[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9])?$
+                              type: string
+                            pool:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9./]*[a-z0-9])?$
+                              type: string
+                            device:
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - driver
+                          - pool
+                          - device
+                          type: object
+                      type: object
+                    maxItems: 2000
+                    type: array
+                  nodeSelector:
+                    maxLength: 1024
+                    type: string
+                    description: 'How the nodes were chosen. It is only a record: labels that change later
+                      change nothing.'
+                  effect:
+                    enum:
+                    - NoSchedule
+                    - NoExecute
+                    type: string
+                  reason:
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                  by:
+                    maxLength: 256
+                    type: string
+                  createdAt:
+                    format: date-time
+                    type: string
+                  start:
+                    format: date-time
+                    type: string
+                  expiresAt:
+                    format: date-time
+                    type: string
+                  alert:
+                    maxLength: 128
+                    type: string
+                    description: The name of the alert that placed it.
+                  liftedBy:
+                    maxLength: 256
+                    type: string
+                    description: Ends the hold. The controller records who did so, then deletes this object.
+                required:
+                - effect
+                - reason
+                type: object
+                description: The last spec that had room in budget.maintenance. Only this is acted on.
+              message:
+                description: Why the spec is not accepted.
+                type: string
+            type: object
+            x-kubernetes-map-type: atomic
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - rule: self.metadata.name.matches('^maintenance-[-a-z0-9]{1,50}$')
+          message: the name is maintenance- and at most 50 letters, digits and dashes
+        - rule: '!has(self.spec.targets) || self.spec.targets.all(t, has(t.gpu) != has(t.device))'
+          message: each of spec.targets needs either gpu or device
+    subresources:
+      status: {}

@@ -29,9 +29,9 @@ rules:
   # It writes requests into a report's spec, and can't write what a probe saw.
   - {apiGroups: [gpuwarden.dev], resources: [gpureports], verbs: [list, watch, patch, delete]}
   - apiGroups: [gpuwarden.dev]
-    resources: [gpuquarantines]
+    resources: [gpuquarantines, gpumaintenances]
     verbs: [get, list, watch, create, patch, delete]
-  - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines/status], verbs: [update]}
+  - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines/status, gpumaintenances/status], verbs: [update]}
   - {apiGroups: [gpuwarden.dev], resources: [gpuevictions], verbs: [list, watch, create, delete]}
   - {apiGroups: [gpuwarden.dev], resources: [gpuhistories], verbs: [get, list, create, update, delete]}
   # To warn pods, and to evict those that Kubernetes leaves on a broken GPU. It lists to find

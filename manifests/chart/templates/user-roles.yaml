@@ -6,7 +6,7 @@ kind: ClusterRole
 {{ include "gpuwarden.metadata" (list $ (print "gpuwarden-" .)) }}
 rules:
   - apiGroups: [gpuwarden.dev]
-    resources: [gpureports, gpuquarantines, gpuevictions, gpuhistories]
+    resources: [gpureports, gpuquarantines, gpuevictions, gpuhistories, gpumaintenances]
     verbs: [get, list, watch]
   # Commands read what the controller reads, and the policy from its Lease.
   - {apiGroups: [""], resources: [nodes], verbs: [list]}
@@ -15,8 +15,8 @@ rules:
     verbs: [list]
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpuwarden], verbs: [list]}
   {{- if eq . "operator" }}
-  # Holds and releases are edits of a quarantine's spec.
-  - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines], verbs: [create, patch]}
+  # Holds and releases are edits of a spec.
+  - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines, gpumaintenances], verbs: [create, patch]}
   - apiGroups: [gpuwarden.dev]
     resources: [gpuquarantines/hold, gpuquarantines/force, gpuquarantines/release]
     verbs: [create]

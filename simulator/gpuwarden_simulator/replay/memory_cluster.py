@@ -41,7 +41,7 @@ class MemoryCluster:
     """Store facts with `put`, then `settle` or `advance`.
 
     The kinds are those of Fleet's `set_*` methods: node, slice, claim, report, quarantine, rule,
-    eviction and job.
+    eviction, job and maintenance.
     """
 
     def __init__(self, policy: Policy, now: datetime, planner: Planner = plan) -> None:
@@ -280,6 +280,10 @@ class MemoryCluster:
                 self.put("job", job.name, job._replace(deleting=True))
             case w.NotifyPod():
                 self._notify(view, write)
+            case w.TellOfMaintenance(pod, notice):
+                if pod.uid in self.pods:
+                    self.pods[pod.uid] = self.pods[pod.uid]._replace(maintenance=notice)
+                    self.fleet.touch_sharers(pod, view.identity.node, besides=key)
             case w.EvictPod(pod):
                 self._evict(pod, next(use for use in view.uses if pod in use.pods), key)
                 self.fleet.dirty.add(key)

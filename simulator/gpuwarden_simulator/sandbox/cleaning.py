@@ -22,6 +22,7 @@ _ROUNDS: tuple[dict[kinds.Kind, dict[str, str]], ...] = (
         kinds.EVICTION: {},
         kinds.HISTORY: {},
         kinds.LEASE: _NOT_SYSTEM,
+        kinds.MAINTENANCE: {},
         kinds.NODE: {},
         kinds.REPORT: {},
         kinds.SLICE: {},

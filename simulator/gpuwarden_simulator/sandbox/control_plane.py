@@ -184,7 +184,13 @@ class ControlPlane:
         await asyncio.gather(*(self.client.create(kinds.CRD, crd) for crd in crds.definitions()))
 
         async def served() -> bool:
-            ours = (kinds.REPORT, kinds.QUARANTINE, kinds.EVICTION, kinds.HISTORY)
+            ours = (
+                kinds.REPORT,
+                kinds.QUARANTINE,
+                kinds.EVICTION,
+                kinds.HISTORY,
+                kinds.MAINTENANCE,
+            )
             try:
                 return all([await self.client.discover(kind) for kind in ours])
             except ApiError:

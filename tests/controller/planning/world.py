@@ -5,10 +5,13 @@ from datetime import UTC, datetime, timedelta
 
 from gpuwarden.names import NVIDIA_DRIVER
 from gpuwarden.policy import Policy
+from gpuwarden.resources.maintenance import MaintenanceSpec
 from gpuwarden.resources.quarantine import Channel, Hold, QuarantineSpec, Release, Target
 from gpuwarden.resources.report import Fault
 from gpuwarden_controller.cluster import facts
+from gpuwarden_controller.cluster.maintenance import Maintenance
 from gpuwarden_controller.planning import writes as w
+from gpuwarden_controller.planning.maintenance_limit import judge
 from gpuwarden_controller.planning.plan import plan
 from gpuwarden_simulator.replay.memory_cluster import MemoryCluster
 
@@ -186,6 +189,23 @@ class World(MemoryCluster):
         self.edit_spec(gpu, holds=(hold,))
         self.settle()
         return hold
+
+    def set_maintenance(self, name, spec):
+        """Stores it with the leader's verdict."""
+        hold = self.stored["maintenance"].get(name, Maintenance(name, spec))._replace(spec=spec)
+        self.put("maintenance", name, hold)
+        self.put("maintenance", name, hold._replace(status=judge(self.fleet, hold, self.now)))
+
+    def maintain(self, *names, name="first", **fields):
+        terms = {"nodes": names, "effect": "NoExecute", "reason": "a test"}
+        self.set_maintenance(f"maintenance-{name}", MaintenanceSpec(**terms | fields))
+        self.settle()
+        return f"maintenance-{name}"
+
+    def lift(self, name):
+        spec = self.stored["maintenance"][name].spec
+        self.set_maintenance(name, spec.model_copy(update={"lifted_by": "an operator"}))
+        self.settle()
 
     def release(self, gpu):
         self.edit_spec(gpu, release=Release(at=self.now, by="an operator"))

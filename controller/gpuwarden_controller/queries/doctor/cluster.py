@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import NotServed
 from gpuwarden.kube.requirements import cure_for
@@ -33,7 +34,7 @@ async def release(client: Client) -> Finding:
 async def served(client: Client) -> list[Finding]:
     versions = []
     missing: dict[str, list[str]] = {}
-    for kind in NEEDED:
+    for kind in (*NEEDED, kinds.HISTORY, kinds.MAINTENANCE):
         try:
             versions.append(f"{kind.name} {await client.discover(kind)}")
         except NotServed:

@@ -1,0 +1,85 @@
+"""`gpuwarden taint --wait`"""
+
+import asyncio
+from datetime import timedelta
+
+from gpuwarden.kube import kinds
+from gpuwarden.kube.errors import ApiError
+from gpuwarden.resources.quarantine import QuarantineStatus
+from gpuwarden.units import format_time
+from gpuwarden_controller.cli.session import EXIT_NO, Session
+from gpuwarden_controller.cli.terminal import Terminal, warn
+from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.interface.answers import Placed
+
+_POLL_SECONDS = 0.5
+_MOST_PODS = 10
+
+
+async def until_drained(
+    session: Session, hold: Placed, patience: timedelta | None, out: Terminal
+) -> int:
+    key, _, own_id = hold.id.partition(".")
+    started, said = clock.now(), ""
+    while patience is None or clock.now() - started < patience:
+        try:
+            await _refresh(session, hold)
+        except ApiError as error:
+            if not error.transient:
+                raise
+            news = str(error)
+        else:
+            statuses = _statuses(session.fleet, key, own_id)
+            if statuses is None:
+                warn("the hold ended before the GPU was drained")
+                return EXIT_NO
+            if statuses and all(_is_drained(status, own_id or key) for status in statuses):
+                one = "it is fenced, and no pod is on it"
+                several = f"all {len(statuses)} GPUs are fenced, and no pod is on them"
+                out.line(f"Drained: {one if len(statuses) == 1 else several}.")
+                return 0
+            news = _waiting_for(hold, statuses) or said
+        if news != said:
+            out.line(said := news)
+        await asyncio.sleep(_POLL_SECONDS * (4 if hold.maintenance else 1))
+    command = "status" if hold.maintenance else f"explain {key}"
+    warn(f"not drained in time; the hold stays, and `gpuwarden {command}` says why")
+    return EXIT_NO
+
+
+async def _refresh(session: Session, hold: Placed) -> None:
+    key, mirror = hold.id.partition(".")[0], session.caches.mirrors[kinds.QUARANTINE]
+    if hold.maintenance:
+        await session.caches.load(kinds.MAINTENANCE, kinds.QUARANTINE)
+    elif found := await session.client.get(kinds.QUARANTINE, key):
+        mirror.wrote(found)
+    elif before := session.fleet.quarantines.get(key):
+        mirror.deleted(key, before.uid)
+
+
+def _statuses(fleet: Fleet, key: str, own_id: str) -> list[QuarantineStatus] | None:
+    """Of the hold's GPUs. None once it has ended."""
+    now, quarantines = clock.now(), fleet.quarantines
+    if own_id:
+        holds = quarantines[key].spec.holds if key in quarantines else ()
+        active = any(hold.id == own_id and hold.active(now) for hold in holds)
+        return [quarantines[key].status] if active else None
+    found = fleet.maintenance.by_name.get(key)
+    if found is None or found.spec.ended(now):
+        return None
+    keys = fleet.maintenance.under(found.spec)
+    return [quarantines[k].status if k in quarantines else QuarantineStatus() for k in keys]
+
+
+def _is_drained(status: QuarantineStatus, id_: str) -> bool:
+    held = id_ in status.holds or any(hold.id == id_ and hold.begun for hold in status.maintenance)
+    return held and any(c.type == "Drained" and c.status == "True" for c in status.conditions)
+
+
+def _waiting_for(hold: Placed, statuses: list[QuarantineStatus]) -> str:
+    if hold.start and clock.now() < hold.start:
+        return f"Waiting for its start, at {format_time(hold.start)}"
+    pods = sorted({f"{pod.namespace}/{pod.name}" for status in statuses for pod in status.pods})
+    more = f" and {len(pods) - _MOST_PODS} more" if len(pods) > _MOST_PODS else ""
+    return f"Waiting for {', '.join(pods[:_MOST_PODS])}{more}" if pods else ""

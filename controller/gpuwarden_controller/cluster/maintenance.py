@@ -1,0 +1,110 @@
+"""The maintenance holds, indexed by the nodes and devices that they cover."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
+
+from gpuwarden.resources.base import Json
+from gpuwarden.resources.maintenance import GPUMaintenance, MaintenanceSpec, MaintenanceStatus
+from gpuwarden.resources.quarantine import Device, MaintenanceHold, Target
+from gpuwarden_controller.cluster import dra_driver
+from gpuwarden_controller.cluster.facts import Name, Report
+from gpuwarden_controller.cluster.identity import cards_in
+from gpuwarden_controller.cluster.index import Index
+from gpuwarden_controller.cluster.inventory import Inventory
+
+
+class Maintenance(NamedTuple):
+    name: str
+    spec: MaintenanceSpec
+    status: MaintenanceStatus = MaintenanceStatus()
+    generation: int = 1
+    uid: str = ""
+    version: str = ""
+
+    @property
+    def terms(self) -> MaintenanceSpec | None:
+        """What is acted on. A lift needs no acceptance, and a hold placed anew inherits none."""
+        accepted = self.status.accepted
+        if accepted is None or accepted.created_at != self.spec.created_at:
+            return None
+        lifted_by = self.spec.lifted_by
+        return (
+            accepted if lifted_by is None else accepted.model_copy(update={"lifted_by": lifted_by})
+        )
+
+
+def read_maintenance(item: Json) -> Maintenance:
+    meta, parsed = item["metadata"], GPUMaintenance.model_validate(item)
+    stamps = meta["generation"], meta["uid"], meta["resourceVersion"]
+    return Maintenance(meta["name"], parsed.spec, parsed.status, *stamps)
+
+
+class Maintenances:
+    def __init__(
+        self,
+        inventory: Inventory,
+        reports: Mapping[str, Report],
+        gpu_behind: Callable[[Name], str | None],
+    ) -> None:
+        self.by_name: dict[str, Maintenance] = {}
+        self.unreadable: set[str] = set()
+        """Those that this version can't parse. Their GPUs keep what they have stored of them."""
+        self._inventory, self._reports, self._gpu_behind = inventory, reports, gpu_behind
+        self._by_node: Index[str, str] = Index()
+        self._by_target: Index[Target, str] = Index()
+
+    def set(self, name: str, new: Maintenance | None) -> list[MaintenanceSpec]:
+        """Returns the terms before and after, if they differ."""
+        old = self.by_name.pop(name, None)
+        if new:
+            self.by_name[name] = new
+        self.unreadable.discard(name)
+        both = [each and each.terms for each in (old, new)]
+        self._by_node.move(name, *(terms.nodes if terms else () for terms in both))
+        self._by_target.move(name, *(terms.targets if terms else () for terms in both))
+        return [terms for terms in both if terms] if both[0] != both[1] else []
+
+    def gpus_on(self, node: str) -> dict[str, Target]:
+        """By key. A card that is bound to VFIO may have no UUID, and is then held by its name."""
+        pools = self._inventory.on_node(node)
+        found = [Target(gpu=uuid) for uuid in cards_in(self._reports.get(node), pools)]
+        found += [
+            Target(device=Device(driver=pool.key[0], pool=pool.key[1], device=name))
+            for pool in pools
+            for name, device in pool.devices.items()
+            if pool.has_gpus and not (device.uuid or self._gpu_behind((*pool.key, name)))
+        ]
+        return {target.quarantine_name: target for target in found}
+
+    def under(self, spec: MaintenanceSpec) -> dict[str, Target]:
+        """What it covers as the fleet now stands, by key."""
+        found = {target.quarantine_name: target for target in spec.targets}
+        for node in spec.nodes:
+            found |= self.gpus_on(node)
+        return found
+
+    def all_keys(self) -> list[str]:
+        return list(self._all())
+
+    def keys_on(self, node: str) -> Collection[str]:
+        return self.gpus_on(node) if self._by_node[node] else ()
+
+    def device_of(self, key: str) -> Target | None:
+        """A device's key doesn't spell its name, as a GPU's does."""
+        return self._all().get(key)
+
+    def _all(self) -> dict[str, Target]:
+        every = (self.under(hold.terms) for hold in self.by_name.values() if hold.terms)
+        return {key: target for found in every for key, target in found.items()}
+
+    def covering(self, node: str, target: Target | None) -> tuple[MaintenanceHold, ...]:
+        """Planned and ended ones too. A node's hold covers its GPUs, and no other device."""
+        if not (self.by_name and target):
+            return ()
+        is_gpu = target.device is None or dra_driver.publishes_gpus(target.device.driver)
+        whole = self._by_node[node] if is_gpu else ()
+        return tuple(
+            terms.on_one_gpu(name, name in whole)
+            for name in sorted({*whole, *self._by_target[target]})
+            if (terms := self.by_name[name].terms)
+        )

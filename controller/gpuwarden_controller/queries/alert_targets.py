@@ -1,0 +1,51 @@
+"""Finds the node or GPU that an alert's labels name, as dcgm-exporter sets them."""
+
+from collections.abc import Mapping
+
+from gpuwarden.names import canonical_pci
+from gpuwarden.resources.quarantine import Target
+from gpuwarden.units import shown
+from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.interface.problems import Cause, Problem
+from gpuwarden_controller.queries.targets import near
+
+NODE_LABELS = ("Hostname", "hostname", "node", "nodename", "kubernetes_node")
+# With any of these, an alert is about one GPU, and must never be widened to its node.
+GPU_LABELS = ("UUID", "gpu", "pci_bus_id")
+
+
+def node_of(fleet: Fleet, labels: Mapping[str, str]) -> str:
+    """dcgm-exporter's `Hostname` may be its pod's name, so the first label that fits is taken."""
+    names = [labels[key].strip().lower() for key in NODE_LABELS if labels.get(key)]
+    for name in names:
+        if name in fleet.nodes:
+            return name
+        fits = [
+            node
+            for node, found in fleet.nodes.items()
+            if name in (found.labels.get("kubernetes.io/hostname"), node.partition(".")[0])
+        ]
+        if len(fits) > 1:
+            raise Problem(Cause.INVALID, f"{len(fits)} nodes have the host name {shown(name)}")
+        if fits:
+            return fits[0]
+    detail = f"no node is named {shown(names[0])}"
+    raise Problem(Cause.NOT_FOUND, detail, near(names[0], fleet.nodes))
+
+
+def gpu_of(fleet: Fleet, node: str, labels: Mapping[str, str]) -> Target:
+    """`gpu` is NVML's index, which only the probe knows: a device's name has its minor number."""
+    report = fleet.reports.get(node)
+    if report is None or not report.gpus:
+        detail = f"no probe lists the GPUs of {node}, so the alert needs a UUID label"
+        raise Problem(Cause.NOT_FOUND, detail)
+    # An address stays the same when a neighbour falls off the bus, and an index may not.
+    if pci := canonical_pci(labels.get("pci_bus_id", "")):
+        what, fits = f"the address {pci}", [gpu for gpu in report.gpus if gpu.pci == pci]
+    else:
+        index = labels.get("gpu", "").strip()
+        what = f"the index {shown(index)}"
+        fits = [gpu for gpu in report.gpus if gpu.index_ is not None and str(gpu.index_) == index]
+    if len(fits) != 1:
+        raise Problem(Cause.NOT_FOUND, f"{len(fits)} GPUs of {node} have {what}")
+    return Target(gpu=fits[0].uuid)

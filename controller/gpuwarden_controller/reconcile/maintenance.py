@@ -1,0 +1,64 @@
+"""Accepts maintenance holds one at a time, so that no two share the last room, and prunes them."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+import structlog
+
+from gpuwarden.kube import kinds
+from gpuwarden.kube.client import Client
+from gpuwarden.kube.errors import ApiError
+from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.cluster.caches import Caches
+from gpuwarden_controller.cluster.maintenance import Maintenance
+from gpuwarden_controller.planning.maintenance_limit import is_finished, judge
+from gpuwarden_controller.reconcile.work_queue import WorkQueue
+
+log = structlog.get_logger()
+_ROUND_SECONDS = 2.0
+_LAST = datetime.max.replace(tzinfo=UTC)
+
+
+class MaintenanceKeeper:
+    def __init__(self, client: Client, caches: Caches, guard: Callable[[], None]) -> None:
+        self.rounds: WorkQueue[str] = WorkQueue(self._round)
+        self._client = client
+        self._caches = caches
+        self._fleet = caches.fleet
+        self._guard = guard
+        self._unsure = False
+
+    async def _round(self, _: str) -> float | None:
+        await self._caches.until_current()
+        holds = self._fleet.maintenance.by_name
+        if self._unsure:
+            # The last write may have landed, and taken room.
+            await self._caches.load(kinds.MAINTENANCE)
+            self._unsure = False
+        for name in sorted(holds, key=lambda name: holds[name].spec.created_at or _LAST):
+            if name not in holds or kinds.MAINTENANCE in self._fleet.behind:
+                continue
+            try:
+                await self._keep(holds[name])
+            except ApiError as error:
+                if error.transient:
+                    self._unsure = True
+                    raise
+                if error.status not in (404, 409):
+                    log.warning("a write was refused", maintenance=name, error=str(error))
+        return _ROUND_SECONDS if holds else None
+
+    async def _keep(self, hold: Maintenance) -> None:
+        if hold.name in self._fleet.maintenance.unreadable:
+            return
+        mirror, now = self._caches.mirrors[kinds.MAINTENANCE], clock.now()
+        if is_finished(self._fleet, hold, now):
+            self._guard()
+            options = {"preconditions": {"uid": hold.uid, "resourceVersion": hold.version}}
+            await self._client.delete(kinds.MAINTENANCE, hold.name, options=options)
+            mirror.deleted(hold.name, hold.uid)
+        elif (status := judge(self._fleet, hold, now)) != hold.status:
+            self._guard()
+            meta = {"name": hold.name, "resourceVersion": hold.version}
+            body = {"metadata": meta, "spec": hold.spec.to_json(), "status": status.to_json()}
+            mirror.wrote(await self._client.replace(kinds.MAINTENANCE, body, "status"))

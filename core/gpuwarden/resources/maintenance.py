@@ -1,0 +1,59 @@
+"""GPUMaintenance: one hold on whole nodes or several devices, perhaps from a later time."""
+
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import Field
+
+from gpuwarden.resources.base import Stored, Time
+from gpuwarden.resources.quarantine import MAX_REASON, Effect, MaintenanceHold, Target
+
+MAX_NAMED = 2000
+MAX_SELECTOR = 1024
+
+
+class MaintenanceSpec(Stored):
+    nodes: tuple[Annotated[str, Field(min_length=1, max_length=253)], ...] = Field(
+        default=(), max_length=MAX_NAMED
+    )
+    """It covers whichever GPUs these have while it lasts."""
+    targets: tuple[Target, ...] = Field(default=(), max_length=MAX_NAMED)
+    node_selector: str | None = Field(default=None, max_length=MAX_SELECTOR)
+    """How the nodes were chosen. It is only a record: labels that change later change nothing."""
+    effect: Effect
+    reason: str = Field(min_length=1, max_length=MAX_REASON)
+    by: str = Field(default="", max_length=256)
+    created_at: Time | None = None
+    start: Time | None = None
+    expires_at: Time | None = None
+    alert: str | None = Field(default=None, max_length=128)
+    """The name of the alert that placed it."""
+    lifted_by: str | None = Field(default=None, max_length=256)
+    """Ends the hold. The controller records who did so, then deletes this object."""
+
+    def ended(self, now: datetime) -> bool:
+        return self.lifted_by is not None or bool(self.expires_at and self.expires_at <= now)
+
+    def begun(self, now: datetime) -> bool:
+        return self.start is None or self.start <= now
+
+    def in_force(self, now: datetime) -> bool:
+        return self.begun(now) and not self.ended(now)
+
+    def on_one_gpu(self, id_: str, whole_node: bool) -> MaintenanceHold:
+        return MaintenanceHold.model_validate(dict(self) | {"id": id_, "whole_node": whole_node})
+
+
+class MaintenanceStatus(Stored):
+    observed_generation: int = 0
+    accepted: MaintenanceSpec | None = None
+    """The last spec that had room in budget.maintenance. Only this is acted on."""
+    message: str = ""
+    """Why the spec is not accepted."""
+
+
+class GPUMaintenance(Stored):
+    """One hold on whole nodes or several devices. It is taken whole or not at all."""
+
+    spec: MaintenanceSpec
+    status: MaintenanceStatus = MaintenanceStatus()

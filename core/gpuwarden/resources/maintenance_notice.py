@@ -1,0 +1,14 @@
+"""The annotation that tells a pod of planned maintenance on its GPU."""
+
+from gpuwarden.resources.base import Stored, Time
+from gpuwarden.resources.quarantine import Effect
+
+
+class MaintenanceNotice(Stored):
+    id: str
+    start: Time
+    end: Time | None = None
+    effect: Effect
+    reason: str
+    quarantine: str
+    """That of the GPU which gave the notice, and will take it back."""
