@@ -11,6 +11,7 @@ KILLS_WORK = (FaultKind.ECC_CONTAINED, FaultKind.APPLICATION_ERROR)
 """Notes that end the process that met them, and leave the GPU sound."""
 # A probe may hold a note back for half a minute. The times that are compared are whole seconds.
 _LATE, _ROUNDING = timedelta(seconds=35), timedelta(seconds=2)
+_NEW_ACTION, _FIRST_SXID = 154, 10_000
 
 
 def new_errors(node: str, old: Report | None, new: Report) -> Iterator[PodError]:
@@ -24,10 +25,19 @@ def new_errors(node: str, old: Report | None, new: Report) -> Iterator[PodError]
                 at = new.heartbeat or fault.since
             else:
                 continue
+            if fault.kind == FaultKind.APPLICATION_ERROR and _only_news(
+                {*fault.xids}.difference(known.get(fault.id, ()))
+            ):
+                continue
             if fault.kind in KILLS_WORK or fault_class(fault.kind).action is Action.EVICT:
                 yield PodError(
                     gpu=gpu.uuid, node=node, fault=fault.kind, message=fault.message, at=at
                 )
+
+
+def _only_news(codes: set[int]) -> bool:
+    """A lost GPU's neighbours log Xid 154, and a switch its non-fatal SXids. Neither ends a job."""
+    return bool(codes) and all(code == _NEW_ACTION or code >= _FIRST_SXID for code in codes)
 
 
 def concerns(error: PodError, created: datetime, running: bool, crashed: datetime | None) -> bool:

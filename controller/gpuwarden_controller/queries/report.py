@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from sys import intern
 from typing import NamedTuple
 
+from gpuwarden.faults import FaultKind
 from gpuwarden.kube.client import Client
 from gpuwarden.resources.history import CardHistory
 from gpuwarden.units import format_time
@@ -21,6 +22,7 @@ _HOUR = timedelta(hours=1)
 _PERIODS = (_HOUR, 6 * _HOUR, 24 * _HOUR, 7 * 24 * _HOUR, 70 * 24 * _HOUR)
 _MOST_PERIODS = 60
 _WORST = 20
+_NOT_THE_CARDS = (FaultKind.REBOOT_PENDING, FaultKind.PROBE_BLIND, FaultKind.NETWORK_DEGRADED)
 
 
 class Row(NamedTuple):
@@ -68,7 +70,9 @@ async def read_rows(client: Client, since: datetime) -> list[Row]:
 
 
 def build_report(rows: Sequence[Row], fleet: Fleet, since: datetime, now: datetime) -> Report:
-    def by(column: Callable[[Row], str], most: int | None = None) -> dict[str, list[Row]]:
+    def by(
+        column: Callable[[Row], str], most: int | None = None, rows: Sequence[Row] = rows
+    ) -> dict[str, list[Row]]:
         groups: defaultdict[str, list[Row]] = defaultdict(list)
         for row in rows:
             groups[column(row) or "unknown"].append(row)
@@ -78,6 +82,7 @@ def build_report(rows: Sequence[Row], fleet: Fleet, since: datetime, now: dateti
     def tallies(groups: dict[str, list[Row]]) -> tuple[Tally, ...]:
         return tuple(_tally(name, group, since, now) for name, group in groups.items())
 
+    own = [row for row in rows if row.fault not in _NOT_THE_CARDS]
     period = next((p for p in _PERIODS if (now - since) / p <= _MOST_PERIODS), _PERIODS[-1])
     return Report(
         since=since,
@@ -95,7 +100,7 @@ def build_report(rows: Sequence[Row], fleet: Fleet, since: datetime, now: dateti
                 node=group[-1].node,
                 faults=dict(Counter(row.fault for row in group).most_common()),
             )
-            for uuid, group in by(lambda row: row.gpu, _WORST).items()
+            for uuid, group in by(lambda row: row.gpu, _WORST, own).items()
         ),
         over_time=_over_time(rows, since, now, period),
         period_seconds=period.total_seconds(),

@@ -8,10 +8,12 @@ from gpuwarden.faults import NOT_READ_YET
 from gpuwarden.resources.report import Fault, NetworkPort
 from gpuwarden_controller.cluster.neighbours import spare_neighbours
 from gpuwarden_controller.planning.nodes import node_needs, node_news
+from gpuwarden_controller.planning.pod_errors import new_errors
 from gpuwarden_controller.queries import doctor, listings
 from gpuwarden_controller.queries.node_faults import network_outage
 from gpuwarden_controller.queries.states import Overview
 from tests.controller.planning.world import EVICTED, FENCED, START, World, tolerating, uuid
+from tests.controller.queries.test_report import report_of
 
 DOWN = NetworkPort(address="nic/1", name="mlx5_0/1", gpus=("pci-0",), down=True)
 
@@ -48,6 +50,7 @@ def test_a_lost_gpus_neighbours_keep_their_jobs_and_the_reboot_waits_for_its_gra
     assert [world.effects(gpu) for gpu in range(8)] == [EVICTED, *[FENCED] * 7]
     assert [world.status(gpu).strikes for gpu in range(8)] == [1, *[0] * 7]
     assert [world.status(gpu).incidents[0].repeat for gpu in range(1, 8)] == [None] * 7
+    assert [card.name for card in report_of(world).worst_cards] == [uuid(0)]
     world.fail(10)
     assert world.effects(10) == EVICTED
 
@@ -62,6 +65,19 @@ def test_with_no_culprit_to_ask_for_the_reboot_an_idle_gpu_does(culprit):
     world.fail(2, "reboot-pending")
     assert conditions(world) == {"GPUNeedsReboot": f"{uuid(2)} (reboot-pending)"}
     assert not world.evicted_after(pod)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "told"),
+    [((), (154,), 0), ((), (22013,), 0), ((31,), (31, 154), 0), ((154,), (154, 31), 1)],
+)
+def test_no_pod_is_told_of_an_error_for_its_neighbours_or_a_switchs_news(before, after, told):
+    well = World(gpus=1).fleet.reports["node-0"]
+    old, new = (
+        well._replace(gpus=(well.gpus[0]._replace(faults=(fault("application-error", xids=x),)),))
+        for x in (before, after)
+    )
+    assert len(list(new_errors("node-0", old if before else well, new))) == told
 
 
 OLD = fault("reboot-required", evidence={"recoveryAction": 2})
