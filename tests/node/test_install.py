@@ -29,6 +29,13 @@ async def test_check_in_the_probes_pod_finds_nvml(cluster):
     assert cluster.node.uuid(7) in done.stdout
 
 
+async def test_the_probe_sees_the_nodes_network_and_not_its_pods(cluster):
+    routes = await in_probe(cluster, "cat", "/host/proc/net/route")
+    assert "cni0" in routes.stdout, routes.stderr
+    for path in ("/host/sys/class/net/lo", "/host/proc/sys/kernel/random/boot_id"):
+        assert (await in_probe(cluster, "test", "-e", path)).returncode == 0, path
+
+
 async def test_the_probe_finds_a_driver_that_was_restarted(cluster):
     await cluster.on_node(f"umount --recursive --lazy {DRIVER}")
     assert (await in_probe(cluster, "gpuwarden-probe", "check")).returncode == 3
