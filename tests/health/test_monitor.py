@@ -305,6 +305,24 @@ async def test_a_fatal_xid_in_a_flood_is_heard_and_its_gpu_let_go(live):
         flooding.cancel()
 
 
+async def test_a_flag_that_rises_amid_a_flood_does_not_wait_for_the_slow_interval(live):
+    rig = await live(slowInterval="1h").start()
+
+    async def flood():
+        while True:
+            rig.machine.raise_xids(0, [63] * 30)
+            await asyncio.sleep(0.01)
+
+    flooding = asyncio.create_task(flood())
+    try:
+        await until(lambda: rig.faults(0), "the flood")
+        await rig.polls(5, 0)
+        rig.machine.set_signals(0, remap_pending=1)
+        await rig.until_tainted({0: {"reset-pending"}})
+    finally:
+        flooding.cancel()
+
+
 async def test_a_driver_with_few_functions_still_gives_xids(live):
     rig = live()
     rig.machine.set_driver(

@@ -153,7 +153,7 @@ class NodeHealth:
     ) -> None:
         if uuid in self.gpus:
             self.gpus[uuid].xid(now, code, now - ago, heard, fatal)
-            self._mark_time(now)
+            self._mark_time(now, [self.gpus[uuid]])
 
     def sxid(self, now: float, xid: Xid, uuid: str | None) -> None:
         """`uuid` is the GPU on the switch's port, if one is known."""
@@ -199,7 +199,7 @@ class NodeHealth:
         if self.faults.open:
             fenced = any(FaultKind.REBOOT_PENDING in gpu.faults for gpu in self.gpus.values())
             self.faults.expire(now, self._policy, fenced)
-        self._mark_time(now)
+        self._mark_time(now, self.gpus.values())
 
     def due(self) -> float | None:
         moments = [moment for gpu in self.gpus.values() for moment in gpu.due()]
@@ -309,9 +309,9 @@ class NodeHealth:
             if gpu.silence not in _ASIDE and not (gpu.silence and FaultKind.GPU_LOST in gpu.faults)
         ]
 
-    def _mark_time(self, now: float) -> None:
+    def _mark_time(self, now: float, gpus: Iterable[GpuHealth]) -> None:
         self._now = now
-        if any(gpu.faults and gpu.serious for gpu in self.gpus.values()):
+        if any(gpu.faults and gpu.serious for gpu in gpus):
             self._troubled_at = now
 
     def _summary(self) -> str:

@@ -61,7 +61,7 @@ def logged_xids(path: Path) -> list[RecordedXid]:
         if not isinstance(line, LoggedXid):
             names[line.pci] = line.uuid
         elif len(xids) < _MAX_XIDS:
-            key = (line._replace(seconds=None, in_words=False), names.get(line.pci))
+            key = (line._replace(seconds=None, in_words=False, times=1), names.get(line.pci))
             xids[key] = xids.pop(key, None)
     log.close()
     return [RecordedXid(**line._asdict(), uuid=uuid) for line, uuid in xids]

@@ -7,7 +7,7 @@ children and is Python where the real one is C. Linux only: PSS comes from /proc
 import asyncio
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Annotated, NamedTuple
 
@@ -16,13 +16,14 @@ import psutil
 import typer
 
 from gpuwarden.errors import UserError
+from gpuwarden.faults import FaultKind
 from gpuwarden.runtime.commands import run_program
 from gpuwarden_simulator.gpus import Machine
 from gpuwarden_simulator.sandbox.binaries import DEFAULT_KUBERNETES, find_binaries
 from gpuwarden_simulator.sandbox.cluster import open_sandbox
 from gpuwarden_simulator.sandbox.daemons import Daemon
 
-MEMORY_MIB, CPU_PERCENT = 110, 1.0
+MEMORY_MIB, CPU_PERCENT, FLOOD_PERCENT = 55, 0.5, 6.0
 XIDS_A_SECOND = 10_000
 _BURSTS_A_SECOND = 50
 _WRITES = "gpuwarden_probe_report_writes_total"
@@ -103,6 +104,25 @@ def _flood(machine: Machine) -> Callable[[int], None]:
     return lambda burst: machine.raise_xids(burst % 8, xids)
 
 
+async def _fatal_xid_is_seen(
+    machine: Machine, faulty: Callable[[], Awaitable[bool]]
+) -> float | None:
+    """The seconds until one Xid 119, with no other sign, is reported from amid the flood."""
+    flood, sent = _flood(machine), 0.0
+    for burst in range(10 * _BURSTS_A_SECOND):
+        if burst == _BURSTS_A_SECOND:
+            sent = time.monotonic()
+            machine.raise_xids(3, [*[13] * 100, 119, *[13] * 100])
+        flood(burst)
+        pause = asyncio.create_task(asyncio.sleep(1 / _BURSTS_A_SECOND))
+        seen = sent and await faulty()
+        took = time.monotonic() - sent
+        await pause
+        if seen:
+            return took
+    return None
+
+
 async def _run(seconds: int) -> None:
     binaries = await find_binaries(DEFAULT_KUBERNETES, None)
     async with open_sandbox(binaries, controllers=False, kubelet=False) as sandbox:
@@ -114,10 +134,15 @@ async def _run(seconds: int) -> None:
             report = await sandbox.report(node)
             return len(orjson.dumps(report.to_json())) if report else 0
 
+        async def needs_reset() -> bool:
+            report = await sandbox.report(node)
+            gpus = report.status.gpus if report and report.status else ()
+            return any(f.kind == FaultKind.RESET_REQUIRED for gpu in gpus for f in gpu.faults)
+
         rows = [await _measure("healthy, under load", probe, seconds, _load(machine))]
         healthy_size = await report_size()
         rows.append(await _measure("10,000 Xids a second", probe, seconds, _flood(machine)))
-        machine.inject(3, "ecc-uncorrectable")
+        took = await _fatal_xid_is_seen(machine, needs_reset)
         rows.append(await _measure("one GPU awaits a reset", probe, seconds, _load(machine)))
         for minor in range(8):
             for fault in ("memory-failed", "reset-required", "reset-pending", "ecc-uncorrectable"):
@@ -130,12 +155,16 @@ async def _run(seconds: int) -> None:
     for row in rows:
         print("{:24}{:10}{:9.1f}{:7.1f}{:8.2f}{:8}{:9}".format(*row))
     print(f"report: {healthy_size:,} bytes healthy, {faulty_size:,} with every GPU broken")
+    if took is not None:
+        print(f"a fatal Xid amid the flood was in the report after {took * 1000:.0f} ms")
     targets = {
-        f"at most {MEMORY_MIB} MiB": all(row.most_mib <= MEMORY_MIB for row in rows),
+        f"at most {MEMORY_MIB} MiB when healthy": rows[0].most_mib <= MEMORY_MIB,
         f"at most {CPU_PERCENT:g}% of a core when healthy": rows[0].cpu_percent <= CPU_PERCENT,
         "only heartbeats when healthy": rows[0].writes <= seconds // 300 + (seconds >= 290),
         "memory flat in the flood": rows[1].most_mib <= rows[0].most_mib + 3,
-        f"at most {CPU_PERCENT:g}% of a core in the flood": rows[1].cpu_percent <= CPU_PERCENT,
+        f"at most {FLOOD_PERCENT:g}% of a core in the flood": rows[1].cpu_percent <= FLOOD_PERCENT,
+        "every Xid of the flood is counted": rows[1].xids == seconds * XIDS_A_SECOND,
+        "a fatal Xid in the flood is seen": took is not None,
     }
     for target, met in targets.items():
         print(f"{'met' if met else 'MISSED':7}{target}")

@@ -179,12 +179,12 @@ class Machine:
         return self
 
     def _boot(self, machine: dict[str, Any], logged: Sequence[str] = ()) -> None:
-        machine.update(booted=time.time(), logged=0)
+        machine.update(booted=time.time())
         for card in machine["gpus"]:
             sysfs.show_binding(self.directory, card)
             sysfs.show_port(self.directory, card)
         boot_id = uuid.uuid4()
-        sysfs.write(self._state, json.dumps(machine | {"logged": 1 + len(logged)}))
+        sysfs.write(self._state, json.dumps(machine))
         sysfs.write(self.directory / "proc/sys/kernel/random/boot_id", f"{boot_id}\n")
         sysfs.write(self.kernel_log, "")
         self._log(machine, [f"Booting a simulated kernel, {boot_id}", *logged])
@@ -222,9 +222,10 @@ class Machine:
             }
             xids = [*(own[code] for code in gpu.xids), *gpu.detailed]
             # Readings change first, so that whoever hears the Xid finds them changed.
-            first, lines = machine["logged"], lines_of(xids)
-            sysfs.write(self._state, json.dumps(machine | {"logged": first + len(lines)}))
-            self._log(machine, lines)
+            # After a write the driver parses the file again, which counts as the probe's CPU.
+            if (state := json.dumps(machine)) != self._state.read_text():
+                sysfs.write(self._state, state)
+            self._log(machine, lines_of(xids))
             slots = {card["uuid"]: at for at, card in enumerate(machine["gpus"])}
             kind = abi.EventTypeXidCriticalError
             events = [EVENT.pack(slots[xid.uuid], kind, xid.code) for xid in xids if xid.uuid]
@@ -236,10 +237,9 @@ class Machine:
     def _log(self, machine: dict[str, Any], lines: list[str]) -> None:
         """Append records in the format of /dev/kmsg."""
         stamp = int((time.time() - machine["booted"]) * 1e6)
-        numbered = enumerate(lines, machine["logged"])
         with self.kernel_log.open("a") as log:
+            numbered = enumerate(lines, log.tell())
             log.write("".join(f"4,{number},{stamp},-;{line}\n" for number, line in numbered))
-        machine["logged"] += len(lines)
 
     def _send(self, events: bytes) -> None:
         for listener in (self.directory / "listeners").iterdir():

@@ -5,8 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpuwarden_health.checks import Heard
-from gpuwarden_health.sources.kernel.lines import LoggedXid, parse
+from gpuwarden_health.sources.kernel.lines import LoggedXid, parse, parse_counting
 from gpuwarden_health.sources.kernel.log import KernelLog
+from gpuwarden_health.sources.kernel.source import observations_of
 from gpuwarden_health.sources.observations import Named, Xid
 
 quick = settings(derandomize=True, max_examples=200, deadline=None, database=None)
@@ -87,6 +88,29 @@ def test_a_process_name_raises_nothing(prefix, name):
 def test_a_line_that_starts_with_a_process_name_raises_nothing(prefix, name):
     # The kernel keeps 15 characters of a name.
     assert parse(f"{prefix}{name[:15]}[4242]: segfault at 0 ip 0\n") == []
+
+
+MESSAGES = [
+    *(f"NVRM: Xid (PCI:0000:3b:00): {code}, pid=1" for code in (13, 13, 48, 79, 94, 119, 480)),
+    "NVRM: Xid (PCI:0000:3c:00 GPU-I:05): 13, pid=1",
+    "NVRM: Xid (nowhere): 13, pid=1",
+    "NVRM: Xid (PCI:0000:3b:00): 149, NETIR_LINK_EVT Fatal XC0 i0 Link 00",
+    "NVRM: Xid (PCI:0000:3b:00): 154, GPU recovery action changed from 0x0 (None) to 0x2 (Reboot)",
+    "NVRM: GPU at PCI:0000:3b:00: GPU-ab",
+    "nvidia-nvswitch3: SXid (PCI:0000:c3:00.0): 12028, Non-fatal, Link 28",
+    "\n".join(FALLEN),
+    "eth0: link up",
+]
+prefixes = st.sampled_from([*PREFIXES, "12,1,7000000,-;", "4,1,6000000,-;"])
+
+
+@quick
+@given(st.lists(st.tuples(prefixes, st.sampled_from(MESSAGES)), max_size=25))
+def test_counting_a_flood_loses_nothing_that_reading_each_line_finds(lines):
+    text = "".join(f"{prefix}{message}\n" for prefix, message in lines)
+    exact, counted = parse(text), parse_counting(text)
+    assert [*observations_of(counted, Heard.LIVE)] == [*observations_of(exact, Heard.LIVE)]
+    assert counted[-1:] == exact[-1:]
 
 
 def test_a_record_that_user_space_wrote_raises_nothing():

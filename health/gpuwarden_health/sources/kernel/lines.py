@@ -5,20 +5,26 @@ counts only if it starts its line, and a record only if the kernel itself wrote 
 """
 
 import re
+from collections import Counter
+from functools import lru_cache
+from itertools import compress, count
 from typing import NamedTuple
 
 from gpuwarden.names import canonical_pci, canonical_uuid
-from gpuwarden_health.sources.observations import OFF_THE_BUS, Named
+from gpuwarden_health.sources.observations import CONTAINED, DOUBLE_BIT, OFF_THE_BUS, Named
 
 _ADDRESS = r"[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}(?:\.[0-7])?"
-_LINE = re.compile(
+_PREFIX = (
     # Priorities from 8 up are messages that user space wrote.
     r"^(?:[0-7],\d{1,20},(?P<micros>\d{1,20}),[^;\n]{0,64};"
     r"|(?:<[0-7]>|kern *:\w+ *: |kernel: "
     r"|(?:\w{3} [ \d]\d [\d:]{8}|\d{4}-[-\d:.T+Z]{8,40}) [\w.-]+ kernel: )?"
     r"(?:\[ *(?P<seconds>\d{1,12}\.\d{1,9})\] ?|\[[\w :+.,-]{1,40}\] ?|\d{4}-[-\d:,T+]{8,40} )?"
     r"(?:\[ *[TC]\d{1,10}\] )?)"
-    rf"(?:nvidia-nvswitch\d{{1,4}}:? SXid \(PCI:(?P<switch>{_ADDRESS})\): (?P<sxid>[1-9]\d{{4}}), "
+)
+_LINE = re.compile(
+    rf"{_PREFIX}(?:nvidia-nvswitch\d{{1,4}}:? SXid \(PCI:(?P<switch>{_ADDRESS})\): "
+    r"(?P<sxid>[1-9]\d{4}), "
     # Further lines repeat the code with its data, and say neither word.
     r"(?P<severity>Fatal|Non-fatal)\b(?:, Link (?P<link>\d{1,4})\b)?"
     rf"|NVRM: (?:Xid \((?:PCI:)?(?P<at>{_ADDRESS})(?: GPU-[A-Z]+:\w+)*\): (?P<code>\d{{1,9}})\b"
@@ -34,6 +40,12 @@ _LINE = re.compile(
 _FATAL = re.compile(r"\bFatal +XC\d+ +i\d+ +Link\b")
 _ACTION = re.compile(r"recovery action changed from 0x\w+ \([^)]*\) to 0x([01]?[0-9a-f]) \(")
 _NEW_ACTION = 154
+# An Xid of which only the address and the code matter, and not its time or its text.
+_ROUTINE = re.compile(
+    re.sub(r"\?P<\w+>", "?:", _PREFIX) + r"(NVRM: Xid \([^)\n]{1,80}\): "
+    rf"(?!(?:{DOUBLE_BIT}|{CONTAINED}|{_NEW_ACTION})\b)[1-9]\d*)\b[^\n]*\n",
+    re.MULTILINE | re.ASCII,
+)
 
 
 class LoggedXid(NamedTuple):
@@ -46,6 +58,7 @@ class LoggedXid(NamedTuple):
     link: int | None = None
     in_words: bool = False
     """The line has no code. The driver says both ways that a GPU fell off the bus."""
+    times: int = 1
 
 
 def parse(text: str) -> list[LoggedXid | Named]:
@@ -72,3 +85,30 @@ def parse(text: str) -> list[LoggedXid | Named]:
         elif canonical := canonical_uuid(uuid):
             found.append(Named(pci, canonical))
     return found
+
+
+def parse_counting(text: str) -> list[LoggedXid | Named]:
+    """As `parse`, but routine Xids are counted, which keeps a flood cheap. They lose their time."""
+    last = text.rfind("\n", 0, max(0, text.rfind("NVRM: Xid"))) + 1
+    end = parse(text[last:])
+    # The cursor needs the time of the last Xid.
+    if "Fatal" in text or not any(isinstance(line, LoggedXid) for line in end):
+        return parse(text)
+    parts = _ROUTINE.split(text[:last])
+    others, heads = parts[::2], parts[1::2]
+    found: list[LoggedXid | Named] = []
+    done = 0
+    for at in compress(count(), others):
+        if lines := parse(others[at]):
+            found += _counted(heads[done:at]) + lines
+            done = at
+    return found + _counted(heads[done:]) + end
+
+
+def _counted(heads: list[str]) -> list[LoggedXid | Named]:
+    return [xid._replace(times=n) for head, n in Counter(heads).items() for xid in _xids_in(head)]
+
+
+@lru_cache(maxsize=256)
+def _xids_in(head: str) -> list[LoggedXid]:
+    return [line for line in parse(head) if isinstance(line, LoggedXid)]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gpuwarden.names import digest
-from gpuwarden_health.sources.kernel.lines import LoggedXid, parse
+from gpuwarden_health.sources.kernel.lines import LoggedXid, parse, parse_counting
 from gpuwarden_health.sources.observations import Named
 
 _CHUNK = 1 << 16
@@ -126,9 +126,10 @@ class KernelLog:
         text = self._unfinished + chunk.decode("latin-1")
         unfinished = "The NVIDIA GPU" in text[-512:] and _UNFINISHED.search(text[-512:])
         self._unfinished = unfinished[0] if unfinished else ""
-        found = parse(text)
         if self._rereading:
-            found = [line for line in found if not self._is_old(line)]
+            found = [line for line in parse(text) if not self._is_old(line)]
+        else:
+            found = parse_counting(text)
         for line in reversed(found):
             if isinstance(line, LoggedXid) and line.seconds is not None:
                 self._last = (round(line.seconds, 6), line.code)

@@ -35,7 +35,7 @@ def observations_of(lines: list[LoggedXid | Named], heard: Heard) -> Iterator[Na
             # Only for these two does it matter how far apart they were.
             if line.code in (DOUBLE_BIT, CONTAINED) and latest and line.seconds is not None:
                 ago = max(0.0, round(latest - line.seconds, 2))
-            counts[line.pci, line.code, ago, line[3:]] += 1
+            counts[line.pci, line.code, ago, line[3:-1]] += line.times
             if line.action is None:  # The order of recovery actions matters, as that of names does.
                 continue
         for (pci, code, ago, (fatal, action, link, in_words)), times in counts.items():

@@ -11,6 +11,7 @@ from gpuwarden_health.sources.nvml.events import Events
 from gpuwarden_health.sources.nvml.queries import Handle, ask, code_of
 
 Sample = dict[str, Any]
+_FLOOD_SECONDS = 5.0
 
 
 class Device:
@@ -20,6 +21,8 @@ class Device:
         self.failing = False
         self.full_polls = 0
         """How many of the next polls include the slow queries."""
+        self.stale = False
+        """An Xid has been repeated since the slow queries."""
         self._pci, self._index = pci, index
         self._handle: Handle = None
         self._slow_at = -math.inf
@@ -39,7 +42,8 @@ class Device:
         except Exception as error:
             sample: Sample = {"values": {}, "errors": {"device": code_of(error)}}
         else:
-            sample = self._read(started >= self._slow_at + slow_interval)
+            gap = min(slow_interval, _FLOOD_SECONDS) if self.stale else slow_interval
+            sample = self._read(started >= self._slow_at + gap)
         sample["watching"] = bool(events and events.watched(self.key))
         sample["seconds"] = round(time.monotonic() - started, 6)
         return sample
@@ -64,7 +68,7 @@ class Device:
         # Whatever changes which queries fail makes the slow answers stale too.
         shape = (uuid, errors)
         if slow_is_due or self.full_polls or shape != self._shape:
-            self.full_polls = max(0, self.full_polls - 1)
+            self.full_polls, self.stale = max(0, self.full_polls - 1), False
             self._shape, self._slow_at, self._slow = shape, time.monotonic(), self._read_slow()
             self._slow["identity"] |= uuid
         slow = self._slow

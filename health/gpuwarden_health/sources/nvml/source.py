@@ -73,9 +73,9 @@ class NvmlSource:
 
     def poll_after(self, now: float, xids: Iterable[tuple[str, int]]) -> None:
         """Read a GPU after its Xid, in case its watcher didn't hear it."""
+        self._polled_for = {key: at for key, at in self._polled_for.items() if at > now}
         for uuid, code in xids:
-            if now > self._polled_for.get((uuid, code), 0):
-                self._polled_for = {key: at for key, at in self._polled_for.items() if at > now}
+            if (uuid, code) not in self._polled_for:
                 self._polled_for[uuid, code] = now + _EXTRA_POLL_SECONDS
                 self.workers.poll_now(uuid)
 
@@ -127,8 +127,11 @@ class NvmlSource:
         self._news.append(Polled(outcomes))
 
     def heard(self, xids: list[tuple[str, int, int]]) -> None:
-        for uuid, code, times in xids:
-            self._news.append(Xid(canonical_uuid(uuid) or "", min(code, 10**9), "events", times))
+        for name, code, times in xids:
+            xid = Xid(canonical_uuid(name) or "", min(code, 10**9), "events", times)
+            self._news.append(xid)
+            if times > 1:  # A flood: the watcher has heard it, and reads the GPU at its own pace.
+                self._polled_for[xid.gpu, xid.code] = clock() + _EXTRA_POLL_SECONDS
 
     def failed(self, role: Role, code: int, reason: str, uuids: list[str]) -> None:
         if role is Role.SURVEY and self.survey.singly and code in REFUSALS:

@@ -125,18 +125,16 @@ class Worker:
                 device.busy = False
 
     def _poll_now(self, key: str | None) -> None:
-        self._refresh(key)
-        self._wake.set()
-
-    def _refresh(self, key: str | None) -> None:
         for device in self._devices:
             if device.key == key:
                 device.full_polls = 2  # The flags may follow the Xid by a moment.
+        self._wake.set()
 
     def _send_xids(self, xids: Xids) -> None:
         self._send(xids=xids)
-        for key, _, _ in xids:
-            self._refresh(key)
+        keys = {key for key, _, _ in xids}
+        for device in self._devices:
+            device.stale |= device.key in keys
 
     def _listen(self) -> None:
         """Each line names a GPU to poll now. The end of input means that the parent has gone."""
