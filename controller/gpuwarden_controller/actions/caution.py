@@ -25,7 +25,7 @@ def caution(view: View, faults: Sequence[Fault], now: datetime) -> str | None:
     present = [fault for fault in gpu.faults if any(fault.id == f.id for f in faults)]
     if unseen := [fault.kind for fault in present if fault.message.endswith(RESET_UNSEEN)]:
         warnings.append(
-            f"its probe can't see a reset end {unseen[0]}, so be sure that it has had one"
+            f"{unseen[0]} needs a reset, which its probe can't see: be sure that it has had one"
         )
     if kinds := [fault.kind for fault in present if fault.kind not in unseen]:
         warnings.append(

@@ -133,6 +133,7 @@ def _cause(entry: HistoryEntry) -> str:
 
 
 def _current(fleet: Fleet) -> Iterator[tuple[Target, PodRecord]]:
+    seen = set()
     for (driver, pool_name), pool in fleet.inventory.pools.items():
         for device in pool.devices:
             name = (driver, pool_name, device)
@@ -140,7 +141,14 @@ def _current(fleet: Fleet) -> Iterator[tuple[Target, PodRecord]]:
             for pod, uuid in sorted(given.items()):
                 own = None if uuid else Device(driver=driver, pool=pool_name, device=device)
                 target = Target(gpu=uuid, device=own)
+                seen.add((target.quarantine_name, str(pod)))
                 yield target, _running(fleet, str(pod), target, pool.node)
+    # A driver may withdraw a sick device from under its pods.
+    for quarantine in fleet.quarantines.values():
+        target, status = quarantine.spec.target, quarantine.status
+        for left in (f"{each.namespace}/{each.name}" for each in status.pods):
+            if (target.quarantine_name, left) not in seen:
+                yield target, _running(fleet, left, target, status.node)
 
 
 def _running(fleet: Fleet, pod: str, target: Target, node: str) -> PodRecord:

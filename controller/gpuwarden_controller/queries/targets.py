@@ -79,6 +79,11 @@ def by_text(fleet: Fleet, text: str) -> Target:
     if device.isdecimal():
         detail = "nvidia-smi's index and a device's name can differ; give the GPU's UUID"
         raise Problem(Cause.INVALID, f"{detail}, or a name from `gpuwarden explain {node}`")
+    # A GPU that no slice publishes is shown by its PCI address.
+    report = fleet.reports.get(node)
+    for gpu in report.gpus if report else ():
+        if gpu.pci == device:
+            return Target(gpu=gpu.uuid)
     pools = [pool.key for pool in fleet.inventory.on_node(node) if device in pool.devices]
     if len(pools) > 1:
         names = tuple("/".join((*pool, device)) for pool in sorted(pools))

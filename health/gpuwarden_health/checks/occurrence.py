@@ -77,7 +77,8 @@ class Occurrence:
         return self.needs_reset and (self.repeat or not self.unread_xid)
 
     def to_report(self, reset_would_show: bool) -> Fault:
-        hint = RESET_UNSEEN if self.read_and_needs_reset and not reset_would_show else ""
+        unseen = self.read_and_needs_reset and not reset_would_show
+        hint = RESET_UNSEEN if unseen and self.remedy != Remedy.REPLACE else ""
         return Fault(
             id=self.id,
             kind=self.kind.value,

@@ -5,33 +5,15 @@ import sys
 from collections import defaultdict
 from datetime import UTC, datetime
 
-import pytest
 from typer.testing import CliRunner
 
 from gpuwarden import names
-from gpuwarden.errors import UserError
 from gpuwarden.kube import kinds
 from gpuwarden.resources.report import Fault
 from gpuwarden_controller.cli.completion import complete
 from gpuwarden_controller.cli.main import app
 from gpuwarden_simulator.sandbox.cluster import NAMESPACE
 from gpuwarden_simulator.sandbox.workloads import toleration
-
-
-@pytest.fixture
-def gpuwarden(sandbox, monkeypatch):
-    """Runs a command in this process, which saves a second of imports each time."""
-    monkeypatch.setattr("gpuwarden_controller.cli.session.configure_logs", lambda: None)
-
-    async def run(*arguments, kubeconfig=sandbox.kubeconfig, code=0):
-        variables = {"KUBECONFIG": str(kubeconfig)}
-        done = await asyncio.to_thread(CliRunner().invoke, app, arguments, env=variables)
-        if isinstance(done.exception, UserError) and code == 2:
-            return str(done.exception)
-        assert done.exit_code == code, (done.output, done.exception)
-        return json.loads(done.stdout) if "json" in arguments else done.output
-
-    return run
 
 
 async def test_taint_shows_the_pods_and_asks_then_waits_and_explain_remembers(

@@ -202,3 +202,12 @@ def test_only_a_pod_that_had_the_gpu_at_the_time_is_told_of_an_error(
 ):
     error = PodError(gpu=uuid(1), node="n", fault=fault, at=at(0))
     assert concerns(error, at(created), running, None if crashed is None else at(crashed)) == told
+
+
+def test_a_pod_is_not_called_evicted_because_the_driver_withdrew_its_device():
+    world = World(gpus=1)
+    world.run(0, tolerating(60), name="train")
+    world.fail(0)
+    world.publish("node-0", [])
+    world.wait(30)
+    assert records(world)["train"].outcome == "scheduled"

@@ -41,6 +41,7 @@ def test_a_gpu_that_no_slice_publishes_is_not_in_service(devices, cure):
     (finding,) = findings(world)
     assert (gpu.state, finding.level) == ("unpublished", "error")
     assert cure in gpu.message and cure in finding.cure
+    assert targets.by_text(world.fleet, f"node-0/{gpu.name}").gpu == gpu.id
 
 
 def test_no_absence_is_read_from_a_pool_that_lacks_a_slice():

@@ -86,13 +86,13 @@ function content(gpu) {
       el("small", {}, `on ${taint.device}, from ${taint.rule ? `the rule ${taint.rule}` : "the driver"}`),
     ])),
     el("dl", {}, facts.filter(([, value]) => value).map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)])),
+    section("Timeline", [...gpu.history].reverse().map((entry) => [
+      el("b", {}, entry.reason), " ", el("small", {}, time(entry.at)), el("div", {}, entry.message),
+    ]), "ol"),
     section("Past incidents", gpu.incidents.filter((each) => each.endedAt).reverse().map((each) => [
       el("b", {}, each.fault), ` ${each.message} `,
       el("small", {}, time(each.startedAt), ` on ${each.node}; ${each.outcome} after `,
         span((Date.parse(each.endedAt) - Date.parse(each.startedAt)) / 1000)),
     ])),
-    section("Timeline", [...gpu.history].reverse().map((entry) => [
-      el("b", {}, entry.reason), " ", el("small", {}, time(entry.at)), el("div", {}, entry.message),
-    ]), "ol"),
   ];
 }
