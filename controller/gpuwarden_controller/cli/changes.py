@@ -54,7 +54,8 @@ async def taint(
 ) -> int:
     if bool(names) == (selector is not None):
         raise UserError("give either GPUs and nodes, or --selector")
-    if fields["start"]:
+    # A bare 2200 is more likely meant as a time of day than as seconds.
+    if fields["start"] and not fields["start"].strip().isdecimal():
         with suppress(ValueError):
             fields["start"] = format_time(clock.now() + parse_duration(fields["start"]))
     terms, out = _checked(HoldTerms, fields), Terminal(stderr=flags.as_json)

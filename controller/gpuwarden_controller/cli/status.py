@@ -10,6 +10,7 @@ from gpuwarden_controller.cli.session import EXIT_NO, open_session
 from gpuwarden_controller.cli.terminal import Terminal, relative
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.interface.answers import FleetInfo, GpuInfo, ProbeState, State
+from gpuwarden_controller.planning.demands import MAINTENANCE_CAUSE
 from gpuwarden_controller.queries import listings
 from gpuwarden_controller.queries.states import Overview
 
@@ -26,13 +27,20 @@ async def show(every: bool, check: bool, as_json: bool) -> int:
         # Where a whole probe is out, one line says so for all of its GPUs.
         rows = (row for row in overview.rows(now) if row.probe is ProbeState.READING)
         unread = [(r.node, gpu) for r in rows for gpu in r.gpus if gpu.state is State.UNKNOWN]
-        gpus = (*fleet.trouble, *listings.described(overview.fleet, unread, now))
+        trouble = (gpu for gpu in fleet.trouble if not _rests_in_maintenance(gpu))
+        gpus = (*trouble, *listings.described(overview.fleet, unread, now))
     if as_json:
         terminal.print_json(fleet.model_dump() | ({"items": gpus} if every else {}))
     else:
         _print(Terminal(), fleet, gpus)
     well = fleet.states[State.HEALTHY] == fleet.gpus and all(f.note for f in fleet.node_faults)
     return EXIT_NO if check and not well else 0
+
+
+def _rests_in_maintenance(gpu: GpuInfo) -> bool:
+    """Its hold's line says all there is to say."""
+    listed = any(hold.maintenance for hold in gpu.holds)
+    return listed and gpu.cause == MAINTENANCE_CAUSE and gpu.state in (State.FENCED, State.EVICTED)
 
 
 def _print(out: Terminal, fleet: FleetInfo, gpus: Sequence[GpuInfo]) -> None:

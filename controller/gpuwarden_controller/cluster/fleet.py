@@ -388,7 +388,7 @@ class Fleet:
         self.on_news(node)
         report = self.reports.get(node)
         self._touch([*self._keys_by_node[node], *_troubled_keys(report)])
-        self.dirty.update(self._passed_through(node), self.maintenance.keys_on(node))
+        self.dirty.update(self._passed_through(node), self.maintenance.touch(node))
         if self.allocations.to_store(node) is not None or self.cards_for(node):
             self.dirty_nodes.add(node)
         size = len(cards_in(report, self.inventory.on_node(node))) if node in self.nodes else 0

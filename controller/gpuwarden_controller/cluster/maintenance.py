@@ -50,6 +50,8 @@ class Maintenances:
         self.unreadable: set[str] = set()
         """Those that this version can't parse. Their GPUs keep what they have stored of them."""
         self._inventory, self._reports, self._gpu_behind = inventory, reports, gpu_behind
+        self._gpus: dict[str, dict[str, Target]] = {}
+        """Of the nodes that are held."""
         self._by_node: Index[str, str] = Index()
         self._by_target: Index[Target, str] = Index()
 
@@ -59,6 +61,7 @@ class Maintenances:
         if new:
             self.by_name[name] = new
         self.unreadable.discard(name)
+        self._gpus.clear()
         both = [each and each.terms for each in (old, new)]
         self._by_node.move(name, *(terms.nodes if terms else () for terms in both))
         self._by_target.move(name, *(terms.targets if terms else () for terms in both))
@@ -66,6 +69,8 @@ class Maintenances:
 
     def gpus_on(self, node: str) -> dict[str, Target]:
         """By key. A card that is bound to VFIO may have no UUID, and is then held by its name."""
+        if node in self._gpus:
+            return self._gpus[node]
         pools = self._inventory.on_node(node)
         found = [Target(gpu=uuid) for uuid in cards_in(self._reports.get(node), pools)]
         found += [
@@ -74,7 +79,10 @@ class Maintenances:
             for name, device in pool.devices.items()
             if pool.has_gpus and not (device.uuid or self._gpu_behind((*pool.key, name)))
         ]
-        return {target.quarantine_name: target for target in found}
+        gpus = {target.quarantine_name: target for target in found}
+        if self._by_node[node]:
+            self._gpus[node] = gpus
+        return gpus
 
     def under(self, spec: MaintenanceSpec) -> dict[str, Target]:
         """What it covers as the fleet now stands, by key."""
@@ -86,7 +94,9 @@ class Maintenances:
     def all_keys(self) -> list[str]:
         return list(self._all())
 
-    def keys_on(self, node: str) -> Collection[str]:
+    def touch(self, node: str) -> Collection[str]:
+        """For a node whose GPUs may have changed. Returns their keys, if it is held."""
+        self._gpus.pop(node, None)
         return self.gpus_on(node) if self._by_node[node] else ()
 
     def device_of(self, key: str) -> Target | None:

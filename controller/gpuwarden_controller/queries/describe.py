@@ -89,6 +89,7 @@ class NodeDescriber:
         )
         names = [Device(driver=n[0], pool=n[1], device=n[2]) for n, _ in devices]
         out = status.phase is not None and entry.state is states.STATE_OF_PHASE[status.phase]
+        planned = status.maintenance and entry.state is State.HEALTHY
         return answers.GpuInfo(
             id=id_,
             uuid=id_ if id_ != key else None,
@@ -97,7 +98,7 @@ class NodeDescriber:
             model=gpu.model if gpu else status.hardware.model,
             state=entry.state,
             cause=entry.cause,
-            message=status.message if out else self._message(entry, taints, devices),
+            message=status.message if out or planned else self._message(entry, taints, devices),
             since=status.since if out else None,
             evict_at=min((pod.evict_at for pod in status.pods if pod.evict_at), default=None),
             release_at=status.release_at,

@@ -126,7 +126,8 @@ async def test_two_replicas_never_share_the_last_room_and_alerts_name_hosts(sand
     assert await send(Hostname="exporter-x7k2p", gpu="0") == "refused"
     assert await send(Hostname="node-1", gpu="1") == "held"
     assert await send(node="node-2", query=whole) == "held"
-    for uuid in (one.uuid(1), two.uuid(0), two.uuid(1)):
+    # The card with index 1 is gpu-0.
+    for uuid in (one.uuid(0), two.uuid(0), two.uuid(1)):
         await until_status(sandbox, uuid, lambda s: s.fence and s.cause == "TooHot")
     assert len(await sandbox.rules()) == 3
     assert await send("resolved", Hostname="node-1", gpu="1") == "lifted"

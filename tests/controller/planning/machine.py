@@ -405,9 +405,9 @@ class Cluster(RuleBasedStateMachine):
         assert not {str(pod) for pod in self.monitors} & {*spec.pods}, (
             "a monitor was taken for a job"
         )
-        records = self.world.stored["eviction"].values()
+        records = [each for each in self.world.stored["eviction"].values() if not each.maintenance]
         again = [r for r in records if r.pods == spec.pods and spec.at - WINDOW < r.at < spec.at]
-        assert not [r for r in again if r.quarantine == key(gpu)], "12: charged twice"
+        assert spec.maintenance or not [r for r in again if r.quarantine == key(gpu)], "12: charged twice"
 
     def check_change(self, gpu, view, before, after):
         now = self.planned_at
@@ -435,16 +435,19 @@ class Cluster(RuleBasedStateMachine):
             assert faults == [] and view.gpu.readable, "3: released unread"
             assert view.report.seen_at >= self.last_faulty.pop(gpu) + RELEASE_AFTER, "too soon"
 
+    def is_counted(self, rule):
+        return bool(rule.quarantine)
+
     def check_budgets(self):
         stored = self.world.stored
-        tainted = {rule.quarantine for rule in stored["rule"].values() if rule.quarantine}
+        tainted = {rule.quarantine for rule in stored["rule"].values() if self.is_counted(rule)}
         fences = {name: stored["quarantine"][name].status.fence for name in tainted}
         assert all(fences.values()), "5: a rule that no budget counts"
         # A fence that comes back with its node asks no budget.
         admitted = {key(gpu) for gpu in self.present() if gpu not in self.returned}
         used = Counter(fences[name].budget for name in tainted & admitted)
-        assert max(used.values(), default=0) <= CAP, "5: the cap was passed"
-        spends = sorted(record.at for record in stored["eviction"].values())
+        assert max(used["evict-class"], used["fence-only"]) <= CAP, "5: the cap was passed"
+        spends = sorted(each.at for each in stored["eviction"].values() if not each.maintenance)
         for earlier, later in zip(spends, spends[EVICTIONS:], strict=False):
             assert later - earlier >= WINDOW - timedelta(seconds=2), "5: too many evictions"
 
@@ -466,7 +469,7 @@ class Cluster(RuleBasedStateMachine):
             reuses = found.status.blocked and w.DeleteEviction in map(type, again.writes)
             assert not again.writes or moves_down or reuses, "planning again changed something"
         for gpu, hold in self.holds.items():
-            if self.held(gpu, world.now):
+            if hold and hold.active(world.now):
                 found = world.stored["quarantine"].get(key(gpu))
                 assert found and hold in found.spec.holds, "10: a hold was lost"
         for gpu in self.present() if not world.lagging else ():

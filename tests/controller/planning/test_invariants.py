@@ -12,9 +12,10 @@ from gpuwarden_controller.cluster.budgets import Budgets
 from gpuwarden_controller.planning import writes as w
 from gpuwarden_controller.planning.plan import plan
 from tests.controller.planning.machine import Cluster
+from tests.controller.planning.maintained_machine import MaintainedCluster
 
 
-def explore(planner, examples, phases=tuple(Phase)):
+def explore(planner, examples, phases=tuple(Phase), machine=Cluster):
     chosen = settings(
         max_examples=examples,
         stateful_step_count=40,
@@ -25,11 +26,24 @@ def explore(planner, examples, phases=tuple(Phase)):
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(lambda: Cluster(planner), settings=chosen)
+    run_state_machine_as_test(lambda: machine(planner), settings=chosen)
 
 
 def test_the_invariants_hold_whatever_happens():
     explore(plan, examples=120)
+
+
+def test_the_invariants_hold_during_maintenance():
+    explore(plan, examples=50, machine=MaintainedCluster)
+
+
+def test_a_planner_that_starts_maintenance_early_is_caught():
+    def starts_at_once(view, budgets, now):
+        holds = tuple(hold.model_copy(update={"start": None}) for hold in view.maintenance)
+        return plan(replace(view, maintenance=holds), budgets, now)
+
+    with pytest.raises(AssertionError, match="without cause"):
+        explore(starts_at_once, examples=100, phases=[Phase.generate], machine=MaintainedCluster)
 
 
 def ignores_tolerations(view, budgets, now):

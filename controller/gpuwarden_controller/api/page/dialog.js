@@ -13,11 +13,16 @@ export const warning = (...words) => el("p", { class: "notice bad" }, words);
 const say = (...children) => byId("preview").replaceChildren(el("div", {}, children));
 
 // `preview` gives { label, words, send, recheck }; `recheck` throws if `words` no longer hold.
-export function openDialog({ title, preview, reason = "", terms = false }) {
+// `scope` is what the field for nodes starts with; without it, the dialog is about one GPU.
+export function openDialog({ title, preview, reason = "", terms = false, scope }) {
   form.reset();
   current = { title, preview, terms, opener: document.activeElement.dataset.key };
+  current.home = document.activeElement.closest("main > section") ?? byId("detail");
   byId("change-title").replaceChildren(el("span", {}, title));
   byId("hold-terms").hidden = !terms;
+  byId("hold-scope").hidden = scope === undefined;
+  form.force.parentElement.hidden = scope !== undefined;
+  form.targets.value = scope ?? "";
   form.reason.required = reason === "required";
   form.reason.parentElement.hidden = byId("ask").hidden = !reason;
   lock(false);
@@ -102,5 +107,5 @@ dialog.addEventListener("close", () => {
   if (dialog.open) return;
   if (current.sending) tell(current, "Too late to cancel: it was already sent. Waiting for the answer…");
   // The browser would return to the button, but a refresh may have replaced that.
-  focusKey(byId("detail"), current.opener);
+  focusKey(current.home.hidden ? byId("map") : current.home, current.opener);
 });

@@ -13,6 +13,7 @@ const BUDGETS = {
   evictions: "Evictions in this window",
   repairs: "Repairs",
   checkups: "Check-ups",
+  maintenance: "Out for maintenance",
 };
 
 export function drawFleet(fleet, view, change) {

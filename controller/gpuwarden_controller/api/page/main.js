@@ -6,6 +6,7 @@ import { setClock, time } from "./clock.js";
 import { chooseGpu, drawDetail } from "./detail.js";
 import { byId, draw, el } from "./dom.js";
 import { MOST_TROUBLE, NODES_ON_A_PAGE, drawFleet, drawMap } from "./fleet.js";
+import { drawMaintenance } from "./maintenance.js";
 import { showReport } from "./report.js";
 
 const REFRESH_MS = 3000;
@@ -54,6 +55,7 @@ async function refresh() {
     setClock(fleet.now);
     answeredAt = fleet.now;
     drawFleet(fleet, view, change);
+    drawMaintenance(fleet.maintenance);
     drawMap(nodes, view, change);
     if (detail) drawDetail(detail);
     showReport(view.since);
