@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gpuwarden.policy import Mode
+from gpuwarden.resources.quarantine import MAINTENANCE_CAUSE
 from gpuwarden.text import counted
 from gpuwarden_controller.cli import terminal
 from gpuwarden_controller.cli.maintenance import print_maintenance
@@ -10,7 +11,6 @@ from gpuwarden_controller.cli.session import EXIT_NO, open_session
 from gpuwarden_controller.cli.terminal import Terminal, relative
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.interface.answers import FleetInfo, GpuInfo, ProbeState, State
-from gpuwarden_controller.planning.demands import MAINTENANCE_CAUSE
 from gpuwarden_controller.queries import listings
 from gpuwarden_controller.queries.states import Overview
 

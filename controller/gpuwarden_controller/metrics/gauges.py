@@ -10,12 +10,12 @@ from prometheus_client.registry import Collector
 
 from gpuwarden.faults import FaultKind
 from gpuwarden.policy import Mode
-from gpuwarden.resources.quarantine import Effect, RepairStep
+from gpuwarden.resources.quarantine import MAINTENANCE_CAUSE, Effect, RepairStep
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.interface.answers import State
 from gpuwarden_controller.planning.checkup_schedule import is_stalled
-from gpuwarden_controller.planning.demands import HOLD_CAUSE, MAINTENANCE_CAUSE
+from gpuwarden_controller.planning.demands import HOLD_CAUSE
 from gpuwarden_controller.planning.nodes import CONDITIONS
 from gpuwarden_controller.queries import listings, node_faults
 from gpuwarden_controller.queries.states import Overview, Row

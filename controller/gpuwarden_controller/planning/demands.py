@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from gpuwarden.faults import Action, FaultKind, fault_class, severity_rank
 from gpuwarden.resources.quarantine import (
+    MAINTENANCE_CAUSE,
     Effect,
     Hold,
     MaintenanceHold,
@@ -16,7 +17,6 @@ from gpuwarden.units import format_time
 from gpuwarden_controller.planning.draft import Draft
 
 HOLD_CAUSE = "manual-hold"
-MAINTENANCE_CAUSE = "maintenance"
 CHECKUP_CAUSE = "check-up"
 # No probe would raise these again, so they stay with the card wherever it turns up.
 _KEPT_HERE = (FaultKind.MEMORY_FAILED, FaultKind.DIAGNOSTIC_FAILED)

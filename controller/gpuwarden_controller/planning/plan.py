@@ -19,7 +19,6 @@ from gpuwarden_controller.planning import writes
 from gpuwarden_controller.planning.admission import admit_countdown, admit_fence, unused_evictions
 from gpuwarden_controller.planning.checkups import advance_checkup, fence_for_checkup
 from gpuwarden_controller.planning.demands import (
-    MAINTENANCE_CAUSE,
     collect_demands,
     take_faults,
     take_holds,
@@ -153,7 +152,7 @@ def _record_eviction(draft: Draft) -> list[Write]:
         target=view.target,
         at=countdown.started_at,
         node=status.node,
-        cause=countdown.alert or (countdown.value if countdown.spent else MAINTENANCE_CAUSE),
+        cause=countdown.cause,
         reason=countdown.reason,
         pods=pods,
         alert=countdown.alert,

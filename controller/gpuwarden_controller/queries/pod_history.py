@@ -156,8 +156,8 @@ def _running(fleet: Fleet, pod: str, target: Target, node: str) -> PodRecord:
     status = quarantine.status if quarantine else QuarantineStatus()
     own = next((p for p in status.pods if f"{p.namespace}/{p.name}" == pod), None)
     faults = open_faults(quarantine, report.gpu(target.gpu) if report else None)
-    if status.countdown:
-        cause, reason = status.countdown.value, status.countdown.reason
+    if countdown := status.countdown or (status.planned if own and own.evict_at else None):
+        cause, reason = countdown.cause, countdown.reason
     elif status.phase not in _IN_SERVICE:
         worst = next((fault for fault in faults if fault.kind == status.cause), None)
         cause, reason = status.cause, _described(worst) if worst else status.message
@@ -199,6 +199,9 @@ def _outlook(fleet: Fleet, status: QuarantineStatus) -> tuple[Outcome, datetime 
     if due and status.phase is Phase.FENCED:
         message = f"its eviction begins at {format_time(min(due))}, unless the fault clears first"
         return Outcome.WAITING, min(due), message
+    if status.planned:
+        start = status.planned.started_at
+        return Outcome.RUNNING, None, f"maintenance is planned on its GPU from {format_time(start)}"
     return Outcome.RUNNING, None, "it has the GPU, and no eviction is due"
 
 

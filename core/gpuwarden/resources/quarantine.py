@@ -17,6 +17,7 @@ from gpuwarden.units import Word
 MAX_HOLDS = 32
 MAX_HISTORY = 48
 MAX_REASON = 512
+MAINTENANCE_CAUSE = "maintenance"
 
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 DEVICE_PATTERN = f"^{_DNS_LABEL}$"
@@ -183,6 +184,10 @@ class Countdown(Stored):
     maintenance: str | None = None
     """The GPUMaintenance that it is for."""
     planned_at: Time | None = None
+
+    @property
+    def cause(self) -> str:
+        return self.alert or (MAINTENANCE_CAUSE if self.maintenance else self.value)
 
     def under_key(self, key: str) -> "Countdown":
         return self.model_copy(update={"key": key})

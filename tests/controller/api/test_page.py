@@ -300,6 +300,50 @@ async def test_the_keyboard_never_loses_its_place_and_a_phone_shows_numbers_and_
     await expect(page.locator("#detail")).to_be_focused()
 
 
+async def test_a_rack_is_previewed_planned_and_lifted_whole(sandbox, api, node, page, admin_token):
+    await asyncio.gather(
+        sandbox.add_node("node-2", count=2, labels={"rack": "r7"}),
+        sandbox.kubectl("label", "node", "node-1", "rack=r7"),
+        sandbox.run_pod("train", node, "gpu-2", tolerations=[toleration(600)]),
+    )
+    await page.goto(f"{api.controller.url}/#token={admin_token}")
+    await expect(page.get_by_text("6 GPUs on 2 nodes")).to_be_visible()
+    preview, listed = page.locator("#preview"), page.locator("#maintenance")
+    await button(page, "Maintenance…").click()
+    await page.get_by_label("Reason").fill(MARKUP)
+    await page.get_by_label("Evict: running work").check()
+    await page.get_by_label("Starts").fill("2100-01-31T22:00")
+    for selector, words in (
+        ("rack=r9", "matches 0 nodes and 0 GPUs"),
+        ("rack=r7", "6 GPUs (rack=r7: node-1, node-2). It starts in"),
+    ):
+        await page.get_by_label("Or a label selector").fill(selector)
+        await button(page, "Preview").click()
+        await expect(preview).to_contain_text(words)
+
+    await sandbox.add_node("node-3", count=1, labels={"rack": "r7"})
+    await expect(page.get_by_text("7 GPUs on 3 nodes")).to_be_attached()
+    await button(page, "Evict 1 pod").click()
+    await expect(preview).to_contain_text("such as node-3; preview it again")
+    await button(page, "Preview").click()
+    await button(page, "Evict 1 pod").click()
+    await expect(listed).to_contain_text("node-3) planned, starts in")
+    await expect(listed).to_contain_text(MARKUP)
+    await expect(button(page, "Maintenance…")).to_be_focused()
+
+    await page.get_by_label("node-1/gpu-0: healthy").click()
+    await page.locator("#detail").get_by_role("button", name="Lift…").click()
+    await expect(preview).to_contain_text("This lifts the whole hold, on 7 GPUs")
+    await button(page, "Lift hold").click()
+    await expect(listed).to_be_hidden()
+
+    await button(page, "Hold its node…").click()
+    await page.get_by_label("Reason").fill("BIOS")
+    await button(page, "Preview").click()
+    await button(page, "Place hold").click()
+    await expect(page.get_by_label("node-1/gpu-3: fenced, maintenance")).to_be_visible()
+
+
 async def test_past_incidents_add_up_lead_to_a_card_that_has_left_and_outlast_a_reload(
     sandbox, api, node, page, admin_token
 ):

@@ -407,7 +407,9 @@ class Cluster(RuleBasedStateMachine):
         )
         records = [each for each in self.world.stored["eviction"].values() if not each.maintenance]
         again = [r for r in records if r.pods == spec.pods and spec.at - WINDOW < r.at < spec.at]
-        assert spec.maintenance or not [r for r in again if r.quarantine == key(gpu)], "12: charged twice"
+        assert spec.maintenance or not [r for r in again if r.quarantine == key(gpu)], (
+            "12: charged twice"
+        )
 
     def check_change(self, gpu, view, before, after):
         now = self.planned_at

@@ -32,7 +32,9 @@ class MaintainedCluster(Cluster):
         now = self.world.now.replace(microsecond=0)
         start = delay and now + timedelta(seconds=delay)
         end = lasts and (start or now) + timedelta(seconds=lasts)
-        spec = MaintenanceSpec(nodes=(node,), effect=effect, reason="r", start=start, expires_at=end)
+        spec = MaintenanceSpec(
+            nodes=(node,), effect=effect, reason="r", start=start, expires_at=end
+        )
         self.set_window(node, spec, pause)
 
     @rule(node=nodes, pause=pauses)

@@ -1,8 +1,9 @@
 // One GPU: why it is out, what brings it back, and its timeline.
 
-import { askHold, askLift, askRelease } from "./changes.js";
+import { askHold, askLift, askRelease, covered } from "./changes.js";
 import { span, time } from "./clock.js";
 import { byId, draw, el, focusKey } from "./dom.js";
+import { askMaintenance } from "./maintenance.js";
 import { badge, gpuName } from "./states.js";
 
 const section = (title, items, tag = "ul") =>
@@ -65,6 +66,7 @@ function content(gpu) {
     el("p", {}, gpu.message),
     el("div", { class: "actions" },
       present && el("button", { "data-key": "hold", click: () => askHold(gpu) }, "Hold…"),
+      present && gpu.node && el("button", { "data-key": "hold-node", click: () => askMaintenance(gpu.node) }, "Hold its node…"),
       releasable && el("button", { "data-key": "release", click: () => askRelease(gpu) }, "Release…")),
     section("Returns to service when", gpu.returnsWhen),
     section("Pods", gpu.pods.map((pod) => [
@@ -78,7 +80,8 @@ function content(gpu) {
     ])),
     section("Holds", gpu.holds.map((hold) => [
       el("b", {}, hold.effect), ` ${hold.reason} `,
-      el("small", {}, `by ${hold.by || "someone"}`, hold.expiresAt && [", ends ", time(hold.expiresAt)]), " ",
+      el("small", {}, `by ${hold.by || "someone"}`, hold.maintenance && `, on ${covered(hold)}`,
+        hold.maintenance?.stage === "planned" && [", starts ", time(hold.start)], hold.expiresAt && [", ends ", time(hold.expiresAt)]), " ",
       el("button", { "data-key": hold.id, class: "small", click: () => askLift(gpu, hold) }, "Lift…"),
     ])),
     section("Taints that are not gpuwarden's", gpu.outsideTaints.map((taint) => [
