@@ -11,6 +11,7 @@ from gpuwarden_health.sources.kernel.source import KernelSource
 from gpuwarden_health.sources.nvml.assignments import Card
 from gpuwarden_health.sources.nvml.source import NvmlSource
 from gpuwarden_health.sources.observations import Source
+from gpuwarden_health.sources.vfio import VfioSource
 
 # A little over the default interval, so that in a quiet second the poll is the only wake-up.
 _IDLE_SECONDS = 1.1
@@ -44,8 +45,9 @@ class Monitor:
             lambda: (gpu.identity.pci for gpu in self.node.gpus.values()),
             self.step,
         )
+        vfio = VfioSource(self._host.root, lambda: self.node.policy.probe)
         # The log comes first: an Xid explains the reading that follows it.
-        self._sources: list[Source] = [self.log, self.ports, self.nvml]
+        self._sources: list[Source] = [self.log, self.ports, vfio, self.nvml]
         self.settled = False
         """The cards have been identified, and the kernel log read up to date."""
 

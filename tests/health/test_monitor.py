@@ -3,6 +3,7 @@
 import asyncio
 import os
 import subprocess
+from datetime import UTC, datetime
 
 import psutil
 import pytest
@@ -229,10 +230,14 @@ async def test_a_probe_that_starts_before_its_driver_waits_for_it(live):
 
 
 async def test_a_missing_gpu_is_lost_unless_it_was_passed_through(live):
-    rig = await live().start()
+    rig = live()
+    rig.machine.inject(3, "vfio")
+    await rig.start()
     rig.machine.inject(1, "vfio")
     rig.machine.inject(2, "missing")
     await rig.until_tainted({2: {"gpu-lost"}})
+    summary = "4 GPUs: 1 healthy, 1 faulty, 2 detached (gpu-lost)"
+    await until(lambda: rig.node.status(datetime.now(UTC)).summary == summary, summary)
     assert rig.gpu(1).silence is Silence.PASSED_THROUGH
     rig.machine.inject(1, "recover")
     await rig.polls(1, 1)

@@ -16,6 +16,7 @@ from gpuwarden_health.sources.observations import (
     Identity,
     Named,
     Observation,
+    PassedThrough,
     Polled,
     Ports,
     Wired,
@@ -60,6 +61,8 @@ class Intake:
                     self._wiring |= dict.fromkeys(ends, uuid)
                 case Ports(ports):
                     node.network.read(now, ports, node.policy.probe)
+                case PassedThrough(addresses):
+                    node.passed_through = addresses
                 case Driver(version, error):
                     node.driver_version, node.driver_error = version or node.driver_version, error
                 case BlindSpot(name, present):

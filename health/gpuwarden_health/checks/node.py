@@ -33,6 +33,7 @@ class NodeHealth:
         self.counted = False
         """The driver has had its chance to list the GPUs."""
         self.blind_spots: set[str] = set()
+        self.passed_through: frozenset[str] = frozenset()
         self.faults = NodeFaults()
         self.network = Network()
         self.in_maintenance = False
@@ -274,7 +275,7 @@ class NodeHealth:
         """Changes when anything else in the report does."""
         node = (self.driver_version, self.blind, frozenset(self.blind_spots), self.silence_seconds)
         own = (self.faults.blind_since, list(self.faults.open.values()), self.network.facts())
-        return node, own, [stored.facts(gpu) for gpu in self.gpus.values()]
+        return node, own, self.passed_through, [stored.facts(gpu) for gpu in self.gpus.values()]
 
     def _surroundings(self, gpu: GpuHealth) -> dict[str, object]:
         others = [other for other in self.gpus.values() if other is not gpu]
@@ -319,6 +320,10 @@ class NodeHealth:
             "faulty" if gpu.serious else stored.sight_of(gpu).value for gpu in self.gpus.values()
         )
         states["healthy"] = states.pop("reading", 0)
+        # A card that went to a VM before the probe started has never told its UUID.
+        states["detached"] += len(
+            self.passed_through - {g.identity.pci for g in self.gpus.values()}
+        )
         parts = [
             f"{states[s]} {s}" for s in ("healthy", "faulty", "blind", "detached") if states[s]
         ]
@@ -326,7 +331,7 @@ class NodeHealth:
             {fault.kind for gpu in self.gpus.values() for fault in gpu.serious}
             | self.faults.open.keys()
         )
-        text = f"{counted(len(self.gpus), 'GPU')}: {', '.join(parts) or 'blind'}"
+        text = f"{counted(states.total(), 'GPU')}: {', '.join(parts) or 'blind'}"
         return clip(f"{text} ({', '.join(kinds)})" if kinds else text, 256)
 
 

@@ -112,6 +112,12 @@ class Ports(NamedTuple):
     ports: Sequence[Port]
 
 
+class PassedThrough(NamedTuple):
+    """The PCI addresses of all the cards that are bound to VFIO."""
+
+    addresses: frozenset[str]
+
+
 class Driver(NamedTuple):
     version: str = ""
     error: str | None = None
@@ -122,7 +128,7 @@ class BlindSpot(NamedTuple):
     present: bool
 
 
-Observation = Found | Named | Polled | Xid | Wired | Ports | Driver | BlindSpot
+Observation = Found | Named | Polled | Xid | Wired | Ports | PassedThrough | Driver | BlindSpot
 
 
 class Source(Protocol):

@@ -17,8 +17,14 @@ def write(path: Path, text: str) -> None:
 
 
 def show_binding(root: Path, card: Card) -> None:
-    link = _device(root, card["pci"]) / "driver"
+    device = _device(root, card["pci"])
+    write(device / "vendor", "0x10de\n")
+    write(device / "class", "0x030200\n")
+    link, listed = device / "driver", root / "sys/bus/pci/drivers/vfio-pci" / card["pci"]
     link.unlink(missing_ok=True)
+    listed.unlink(missing_ok=True)
+    if card["vfio"]:
+        _link(listed, device)
     if card["bound"] or card["vfio"]:
         link.symlink_to(f"../../../../bus/pci/drivers/{'vfio-pci' if card['vfio'] else 'nvidia'}")
 
