@@ -1,12 +1,14 @@
 """Chooses the GPUs that get a check-up. Each node's GPUReport keeps when its cards were checked."""
 
+import heapq
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from gpuwarden.policy import Mode
 from gpuwarden.resources.checkup import Checkup, CheckupResult
 from gpuwarden.resources.quarantine import Phase
+from gpuwarden_controller.cluster import dra_driver
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.cluster.facts import Quarantine, Report
 from gpuwarden_controller.cluster.fleet import Fleet
@@ -16,60 +18,82 @@ _NEW_FOR = timedelta(hours=1)
 # Or a broken template would fence one idle GPU after another.
 PAUSE_AFTER_STALL = timedelta(minutes=15)
 _CONCLUSIVE = (CheckupResult.PASSED, CheckupResult.FAILED, CheckupResult.WAIVED)
+_NEVER = datetime.max.replace(tzinfo=UTC)
+
+Records = dict[str, dict[str, datetime | None] | None]
+"""By node, the changes to its `checked`. None removes one card's entry, or all of them."""
 
 
 class Schedule(NamedTuple):
-    records: dict[str, dict[str, datetime | None] | None]
-    """By node, the changes to its `checked`. None removes one card's entry, or all of them."""
+    records: Records
     requests: dict[str, bool]
     """By UUID, whether the card is new."""
 
 
-def schedule_checkups(
-    fleet: Fleet, nodes: Iterable[str], on_since: datetime, now: datetime
-) -> Schedule:
+class Survey(NamedTuple):
+    """What one node's cards need."""
+
+    until: datetime = _NEVER
+    """It holds until then, unless `inputs_of` the node change."""
+    records: Records = {}
+    new: tuple[str, ...] = ()
+    due: tuple[tuple[datetime, str], ...] = ()
+    """The idle GPUs whose turn has come, after the time of their last check-up."""
+
+
+_NOTHING = Survey()
+
+
+def inputs_of(fleet: Fleet, name: str) -> tuple[object, ...]:
+    """Far cheaper than a survey. A change in the node's slices shows with its next report."""
+    allocated = tuple(fleet.allocations.names_in((dra_driver.NAME, name)))
+    stored = fleet.reports.get(name), fleet.nodes.get(name), *fleet.quarantines_on(name)
+    return fleet.policy, fleet.halted, allocated, *stored
+
+
+def survey_node(fleet: Fleet, name: str, on_since: datetime, now: datetime) -> Survey:
     """The cards of a node that was there before `on_since` count as checked when first seen."""
+    report, node, policy = fleet.reports.get(name), fleet.nodes.get(name), fleet.policy_for(name)
+    if report is None or node is None:
+        return _NOTHING
+    if not (policy.checkups.enabled and policy.repair.verify):
+        return _NOTHING if report.checked is None else Survey(now, {name: None})
+    if report.checked is None:
+        joined = node.created and node.created >= max(on_since, now - _NEW_FOR)
+        proven = () if joined else report.gpus
+        return Survey(now, {name: {gpu.uuid: now for gpu in proven}}) if report.gpus else _NOTHING
+    changes = _results(fleet, name, report)
+    records: Records = {name: changes} if changes else {}
+    if policy.mode is Mode.OBSERVE or fleet.halted or now >= report.stale_at:
+        return Survey(records=records)
+    until, every, new, due = report.stale_at, policy.checkups.interval, [], []
+    for gpu in report.gpus:
+        checked = report.checked.get(gpu.uuid)
+        if gpu.uuid in changes:
+            continue
+        if checked is None:
+            new.append(gpu.uuid)
+        elif every and now < checked + every:
+            until = min(until, checked + every)
+        elif every and gpu.readable and _is_idle(fleet, gpu.uuid):
+            due.append((checked, gpu.uuid))
+    return Survey(until, records, tuple(new), tuple(due))
+
+
+def schedule_checkups(fleet: Fleet, surveys: Iterable[Survey], now: datetime) -> Schedule:
     schedule = Schedule({}, {})
     due: list[tuple[datetime, str]] = []
-    for name in nodes:
-        report, node, policy = (
-            fleet.reports.get(name),
-            fleet.nodes.get(name),
-            fleet.policy_for(name),
-        )
-        if report is None or node is None or not (policy.checkups.enabled and policy.repair.verify):
-            if report and node and report.checked is not None:
-                schedule.records[name] = None
-            continue
-        joined = node.created and node.created >= max(on_since, now - _NEW_FOR)
-        if report.checked is None:
-            if report.gpus:
-                proven = () if joined else report.gpus
-                schedule.records[name] = {gpu.uuid: now for gpu in proven}
-            continue
-        if changes := _results(fleet, name, report):
-            schedule.records[name] = changes
-        if policy.mode is Mode.OBSERVE or fleet.halted or now >= report.stale_at:
-            continue
-        for gpu in report.gpus:
-            quarantine, checked = (
-                fleet.quarantines.get(gpu.uuid.lower()),
-                report.checked.get(gpu.uuid),
-            )
-            if gpu.uuid in changes or is_under_way(quarantine):
-                continue
-            every = policy.checkups.interval
-            in_service = quarantine is None or quarantine.status.phase is Phase.RELEASED
-            if checked is None:
-                schedule.requests[gpu.uuid] = True
-            elif every and now >= checked + every and gpu.readable and in_service:
-                due.append((checked, gpu.uuid))
+    for survey in surveys:
+        schedule.records.update(survey.records)
+        due += survey.due
+        for uuid in survey.new:
+            if not is_under_way(fleet.quarantines.get(uuid.lower())):
+                schedule.requests[uuid] = True
     room = _room(fleet, now) - len(schedule.requests) if due else 0
-    for _, uuid in sorted(due):
-        if room <= 0:
-            break
-        view = fleet.view(uuid.lower())
-        if view.identity.devices and not view.uses:
+    heapq.heapify(due)
+    while due and room > 0:
+        _, uuid = heapq.heappop(due)
+        if _is_idle(fleet, uuid):
             schedule.requests[uuid], room = False, room - 1
     return schedule
 
@@ -84,6 +108,15 @@ def is_stalled(checkup: Checkup | None, now: datetime) -> bool:
     if checkup and checkup.result is CheckupResult.NOT_STARTED:
         return now < checkup.since + PAUSE_AFTER_STALL
     return bool(checkup and checkup.stalls)
+
+
+def _is_idle(fleet: Fleet, uuid: str) -> bool:
+    """In service, with no job and no check-up."""
+    quarantine = fleet.quarantines.get(uuid.lower())
+    if quarantine and (quarantine.status.phase is not Phase.RELEASED or is_under_way(quarantine)):
+        return False
+    view = fleet.view(uuid.lower())
+    return bool(view.identity.devices and not view.uses)
 
 
 def _results(fleet: Fleet, node: str, report: Report) -> dict[str, datetime | None]:

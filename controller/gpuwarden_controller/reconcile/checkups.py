@@ -1,5 +1,6 @@
 """Asks for check-ups, by writing them into quarantines' specs."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -15,10 +16,11 @@ from gpuwarden.resources.quarantine import QuarantineSpec, Target
 from gpuwarden_controller.cluster import clock, dra_driver
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.cluster.caches import Caches
-from gpuwarden_controller.planning.checkup_schedule import is_under_way, schedule_checkups
+from gpuwarden_controller.planning.checkup_schedule import Survey, inputs_of, is_under_way, schedule_checkups, survey_node
 from gpuwarden_controller.reconcile.work_queue import WorkQueue
 
 _ROUND_SECONDS = 5.0
+_NODES_AT_ONCE = 50
 _PENDING = {"fieldSelector": "status.phase=Pending,spec.nodeName="}
 
 log = structlog.get_logger()
@@ -41,6 +43,7 @@ class CheckupScheduler:
         self._fleet = caches.fleet
         self._guard = guard
         self._on_since: datetime | None = None
+        self._surveys: dict[str, tuple[tuple[object, ...], Survey]] = {}
 
     async def run(self) -> None:
         self._rounds.add("all")
@@ -53,7 +56,8 @@ class CheckupScheduler:
         self._on_since = (self._on_since or now) if on else None
         if on:
             await self._look_for_waiting_pods()
-        schedule = schedule_checkups(fleet, fleet.reports, self._on_since or now, now)
+        surveys = await self._survey(self._on_since or now, now)
+        schedule = schedule_checkups(fleet, surveys, now)
         for uuid, new in schedule.requests.items():
             with _alone(uuid):
                 await self._request(uuid, CheckupRequest(at=now, new=new))
@@ -66,6 +70,19 @@ class CheckupScheduler:
         if on and fleet.budgets.used(Budget.CHECKUPS, now) < fleet.budgets.limit(Budget.CHECKUPS):
             self._plan_those_under_way()
         return _ROUND_SECONDS
+
+    async def _survey(self, on_since: datetime, now: datetime) -> list[Survey]:
+        """Only the nodes that changed are looked at again, and a fence never waits for many."""
+        surveys = {}
+        for count, name in enumerate(list(self._fleet.reports)):
+            if count % _NODES_AT_ONCE == 0:
+                await asyncio.sleep(0)
+            inputs, known = inputs_of(self._fleet, name), self._surveys.get(name)
+            if known is None or known[0] != inputs or known[1].until <= now:
+                known = inputs, survey_node(self._fleet, name, on_since, now)
+            surveys[name] = known
+        self._surveys = surveys
+        return [survey for _, survey in surveys.values()]
 
     async def _look_for_waiting_pods(self) -> None:
         waiting = True  # While that can't be told, no idle GPU is taken.

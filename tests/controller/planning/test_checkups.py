@@ -6,7 +6,7 @@ from gpuwarden.resources.checkup import CheckupRequest
 from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.cluster.facts import JobRun
-from gpuwarden_controller.planning.checkup_schedule import schedule_checkups
+from gpuwarden_controller.planning.checkup_schedule import inputs_of, schedule_checkups, survey_node
 from tests.controller.planning.test_repair import NO_IMAGE, VERIFY, Workshop
 from tests.controller.planning.world import FENCED, START, uuid
 
@@ -16,7 +16,7 @@ DAY = 86400
 class Clinic(Workshop):
     """Plays the scheduler's writes too."""
 
-    checked = None
+    checked = inputs = None
 
     def __init__(self, repair=False, **policy):
         policy = {"checkups": {"enabled": True, "every": "1d"}} | policy
@@ -29,7 +29,10 @@ class Clinic(Workshop):
 
     def schedule(self):
         for _ in range(2):
-            schedule = schedule_checkups(self.fleet, ["node-0"], START, self.now)
+            inputs = inputs_of(self.fleet, "node-0")
+            if inputs != self.inputs or self.survey.until <= self.now:
+                self.inputs, self.survey = inputs, survey_node(self.fleet, "node-0", START, self.now)
+            schedule = schedule_checkups(self.fleet, [self.survey], self.now)
             for changes in schedule.records.values():
                 merged = (self.checked or {}) | (changes or {})
                 self.checked = {card: at for card, at in merged.items() if at}
@@ -94,6 +97,18 @@ def test_idle_gpus_take_turns_and_busy_ones_are_left_alone():
     assert clinic.tainted() == {"gpu-7"}
     clinic.finish_all()
     assert (clinic.tainted(), clinic.evicted) == (set(), [])
+
+
+def test_a_turn_comes_between_two_reports_and_when_a_job_ends():
+    clinic = Clinic(checkups={"enabled": True, "every": "1m"})
+    pods = [clinic.run(gpu) for gpu in range(7)]
+    clinic.schedule()
+    clinic.advance(clinic.now + timedelta(minutes=1))
+    clinic.schedule()
+    assert clinic.tainted() == {"gpu-7"}
+    clinic.end_pod(pods[2])
+    clinic.schedule()
+    assert clinic.tainted() == {"gpu-2", "gpu-7"}
 
 
 def test_a_check_up_gives_way_to_waiting_pods_but_a_new_card_stays_fenced():
