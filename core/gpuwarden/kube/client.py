@@ -102,7 +102,7 @@ class Client:
         """A consistent list, a page at a time, so that only one page is ever held raw."""
         path = await self.path(kind, namespace=namespace)
         accept = _METADATA.format("List") if metadata_only else _JSON
-        query = {"limit": "500", **query}
+        query = {"limit": "200", **query}
         while True:
             page = await self.request("GET", path, query=query, accept=accept, timeout=6 * TIMEOUT)
             page["items"] = page.get("items") or []

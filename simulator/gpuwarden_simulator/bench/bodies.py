@@ -5,7 +5,7 @@ import uuid
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from gpuwarden.names import NVIDIA_DRIVER
+from gpuwarden.names import MANAGED_BY, NVIDIA_DRIVER
 from gpuwarden.policy import Policy
 from gpuwarden.resources.base import Json
 from gpuwarden.units import format_time
@@ -19,7 +19,7 @@ XID = 95
 NAMESPACE = "default"
 # Longer than a run, so that the jobs are warned and stay.
 _TOLERATIONS = [workloads.toleration(86400)]
-_FEATURE_LABELS = {f"feature.node.kubernetes.io/made-up-{n}": "true" for n in range(40)}
+FEATURE_LABELS = {f"feature.node.kubernetes.io/made-up-{n}": "true" for n in range(40)}
 _MORE_ATTRIBUTES = {
     "architecture": {"string": "Hopper"},
     "brand": {"string": "Nvidia"},
@@ -74,7 +74,13 @@ def gpu_uuids(node: str) -> list[str]:
 
 
 def node(name: str) -> Json:
-    return node_object(name, _FEATURE_LABELS)
+    return node_object(name, FEATURE_LABELS)
+
+
+def report(node: str, uuids: list[str]) -> Json:
+    """Its cards have just had their check-ups, so none falls due."""
+    spec = {"checked": dict.fromkeys(uuids, _stamp())}
+    return {"metadata": {"name": node, "labels": MANAGED_BY}, "spec": spec}
 
 
 def kubelet_heartbeat() -> Json:

@@ -1,68 +1,81 @@
-"""From an Xid in a real probe to its NoExecute rule on a watch, against four bare writes."""
+"""From an Xid in a real probe to its two rules on a watch, against four bare writes."""
 
 import asyncio
 import json
 import time
 from statistics import median
+from typing import NamedTuple
 
 from gpuwarden.kube import kinds
 from gpuwarden.names import NVIDIA_DRIVER
 from gpuwarden_controller.cluster.facts import Role
 from gpuwarden_simulator.bench.bodies import XID
 from gpuwarden_simulator.bench.figures import percentile
-from gpuwarden_simulator.bench.rig import POLICY, Controller, Rig, until_quiet
+from gpuwarden_simulator.bench.rig import POLICY, Rig, until_quiet
 from gpuwarden_simulator.bench.sizes import GPUS_PER_NODE
 
 _WARM_UP = 4
 _BETWEEN_WRITES = 0.05
+# For the last one's Events and history. With thousands of heartbeats, a controller is never quiet.
+_BETWEEN_XIDS = 0.1
 
 
-async def measure(rig: Rig, key: str) -> float:
-    """At the cluster's present size. Returns the median."""
-    size, figures = f"{len(rig.load.nodes):,} nodes", rig.figures
-    rig.say.did(f"time four bare writes, then {rig.sizes.samples} Xids, at {size}")
-    bare = median([await _four_writes(rig) for _ in range(_WARM_UP + rig.sizes.samples)][_WARM_UP:])
-    samples: list[tuple[float, bool]] = []
-    async with rig.controller() as controller:
-        while left := rig.sizes.samples - len(samples):
-            name = f"probed-{key}-{len(samples)}"
-            samples += await _break_a_node(rig, controller, name, min(left, GPUS_PER_NODE))
-    await rig.wipe()
-    times = figures.series[f"latency.{key}"] = [round(ms, 2) for ms, _ in samples]
-    middle = median(times)
-    figures.add(f"latency.{key}.bare", f"Four bare writes, {size}, median", bare, "ms")
-    figures.add(f"latency.{key}.median", f"Xid to NoExecute rule, {size}, median", middle, "ms")
-    figures.add(f"latency.{key}.p99", "  p99", percentile(times, 99), "ms")
-    if on_busy := [ms for ms, busy in samples if busy]:
-        figures.add(
-            f"latency.{key}.busy", "  median where the GPU has a job", median(on_busy), "ms"
-        )
-    figures.add(f"latency.{key}.ratio", "  median against the bare writes", middle / bare, "x", 3)
-    return middle
+class _Sample(NamedTuple):
+    """In milliseconds from the Xid."""
+
+    fence: float
+    no_execute: float
+    busy: bool
 
 
-async def _break_a_node(
-    rig: Rig, controller: Controller, name: str, count: int
-) -> list[tuple[float, bool]]:
-    """For each GPU, the milliseconds to its rule and whether it had a pod.
+async def measure_bare(rig: Rig) -> float:
+    """The median. No controller may be running."""
+    rig.say.did(f"time four bare writes at {len(rig.load.nodes):,} nodes")
+    return median([await _four_writes(rig) for _ in range(_WARM_UP + rig.sizes.samples)][_WARM_UP:])
 
-    The node is new each time, so that every Xid is its GPU's first.
-    """
+
+async def measure(rig: Rig, key: str, bare: float) -> float:
+    """At the cluster's present size, under a running controller. Returns an idle GPU's median."""
+    size, figures, key = f"{len(rig.load.nodes):,} nodes", rig.figures, f"latency.{key}"
+    rig.say.did(f"time {rig.sizes.samples} Xids at {size}")
+    samples: list[_Sample] = []
+    while left := rig.sizes.samples - len(samples):
+        name = f"probed-{len(rig.sandbox.nodes)}"
+        samples += await _break_a_node(rig, name, min(left, GPUS_PER_NODE))
+    fences = figures.series[f"{key}.fence"] = [round(sample.fence, 2) for sample in samples]
+    times = figures.series[key] = [round(sample.no_execute, 2) for sample in samples]
+    idle = median(sample.no_execute for sample in samples if not sample.busy)
+    against = "  median against the bare writes"
+    figures.add(f"{key}.bare", f"Four bare writes, {size}, median", bare, "ms")
+    figures.add(f"{key}.fence", f"Xid to fence, {size}, median", median(fences), "ms")
+    figures.add(f"{key}.fenceP99", "  p99", percentile(fences, 99), "ms")
+    figures.add(f"{key}.fenceRatio", against, median(fences) / bare, "x", 1.5)
+    figures.add(f"{key}.median", f"Xid to NoExecute rule, idle GPU, {size}, median", idle, "ms")
+    figures.add(f"{key}.ratio", against, idle / bare, "x", 2.5)
+    if on_busy := [sample.no_execute for sample in samples if sample.busy]:
+        figures.add(f"{key}.busy", "  median where the GPU has a job", median(on_busy), "ms")
+    figures.add(f"{key}.p99", "  p99, with a job or without", percentile(times, 99), "ms")
+    return idle
+
+
+async def _break_a_node(rig: Rig, name: str, count: int) -> list[_Sample]:
+    """The node is new each time, so that every Xid is its GPU's first. Its last GPU is idle."""
     node = await rig.sandbox.add_node(name, GPUS_PER_NODE)
-    busy = rig.load.busy_gpus(0)
+    busy = rig.load.busy_gpus(0)[: GPUS_PER_NODE - 1]
     jobs = [await rig.load.start_job(name, gpu) for gpu in busy]
     probe = await rig.sandbox.start_probe(node, policy=json.dumps(POLICY))
     samples = []
-    for minor in reversed(range(count)):
+    for minor in range(GPUS_PER_NODE)[::-1][:count]:
         key = node.uuid(minor).lower()
-        await until_quiet(probe, controller.daemon)
+        await asyncio.sleep(_BETWEEN_XIDS)
+        await until_quiet(probe)
         began = time.monotonic()
         node.machine.raise_xids(minor, [XID])
-        (seen,) = await rig.rules.seen([key], Role.EVICT)
-        samples.append((1000 * (seen - began), minor in busy))
+        (evicted,) = await rig.rules.seen([key], Role.EVICT)
+        (fenced,) = await rig.rules.seen([key], Role.FENCE)
+        samples.append(_Sample(1000 * (fenced - began), 1000 * (evicted - began), minor in busy))
     await probe.discard()
     await rig.load.delete_node(name, jobs)
-    await rig.rules.until_none()
     return samples
 
 

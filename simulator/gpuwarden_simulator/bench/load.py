@@ -3,15 +3,16 @@
 import asyncio
 import itertools
 import random
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import STRATEGIC_PATCH, Client
-from gpuwarden.names import MANAGED_BY
 from gpuwarden.policy.probe import ProbePolicy
 from gpuwarden.resources.base import Json
-from gpuwarden_simulator.bench import bodies
+from gpuwarden_simulator.bench import bodies, copies
+from gpuwarden_simulator.bench.etcd import Etcd
 from gpuwarden_simulator.bench.pacing import for_each
 from gpuwarden_simulator.bench.sizes import GPUS_PER_NODE, Sizes
 
@@ -31,6 +32,10 @@ class MadeUpNode:
     writing: asyncio.Lock = field(default_factory=asyncio.Lock)
     gone: bool = False
 
+    @property
+    def names(self) -> list[str]:
+        return [self.name, *self.uuids, *self.jobs.values()]
+
 
 class MadeUpGpu(NamedTuple):
     node: MadeUpNode
@@ -42,36 +47,52 @@ class MadeUpGpu(NamedTuple):
 
 
 class Load:
-    def __init__(self, client: Client, sizes: Sizes, tasks: asyncio.TaskGroup) -> None:
+    def __init__(self, client: Client, etcd: Etcd, sizes: Sizes, tasks: asyncio.TaskGroup) -> None:
         self.nodes: list[MadeUpNode] = []
         self.bodies = bodies.Bodies()
         self.heartbeats = 0
-        self._client, self._sizes, self._tasks = client, sizes, tasks
+        self._client, self._etcd, self._sizes, self._tasks = client, etcd, sizes, tasks
         self._numbers = itertools.count()
         self._random = random.Random(0)
         self._timers: dict[tuple[MadeUpNode, bool], asyncio.TimerHandle] = {}
 
     def busy_gpus(self, place: int) -> range:
         """Claims are spread evenly over the nodes."""
-        return range(len(range(place, self._sizes.claims, self._sizes.nodes)))
+        nodes = self._sizes.nodes
+        return range(len(range(place % nodes, self._sizes.claims, nodes)))
 
     def spread(self, count: int) -> list[MadeUpGpu]:
         """Distinct GPUs, on as many nodes as possible, and busy as often as the fleet's are."""
         turns = (divmod(number, len(self.nodes)) for number in range(count))
         return [MadeUpGpu(self.nodes[at], (at + lap) % GPUS_PER_NODE) for lap, at in turns]
 
-    async def add_node(self, place: int) -> None:
-        name = f"node-{next(self._numbers):05}"
-        node = MadeUpNode(name, bodies.gpu_uuids(name))
-        await self._client.create(kinds.NODE, bodies.node(name))
-        await self._client.create(kinds.SLICE, self.bodies.resource_slice(name, node.uuids))
-        await self._client.create(kinds.REPORT, {"metadata": {"name": name, "labels": MANAGED_BY}})
+    async def add_node(self, place: int) -> MadeUpNode:
+        node = self._new_node()
+        await self._client.create(kinds.NODE, bodies.node(node.name))
+        await self._client.create(kinds.SLICE, self.bodies.resource_slice(node.name, node.uuids))
+        await self._client.create(kinds.REPORT, bodies.report(node.name, node.uuids))
         await self._write_report(node)
         for gpu in self.busy_gpus(place):
-            node.jobs[gpu] = await self.start_job(name, gpu)
-        self.nodes.append(node)
-        self._schedule(node, self._random.uniform(0, _HEARTBEAT), kubelet=False)
-        self._schedule(node, self._random.uniform(0, _KUBELET_HEARTBEAT), kubelet=True)
+            node.jobs[gpu] = await self.start_job(node.name, gpu)
+        self._bring_to_life(node)
+        return node
+
+    async def add_nodes(self, places: Iterable[int]) -> None:
+        """One for each number of jobs goes through the API server, and the rest are its copies."""
+        stored: dict[bytes, bytes] = {}
+        added = []
+        for _, (first, *rest) in itertools.groupby(places, self.busy_gpus):
+            model = await self.add_node(first)
+            jobs = list(model.jobs.values())
+            original = await copies.Original.read(self._client, self._etcd, model.name, jobs)
+            for _ in rest:
+                added.append(node := self._new_node())
+                node.jobs = {gpu: self._new_name("job") for gpu in model.jobs}
+                stored |= original.copy(dict(zip(model.names, node.names, strict=True)))
+        await self._etcd.put(stored)
+        await self._etcd.until_served(*copies.KINDS)
+        for node in added:
+            self._bring_to_life(node)
 
     async def remove_node(self, node: MadeUpNode) -> None:
         self.nodes.remove(node)
@@ -90,7 +111,7 @@ class Load:
         await self._client.delete(kinds.REPORT, name)
 
     async def start_job(self, node: str, gpu: int) -> str:
-        name = f"job-{next(self._numbers)}"
+        name = self._new_name("job")
         pod = await self._client.create(kinds.POD, bodies.pod(name, node))
         claim = await self._client.create(kinds.CLAIM, bodies.claim(name))
         claim["status"] = bodies.allocation(pod, node, gpu)
@@ -128,6 +149,18 @@ class Load:
             node.gone = True
         for timer in self._timers.values():
             timer.cancel()
+
+    def _new_name(self, kind: str) -> str:
+        return f"{kind}-{next(self._numbers):07}"
+
+    def _new_node(self) -> MadeUpNode:
+        name = self._new_name("node")
+        return MadeUpNode(name, bodies.gpu_uuids(name))
+
+    def _bring_to_life(self, node: MadeUpNode) -> None:
+        self.nodes.append(node)
+        self._schedule(node, self._random.uniform(0, _HEARTBEAT), kubelet=False)
+        self._schedule(node, self._random.uniform(0, _KUBELET_HEARTBEAT), kubelet=True)
 
     async def _write_report(self, node: MadeUpNode) -> None:
         status = self.bodies.report_status(node.uuids, node.faults)

@@ -6,30 +6,44 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
+import aiohttp
 import psutil
 
 from gpuwarden import names
 from gpuwarden.kube import kinds
 from gpuwarden.resources.base import Json
 from gpuwarden.text import clip
-from gpuwarden_simulator.bench.bodies import NAMESPACE
+from gpuwarden_controller.interface.access import Permission
+from gpuwarden_simulator.bench.bodies import FEATURE_LABELS, NAMESPACE
+from gpuwarden_simulator.bench.etcd import Etcd
 from gpuwarden_simulator.bench.figures import Figures
 from gpuwarden_simulator.bench.load import Load, MadeUpGpu
 from gpuwarden_simulator.bench.pacing import for_each
+from gpuwarden_simulator.bench.receiver import Receiver
 from gpuwarden_simulator.bench.rule_watch import RuleWatch
 from gpuwarden_simulator.bench.sizes import Sizes
 from gpuwarden_simulator.sandbox import chart
 from gpuwarden_simulator.sandbox.cluster import Sandbox
 from gpuwarden_simulator.sandbox.daemons import Daemon, lay_over
 from gpuwarden_simulator.sandbox.narration import Narrator
-from gpuwarden_simulator.sandbox.waiting import NotSeen, until
+from gpuwarden_simulator.sandbox.waiting import NotSeen, answers, until
 
-# The defaults, with open budgets.
-POLICY: Json = {"budget": {"quarantined": "100%", "evictions": "100%"}}
+# The defaults, with open budgets and check-ups. A node with a real probe has no check-ups: it is
+# new, so all its GPUs would be fenced before their Xids.
+POLICY: Json = {
+    "budget": {"quarantined": "100%", "evictions": "100%"},
+    "repair": {"verify": {"spec": {"containers": [{"name": "diagnostic", "image": "none"}]}}},
+    "overrides": [
+        {"nodeLabels": dict([min(FEATURE_LABELS.items())]), "checkups": {"enabled": True}}
+    ],
+}
 _NOTICE = (names.EVICT_AT_ANNOTATION, names.REASON_ANNOTATION, names.WARNED_BY_ANNOTATION)
 _PROGRESS_SECONDS = 15.0
+_NODES_AT_ONCE = 500
+_START_SECONDS = 300.0
 
 
 class Controller(NamedTuple):
@@ -39,6 +53,11 @@ class Controller(NamedTuple):
 
     def mebibytes(self) -> float:
         return float(self.process.memory_info().rss / 2**20)
+
+    def peak_mebibytes(self) -> float:
+        """Since it started. The kernel keeps this, so no spike falls between two samples."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) / 2**10
 
 
 def cpu_seconds(*processes: psutil.Process) -> float:
@@ -64,6 +83,8 @@ async def until_quiet(*daemons: Daemon, patience: float = 5.0) -> None:
 @dataclass
 class Rig:
     sandbox: Sandbox
+    etcd: Etcd
+    receiver: Receiver
     sizes: Sizes
     load: Load
     rules: RuleWatch
@@ -79,22 +100,25 @@ class Rig:
             return
         self.say.did(f"load the cluster up to {nodes:,} nodes")
         told = time.monotonic()
-
-        async def add(place: int) -> None:
-            nonlocal told
-            await self.load.add_node(place)
+        while (have := len(self.load.nodes)) < nodes:
             if time.monotonic() > told + _PROGRESS_SECONDS:
                 told = time.monotonic()
-                self.say.quote(f"{len(self.load.nodes):,} of {nodes:,}")
-
-        await for_each(range(len(self.load.nodes), nodes), add)
+                self.say.quote(f"{have:,} of {nodes:,}")
+            await self.load.add_nodes(range(have, min(nodes, have + _NODES_AT_ONCE)))
 
     @asynccontextmanager
     async def controller(self, policy: Json | None = None) -> AsyncIterator[Controller]:
         """A process of its own, under the chart's account, that is the leader and is idle."""
         text = json.dumps(lay_over(POLICY, policy or {}))
+        webhook = f"--webhook-url-file={self.receiver.url_file}"
+        daemon = await self.sandbox.start_controller(webhook, policy=text, repair=True, wait=False)
         began = time.monotonic()
-        daemon = await self.sandbox.start_controller(policy=text)
+
+        async def ready() -> bool:
+            daemon.check_running()
+            return await answers(f"{daemon.url}/readyz", daemon.authority)
+
+        await until(ready, "the controller to be ready", _START_SECONDS)
         controller = Controller(daemon, psutil.Process(daemon.pid), time.monotonic() - began)
 
         async def leads() -> bool:
@@ -114,6 +138,20 @@ class Rig:
             self.say.quote(f"warnings in the controller's log: {len(complaints)}. The first:")
             self.say.quote(clip(complaints[0], 600))
 
+    @asynccontextmanager
+    async def reader(self, controller: Controller) -> AsyncIterator[aiohttp.ClientSession]:
+        """Of the HTTP API, with the least access that lets it read."""
+        read = Permission.READ.attributes
+        rule = {
+            "apiGroups": [read["group"]],
+            "resources": [read["resource"]],
+            "verbs": [read["verb"]],
+        }
+        token = await self.sandbox.token(f"reader-of-{controller.daemon.name}", [rule])
+        headers = {"Authorization": f"Bearer {token}"}
+        async with aiohttp.ClientSession(controller.daemon.url, headers=headers) as session:
+            yield session
+
     async def wipe(self, failed: Sequence[MadeUpGpu] = ()) -> None:
         """Back to a healthy fleet with no quarantines. No controller may be running."""
         client = self.sandbox.client
@@ -124,10 +162,9 @@ class Rig:
                 unwarned = {"metadata": {"annotations": dict.fromkeys(_NOTICE)}}
                 await client.patch(kinds.POD, pod, unwarned, NAMESPACE)
 
-        async def empty(kind: kinds.Kind) -> None:
-            await client.request("DELETE", await client.path(kind), timeout=300)
-
         await for_each(failed, mend)
-        await for_each((kinds.RULE, kinds.QUARANTINE, kinds.EVICTION, kinds.HISTORY), empty)
-        await self.rules.until_none()
+        for kind in (kinds.RULE, kinds.QUARANTINE, kinds.EVICTION, kinds.HISTORY):
+            await self.etcd.delete_all(kind)
+        # The deletions share one revision, so a watch takes all but the first for repeats.
+        await self.rules.mirror.relist()
         self.load.spread_heartbeats()

@@ -5,12 +5,14 @@ from collections.abc import Set
 from pathlib import Path
 
 from gpuwarden.errors import UserError
-from gpuwarden_simulator.bench import burst, job, latency, storm, upkeep, write_count
+from gpuwarden_simulator.bench import burst, history, job, latency, storm, upkeep, write_count
+from gpuwarden_simulator.bench.etcd import open_etcd
 from gpuwarden_simulator.bench.figures import Figures
 from gpuwarden_simulator.bench.load import Load
+from gpuwarden_simulator.bench.receiver import open_receiver
 from gpuwarden_simulator.bench.rig import Rig
 from gpuwarden_simulator.bench.rule_watch import RuleWatch
-from gpuwarden_simulator.bench.sizes import Section, Sizes
+from gpuwarden_simulator.bench.sizes import LARGE, Section, Sizes
 from gpuwarden_simulator.sandbox.binaries import find_binaries
 from gpuwarden_simulator.sandbox.cluster import open_sandbox
 from gpuwarden_simulator.sandbox.narration import Narrator
@@ -27,14 +29,19 @@ async def run(
     binaries = await find_binaries(kubernetes, kube_bin)
     figures.machine["kubernetes"] = binaries.version
     say.did("start etcd and the API server")
-    async with open_sandbox(binaries, controllers=False, kubelet=False) as sandbox:
+    async with (
+        open_sandbox(binaries, controllers=False, kubelet=False) as sandbox,
+        open_etcd(sandbox.plane) as etcd,
+        open_receiver(sandbox.directory) as receiver,
+    ):
         await write_count.start_counting(sandbox)
         try:
             async with asyncio.TaskGroup() as tasks:
-                load, rules = Load(sandbox.client, sizes, tasks), RuleWatch(sandbox.client)
+                load, rules = Load(sandbox.client, etcd, sizes, tasks), RuleWatch(sandbox.client)
                 watching = tasks.create_task(rules.mirror.run())
+                rig = Rig(sandbox, etcd, receiver, sizes, load, rules, figures, say)
                 try:
-                    await _measure(Rig(sandbox, sizes, load, rules, figures, say), sections)
+                    await _measure(rig, sections)
                 finally:
                     load.stop()
                     watching.cancel()
@@ -48,25 +55,48 @@ async def run(
 
 
 async def _measure(rig: Rig, sections: Set[Section]) -> None:
-    sizes = rig.sizes
+    sizes, figures = rig.sizes, rig.figures
     if Section.LATENCY in sections:
         await rig.grow(sizes.few_nodes)
-        few = await latency.measure(rig, "few")
+        few = await _reaction(rig, "few")
     for section, module in ((Section.STORM, storm), (Section.BURST, burst), (Section.JOB, job)):
         if section in sections:
             await rig.grow(sizes.storm_nodes)
             await module.measure(rig)
-    if Section.LATENCY in sections:
+    if sections - {Section.STORM, Section.BURST, Section.JOB}:
         await rig.grow(sizes.nodes)
-        many = await latency.measure(rig, "many")
-        what = f"  median against that at {sizes.few_nodes:,} nodes"
-        rig.figures.add("latency.scaling", what, many / few, "x", 1.5)
-    if sections & {Section.START, Section.STEADY, Section.CHURN}:
-        await rig.grow(sizes.nodes)
-        async with rig.controller(upkeep.SHORT_MEMORY) as controller:
-            if Section.START in sections:
-                upkeep.report_start(rig, controller)
+    than = f"against that at {sizes.nodes:,} nodes"
+    if sections & {Section.START, Section.STEADY, Section.LARGE}:
+        async with rig.controller() as controller:
+            start = await upkeep.measure_start(rig, controller, "start")
             if Section.STEADY in sections:
                 await upkeep.measure_steady(rig, controller)
-            if Section.CHURN in sections:
-                await upkeep.measure_churn(rig, controller)
+    if sections & {Section.LATENCY, Section.LARGE}:
+        many = await _reaction(rig, "many")
+    if Section.LATENCY in sections:
+        what = f"  median against that at {sizes.few_nodes:,} nodes"
+        figures.add("latency.scaling", what, many / few, "x", 1.5)
+    if Section.HISTORY in sections:
+        await history.measure(rig)
+    if Section.CHURN in sections:
+        async with rig.controller(upkeep.SHORT_MEMORY) as controller:
+            await upkeep.measure_churn(rig, controller)
+        await rig.wipe()
+    if Section.LARGE in sections:
+        await rig.grow(LARGE * sizes.nodes)
+        bare = await latency.measure_bare(rig)
+        async with rig.controller() as controller:
+            large = await upkeep.measure_start(rig, controller, "large")
+            slower, larger = large.seconds / start.seconds, large.mebibytes / start.mebibytes
+            figures.add("large.secondsScaling", f"  time {than}", slower, "x", LARGE)
+            figures.add("large.memoryScaling", f"  memory {than}", larger, "x", LARGE)
+            reaction = await latency.measure(rig, "large", bare)
+        figures.add("large.reactionScaling", f"  median {than}", reaction / many, "x", 1.5)
+
+
+async def _reaction(rig: Rig, key: str) -> float:
+    bare = await latency.measure_bare(rig)
+    async with rig.controller():
+        median = await latency.measure(rig, key, bare)
+    await rig.wipe()
+    return median

@@ -6,6 +6,8 @@ from gpuwarden.errors import UserError
 from gpuwarden.units import Word
 
 GPUS_PER_NODE = 8
+LARGE = 4
+"""The large fleet has this many times the nodes and claims."""
 
 
 class Section(Word):
@@ -15,7 +17,9 @@ class Section(Word):
     JOB = "job"
     START = "start"
     STEADY = "steady"
+    HISTORY = "history"
     CHURN = "churn"
+    LARGE = "large"
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from statistics import median
 import aiohttp
 
 from gpuwarden_controller.cluster.facts import Role
-from gpuwarden_controller.interface.access import Permission
 from gpuwarden_simulator.bench.figures import percentile
 from gpuwarden_simulator.bench.pacing import evenly
 from gpuwarden_simulator.bench.rig import Rig, cpu_seconds
+from gpuwarden_simulator.bench.write_count import writes_so_far
 from gpuwarden_simulator.sandbox.waiting import NotSeen
 
 _READS_A_SECOND = 4
@@ -43,18 +43,13 @@ async def measure(rig: Rig) -> None:
     what = f"{count:,} GPUs fail in {seconds:g} s on {len(rig.load.nodes):,} nodes"
     rig.say.did(what)
     gpus, failed_at = rig.load.spread(count), [0.0] * count
-    read = Permission.READ.attributes
-    rule = {"apiGroups": [read["group"]], "resources": [read["resource"]], "verbs": [read["verb"]]}
-    headers = {"Authorization": f"Bearer {await rig.sandbox.token('bench-reader', [rule])}"}
 
     async def fail(number: int) -> None:
         failed_at[number] = time.monotonic()
         await rig.load.fail(gpus[number])
 
-    async with (
-        rig.controller() as controller,
-        aiohttp.ClientSession(controller.daemon.url, headers=headers) as session,
-    ):
+    async with rig.controller() as controller, rig.reader(controller) as session:
+        before, messages = await writes_so_far(rig.sandbox), rig.receiver.messages
         # Prometheus was scraping before the storm too.
         await _Reader(session).read(1)
         reader, cpu = _Reader(session), cpu_seconds(controller.process)
@@ -65,14 +60,19 @@ async def measure(rig: Rig) -> None:
             group.create_task(evenly(reads, seconds, reader.read))
         keys = [gpu.key for gpu in gpus]
         fenced_at = await rig.rules.seen(keys, Role.FENCE)
-        await rig.rules.seen(keys, Role.EVICT)
+        evicted_at = await rig.rules.seen(keys, Role.EVICT)
         cpu = cpu_seconds(controller.process) - cpu
         their_cpu = rig.control_plane_cpu_seconds() - their_cpu
+        writes = (await writes_so_far(rig.sandbox)).other - before.other
     waits = [round(1000 * (b - a), 2) for a, b in zip(failed_at, fenced_at, strict=True)]
     figures.series["storm.fenced"] = waits
-    figures.add("storm.p90", f"{what}: fenced, p90", percentile(waits, 90), "ms", 1000)
+    figures.add("storm.p90", f"{what}: fenced, p90", percentile(waits, 90), "ms", 200)
     figures.add("storm.median", "  median", median(waits), "ms")
     figures.add("storm.slowest", "  slowest", max(waits), "ms")
+    evicted = [1000 * (b - a) for a, b in zip(failed_at, evicted_at, strict=True)]
+    figures.add("storm.noExecute", "  to the NoExecute rule, p90", percentile(evicted, 90), "ms")
+    figures.add("storm.writes", "  controller writes meanwhile, for each fault", writes / count, "")
+    figures.add("storm.webhook", "  webhook messages", rig.receiver.messages - messages, "")
     figures.add("storm.cpu", "  controller CPU time", cpu, "s")
     figures.add("storm.controlPlaneCpu", "  API server and etcd CPU time", their_cpu, "s")
     for key, times in reader.times.items():

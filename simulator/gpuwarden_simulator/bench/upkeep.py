@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 from statistics import median
+from typing import NamedTuple
 
 from gpuwarden.resources.base import Json
 from gpuwarden_simulator.bench.load import MadeUpGpu, MadeUpNode
@@ -20,17 +21,30 @@ SHORT_MEMORY: Json = {
     "strikes": {"window": "30s"},
     "budget": {"window": "15s"},
 }
-_MOST_MEBIBYTES = 300
+_MOST_MEBIBYTES, _MOST_IN_CHURN = 200, 300
+_MOST_SECONDS = 6
 _MOST_GROWTH_PERCENT = 2
 _SCRAPE_SECONDS = 30
 _FAULT_SECONDS = 15.0
 _JOBS_A_SECOND, _FAULTS_A_SECOND, _NODES_A_SECOND = 10, 1, 0.2
 
 
-def report_start(rig: Rig, controller: Controller) -> None:
+class Start(NamedTuple):
+    seconds: float
+    mebibytes: float
+
+
+async def measure_start(rig: Rig, controller: Controller, key: str) -> Start:
+    """The targets are for the first size. Memory is read after a scrape, which fills a cache."""
+    cpu = cpu_seconds(controller.process)
+    await controller.daemon.get("/metrics")
+    start = Start(controller.seconds_to_ready, controller.mebibytes())
+    seconds, memory = (_MOST_SECONDS, _MOST_MEBIBYTES) if key == "start" else (None, None)
     what = f"Start to ready, {len(rig.load.nodes):,} nodes"
-    rig.figures.add("start.seconds", what, controller.seconds_to_ready, "s", 15)
-    rig.figures.add("start.cpu", "  controller CPU time", cpu_seconds(controller.process), "s")
+    rig.figures.add(f"{key}.seconds", what, start.seconds, "s", seconds)
+    rig.figures.add(f"{key}.cpu", "  controller CPU time, until it leads and is idle", cpu, "s")
+    rig.figures.add(f"{key}.memory", "  memory", start.mebibytes, "MiB", memory)
+    return start
 
 
 async def measure_steady(rig: Rig, controller: Controller) -> None:
@@ -74,7 +88,7 @@ async def measure_churn(rig: Rig, controller: Controller) -> None:
     fifth = max(1, len(memory) // 5)
     growth = 100 * (median(memory[-fifth:]) / median(memory[fifth : 2 * fifth]) - 1)
     what = f"{seconds:g} s of churn, {len(rig.load.nodes):,} nodes"
-    figures.add("churn.memory", f"{what}: most memory", max(memory), "MiB", _MOST_MEBIBYTES)
+    figures.add("churn.memory", f"{what}: most memory", max(memory), "MiB", _MOST_IN_CHURN)
     figures.add("churn.growth", "  growth, second fifth to last", growth, "%", _MOST_GROWTH_PERCENT)
     figures.add("churn.cpu", "  CPU", 100 * share, "% of a core")
     figures.add("churn.released", "  GPUs fenced and released", rig.rules.lifted - lifted, "")

@@ -23,7 +23,10 @@ def bench(
     only: Annotated[
         list[str] | None, flag("only", f"Some of: {', '.join(Section)}. Default: all.")
     ] = None,
-    nodes: Annotated[int, flag("nodes", "Nodes of eight GPUs.", min=1, max=20_000)] = Sizes.nodes,
+    nodes: Annotated[
+        int,
+        flag("nodes", "Nodes of eight GPUs; `large` has four times as many.", min=1, max=20_000),
+    ] = Sizes.nodes,
     claims: Annotated[int | None, _count("claims", "Allocated claims.", least=0)] = None,
     samples: Annotated[int, flag("samples", "Xids to time at each size.", min=1)] = Sizes.samples,
     storm_nodes: Annotated[int | None, _count("storm-nodes", "Nodes for storm and burst.")] = None,
@@ -43,7 +46,7 @@ def bench(
     kubernetes: Kubernetes = "1.34",
     kube_bin: KubeBin = None,
 ) -> None:
-    """Measure the controller with 40,000 GPUs, on a real API server. Takes about 20 minutes."""
+    """Measure the controller with up to 160,000 GPUs, on a real API server. Takes 20 minutes."""
     from gpuwarden_simulator.bench.figures import Figures
     from gpuwarden_simulator.bench.run import run
 

@@ -30,11 +30,14 @@ def test_a_tiny_run_measures_everything_that_has_a_target(tmp_path):
     assert result["complete"]
     figures = result["figures"]
     assert {key for key, figure in figures.items() if figure["atMost"] is not None} == {
-        *("latency.few.ratio", "latency.many.ratio", "latency.scaling"),
+        *(f"latency.{n}.{r}" for n in ("few", "many", "large") for r in ("ratio", "fenceRatio")),
+        *("latency.scaling", "start.memory", "history.peak"),
+        *("large.secondsScaling", "large.memoryScaling", "large.reactionScaling"),
         *("storm.p90", "storm.gpus", "storm.metrics", "burst.ratio", "job.ratio", "start.seconds"),
         *("steady.cpu", "steady.writes", "steady.memory", "churn.memory", "churn.growth"),
     }
     assert figures["steady.writes"]["value"] == 0
+    assert figures["storm.webhook"]["value"] > 0
     assert len(result["series"]["latency.many"]) == 2
     assert len(result["series"]["storm.fenced"]) == 3
     assert "Start to ready" in done.stderr
