@@ -33,15 +33,15 @@ class Schedule(NamedTuple):
 class Survey(NamedTuple):
     """What one node's cards need."""
 
+    records: Records
     until: datetime = _NEVER
     """It holds until then, unless `inputs_of` the node change."""
-    records: Records = {}
     new: tuple[str, ...] = ()
     due: tuple[tuple[datetime, str], ...] = ()
     """The idle GPUs whose turn has come, after the time of their last check-up."""
 
 
-_NOTHING = Survey()
+_NOTHING = Survey({})
 
 
 def inputs_of(fleet: Fleet, name: str) -> tuple[object, ...]:
@@ -57,15 +57,15 @@ def survey_node(fleet: Fleet, name: str, on_since: datetime, now: datetime) -> S
     if report is None or node is None:
         return _NOTHING
     if not (policy.checkups.enabled and policy.repair.verify):
-        return _NOTHING if report.checked is None else Survey(now, {name: None})
+        return _NOTHING if report.checked is None else Survey({name: None}, now)
     if report.checked is None:
         joined = node.created and node.created >= max(on_since, now - _NEW_FOR)
         proven = () if joined else report.gpus
-        return Survey(now, {name: {gpu.uuid: now for gpu in proven}}) if report.gpus else _NOTHING
+        return Survey({name: {gpu.uuid: now for gpu in proven}}, now) if report.gpus else _NOTHING
     changes = _results(fleet, name, report)
     records: Records = {name: changes} if changes else {}
     if policy.mode is Mode.OBSERVE or fleet.halted or now >= report.stale_at:
-        return Survey(records=records)
+        return Survey(records)
     until, every, new, due = report.stale_at, policy.checkups.interval, [], []
     for gpu in report.gpus:
         checked = report.checked.get(gpu.uuid)
@@ -77,7 +77,7 @@ def survey_node(fleet: Fleet, name: str, on_since: datetime, now: datetime) -> S
             until = min(until, checked + every)
         elif every and gpu.readable and _is_idle(fleet, gpu.uuid):
             due.append((checked, gpu.uuid))
-    return Survey(until, records, tuple(new), tuple(due))
+    return Survey(records, until, tuple(new), tuple(due))
 
 
 def schedule_checkups(fleet: Fleet, surveys: Iterable[Survey], now: datetime) -> Schedule:

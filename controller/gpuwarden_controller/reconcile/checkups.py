@@ -16,7 +16,13 @@ from gpuwarden.resources.quarantine import QuarantineSpec, Target
 from gpuwarden_controller.cluster import clock, dra_driver
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.cluster.caches import Caches
-from gpuwarden_controller.planning.checkup_schedule import Survey, inputs_of, is_under_way, schedule_checkups, survey_node
+from gpuwarden_controller.planning.checkup_schedule import (
+    Survey,
+    inputs_of,
+    is_under_way,
+    schedule_checkups,
+    survey_node,
+)
 from gpuwarden_controller.reconcile.work_queue import WorkQueue
 
 _ROUND_SECONDS = 5.0

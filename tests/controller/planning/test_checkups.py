@@ -31,7 +31,10 @@ class Clinic(Workshop):
         for _ in range(2):
             inputs = inputs_of(self.fleet, "node-0")
             if inputs != self.inputs or self.survey.until <= self.now:
-                self.inputs, self.survey = inputs, survey_node(self.fleet, "node-0", START, self.now)
+                self.inputs, self.survey = (
+                    inputs,
+                    survey_node(self.fleet, "node-0", START, self.now),
+                )
             schedule = schedule_checkups(self.fleet, [self.survey], self.now)
             for changes in schedule.records.values():
                 merged = (self.checked or {}) | (changes or {})
