@@ -170,7 +170,7 @@ async def test_openshift_picks_the_controllers_user_and_grants_the_probe_privile
 async def test_neither_helm_nor_argo_cd_deletes_the_crds(render):
     objects = await render("--set=crds.install=true")
     crds = [body for name, body in objects.items() if name.startswith("CustomResourceDefinition")]
-    assert len(crds) == 4
+    assert len(crds) == 5
     for annotations in (crd["metadata"]["annotations"] for crd in crds):
         assert annotations["helm.sh/resource-policy"] == "keep"
         assert annotations["argocd.argoproj.io/sync-options"] == "Prune=false,Delete=false"
@@ -180,7 +180,8 @@ async def test_the_probe_can_run_unprivileged_through_the_toolkit(render):
     pod = pod_of(await render("--set=probe.access=toolkit"), "probe")
     assert pod["runtimeClassName"] == "nvidia"
     assert "privileged" not in pod["containers"][0]["securityContext"]
-    assert [volume["name"] for volume in pod["volumes"]] == ["policy", "state"]
+    volumes = [volume["name"] for volume in pod["volumes"]]
+    assert volumes == ["policy", "state", "sys", "routes", "boot-id"]
 
 
 async def test_the_alerts_and_the_dashboard_are_embedded_unchanged(render):

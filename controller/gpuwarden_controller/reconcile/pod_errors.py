@@ -1,8 +1,10 @@
 """Tells a pod of an error on its GPU that no warning will: its owner can't read a GPUReport."""
 
 import asyncio
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import timedelta
 
 import structlog
 
@@ -13,7 +15,7 @@ from gpuwarden.kube.errors import ApiError
 from gpuwarden.policy import Mode
 from gpuwarden.resources.base import parse_time
 from gpuwarden.resources.pod_error import PodError
-from gpuwarden_controller.cluster import objects
+from gpuwarden_controller.cluster import clock, objects
 from gpuwarden_controller.cluster.facts import PodRef, Report, name_of
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.cluster.pod_ends import crash_of
@@ -22,6 +24,7 @@ from gpuwarden_controller.reconcile.events import Events, subject
 
 log = structlog.get_logger()
 _MAX_WAITING = 1000
+_LONGEST_FAILOVER = timedelta(minutes=5)
 
 
 class PodErrors:
@@ -36,12 +39,22 @@ class PodErrors:
 
     def take(self, node: str, old: Report | None, new: Report) -> None:
         for error in new_errors(node, old, new):
-            view = self._fleet.view(error.gpu.lower())
-            last = (self._fleet.last_pods.get(name_of(each), ()) for each in view.identity.devices)
-            pods = set[PodRef]().union(*last, *(use.pods for use in view.uses))
-            with suppress(asyncio.QueueFull):
-                for pod in pods:
-                    self._waiting.put_nowait((pod, error))
+            self._add(error)
+
+    def catch_up(self) -> None:
+        """With what was reported while nobody led."""
+        recent = clock.now() - _LONGEST_FAILOVER
+        for node, report in self._fleet.reports.items():
+            for error in new_errors(node, None, report):
+                if error.at >= recent:
+                    self._add(error)
+
+    def _add(self, error: PodError) -> None:
+        view = self._fleet.view(error.gpu.lower())
+        last = (self._fleet.last_pods.get(name_of(each), ()) for each in view.identity.devices)
+        with suppress(asyncio.QueueFull):
+            for pod in set[PodRef]().union(*last, *(use.pods for use in view.uses)):
+                self._waiting.put_nowait((pod, error))
 
     async def run(self) -> None:
         while True:
@@ -62,7 +75,9 @@ class PodErrors:
             return
         annotation = {names.GPU_ERROR_ANNOTATION: error.model_dump_json()}
         about = subject(kinds.POD, ref.name, ref.uid, ref.namespace)
-        self._events.emit(about, "GPUError", f"on {error.gpu}: {error}", annotations=annotation)
+        once = f"{zlib.crc32(f'{ref.uid} {error.gpu} {error.fault} {error.at}'.encode()):x}"
+        message = f"on {error.gpu}: {error}"
+        self._events.emit(about, "GPUError", message, annotations=annotation, once=once)
         # The Event goes after an hour, and a failed pod may stay for days.
         if self._fleet.policy_for(error.node).mode is Mode.ENFORCE:
             self._guard()

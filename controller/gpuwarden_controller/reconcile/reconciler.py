@@ -87,6 +87,7 @@ class Reconciler:
                 await asyncio.wait([t for kind, t in lists.items() if kind not in NOT_FOR_FENCES])
                 self._caches.on_change = self._take_changes
                 self._caches.on_report = self._take_report
+                self._pod_errors.catch_up()
                 self._fleet.touch_all()
                 self._take_changes()
                 group.create_task(self._pod_errors.run())

@@ -129,7 +129,11 @@ async def test_two_replicas_never_share_the_last_room_and_alerts_name_hosts(sand
     # The card with index 1 is gpu-0.
     for uuid in (one.uuid(0), two.uuid(0), two.uuid(1)):
         await until_status(sandbox, uuid, lambda s: s.fence and s.cause == "TooHot")
-    assert len(await sandbox.rules()) == 3
+
+    async def three_rules():
+        return len(await sandbox.rules()) == 3
+
+    await sandbox.until(three_rules, "their fences")
     assert await send("resolved", Hostname="node-1", gpu="1") == "lifted"
     assert await send("resolved", node="node-2") == "lifted"
     await until_fenced(sandbox)

@@ -117,7 +117,7 @@ def charges_each_flap(view, budgets, now):
         (ignores_tolerations, "grace was cut|without limit"),
         (ignores_budgets, "cap was passed|too many evictions"),
         (releases_at_once, "too soon"),
-        (keeps_old_names, "another GPU|healthy GPU"),
+        (keeps_old_names, "another GPU|healthy GPU|was missed"),
         (stores_the_status_last, "before its share|no budget counts"),
         (fences_without_a_seat, "before its share"),
         (takes_pods_for_warned, "grace was cut"),

@@ -6,6 +6,7 @@ from functools import partial
 from gpuwarden import names
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import STRATEGIC_PATCH
+from gpuwarden.resources.report import Fault
 from gpuwarden.units import format_time
 from gpuwarden_simulator.sandbox.kubelet import LINGER_ANNOTATION
 from gpuwarden_simulator.sandbox.workloads import pod_spec, request, toleration
@@ -102,3 +103,19 @@ async def test_pods_that_asked_go_with_a_pod_that_is_evicted_or_fails(sandbox):
         return "stays" in await annotations(sandbox, names.CHECKPOINT_BY_ANNOTATION)
 
     await sandbox.until_no(stays_is_told, "a warning for a pod that has gone")
+
+
+async def test_an_error_reported_while_nobody_led_reaches_its_pod_once(sandbox):
+    node = await sandbox.add_node("node-1", count=3)
+    await sandbox.run_pod("first", node, "gpu-0")
+    await sandbox.run_pod("second", node, "gpu-1")
+    faults = {}
+    for minor in range(2):
+        since = datetime.now(UTC)
+        faults[minor] = [Fault(id="x", kind="application-error", since=since, message="Xid 31")]
+        await node.report(faults)
+        controller = await sandbox.start_controller()
+        await until_told(sandbox, names.GPU_ERROR_ANNOTATION, minor + 1)
+        await sandbox.until(partial(sandbox.events, "GPUError", ("first", "second")[minor]), "it")
+        await controller.stop()
+    assert len(await sandbox.events("GPUError")) == 2
