@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import structlog
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
@@ -17,13 +16,12 @@ from gpuwarden.kube.client import Client, connect
 from gpuwarden.kube.errors import ApiError, NotServed
 from gpuwarden.kube.mirror import Mirror
 from gpuwarden.kube.requirements import require
+from gpuwarden.log import log
 from gpuwarden.policy.file import PolicyFile
 from gpuwarden.runtime.daemon import Background, listen, stop_signal
 from gpuwarden_health.probe import Probe
 from gpuwarden_health.report.state_file import MemoryFile
 from gpuwarden_health.sources.host import Host
-
-log = structlog.get_logger()
 
 # How long the GPUs go unwatched at the start, for want of an answer from the cluster.
 _CLUSTER_SECONDS = 2.0

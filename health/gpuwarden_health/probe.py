@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
-import structlog
 from prometheus_client.core import Metric
 from pydantic import ValidationError
 
 from gpuwarden.faults import NOT_READ_YET
 from gpuwarden.kube.client import Client
+from gpuwarden.log import log
 from gpuwarden.names import DETACH_ANNOTATION
 from gpuwarden.policy.file import PolicyFile
 from gpuwarden.resources.base import Json
@@ -23,8 +23,6 @@ from gpuwarden_health.report.publisher import Publisher
 from gpuwarden_health.report.state_file import Memory, MemoryFile
 from gpuwarden_health.sources.host import Host, clock
 from gpuwarden_health.sources.nvml.assignments import ALL, parse_detach
-
-log = structlog.get_logger()
 
 # The first report waits this long for every GPU's first reading.
 _FIRST_READING_SECONDS = 3.0

@@ -3,10 +3,10 @@
 import asyncio
 from typing import Any, Literal, NamedTuple
 
-import structlog
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from gpuwarden.kube.errors import ApiError
+from gpuwarden.log import log
 from gpuwarden.names import digest
 from gpuwarden.resources.base import Stored
 from gpuwarden.resources.quarantine import MAX_REASON, Effect, Target
@@ -22,7 +22,6 @@ from gpuwarden_controller.queries import targets
 from gpuwarden_controller.queries.alert_targets import GPU_LABELS, NODE_LABELS, gpu_of, node_of
 from gpuwarden_controller.queries.maintenance import Scope, node_with_gpus
 
-log = structlog.get_logger()
 Result = Literal["held", "lifted", "ignored", "refused", "failed"]
 _AT_ONCE = 8
 

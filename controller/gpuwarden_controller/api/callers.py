@@ -6,16 +6,13 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple
 
-import structlog
-
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.kube.kinds import Kind
+from gpuwarden.log import log
 from gpuwarden.resources.base import Json
 from gpuwarden_controller.interface.access import ACCESS_REVIEW, TOKEN_REVIEW, Permission
 from gpuwarden_controller.interface.problems import Cause, Problem
-
-log = structlog.get_logger()
 
 _YES_SECONDS = 10.0
 _NO_SECONDS = 1.0

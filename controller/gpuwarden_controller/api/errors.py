@@ -2,18 +2,17 @@
 
 from typing import Any
 
-import structlog
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from gpuwarden.kube.errors import ApiError
+from gpuwarden.log import log
 from gpuwarden.resources.base import Stored
 from gpuwarden.text import printable
 from gpuwarden.units import shown
 from gpuwarden_controller.interface.problems import Cause, Problem, invalid
 
-log = structlog.get_logger()
 MEDIA_TYPE = "application/problem+json"
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Callable
 from typing import Annotated, Any
 
-import structlog
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.security import HTTPBearer
 from pydantic import BeforeValidator
 
 from gpuwarden.kube.client import Client
+from gpuwarden.log import log
 from gpuwarden.resources.quarantine import Effect
 from gpuwarden.text import counted, nearest
 from gpuwarden.units import parse_duration, shown
@@ -28,8 +28,6 @@ from gpuwarden_controller.queries.describe import gpu_detail
 from gpuwarden_controller.queries.maintenance import scope_of_request
 from gpuwarden_controller.queries.report import build_report, read_rows
 from gpuwarden_controller.queries.states import Overview
-
-log = structlog.get_logger()
 
 _Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on a page.")]
 _Cursor = Annotated[str, Query(description="`next` from the page before.")]

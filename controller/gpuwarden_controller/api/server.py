@@ -5,14 +5,13 @@ import socket
 import ssl
 from pathlib import Path
 
-import structlog
 import uvicorn
 from starlette.types import ASGIApp
 
 from gpuwarden.errors import UserError
+from gpuwarden.log import log
 from gpuwarden.policy import documents
 
-log = structlog.get_logger()
 _POLL_SECONDS = 1.0
 
 

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-import structlog
-
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.kube.kinds import Kind
 from gpuwarden.kube.mirror import Mirror
+from gpuwarden.log import log
 from gpuwarden.names import QUARANTINE_LABEL
 from gpuwarden.resources.base import Json
 from gpuwarden.resources.eviction import GPUEviction
@@ -19,7 +18,6 @@ from gpuwarden_controller.cluster.first_status import first_status
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.cluster.maintenance import read_maintenance
 
-log = structlog.get_logger()
 T = TypeVar("T")
 
 NEEDED = (kinds.SLICE, kinds.CLAIM, kinds.RULE, kinds.REPORT, kinds.QUARANTINE, kinds.EVICTION)

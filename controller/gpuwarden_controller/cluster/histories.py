@@ -2,15 +2,13 @@
 
 from collections.abc import AsyncIterator
 
-import structlog
 from pydantic import ValidationError
 
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
+from gpuwarden.log import log
 from gpuwarden.resources.history import CardHistory, GPUHistory
-
-log = structlog.get_logger()
 
 
 async def read_histories(client: Client, name: str = "") -> AsyncIterator[CardHistory]:

@@ -3,14 +3,13 @@
 import asyncio
 import re
 
-import structlog
-
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
+from gpuwarden.log import log
+from gpuwarden.resources.base import Json
 from gpuwarden_controller.cluster.fleet import Fleet
 
-log = structlog.get_logger()
 _CHECK_SECONDS = 10.0
 
 
@@ -45,7 +44,7 @@ class ClusterVersion:
         self._fleet.touch_all()
         if self._fleet.halted:
             log.error("no rule will be created", why=self._fleet.halted)
-        served = {
+        served: Json = {
             kind.name: await self._client.discover(kind)
             for kind in (kinds.RULE, kinds.SLICE, kinds.CLAIM)
         }

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
-import structlog
 from pydantic_core import to_jsonable_python
 
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
+from gpuwarden.log import log
 from gpuwarden.resources.checkup import CheckupRequest
 from gpuwarden.resources.quarantine import QuarantineSpec, Target
 from gpuwarden_controller.cluster import clock, dra_driver
@@ -28,8 +28,6 @@ from gpuwarden_controller.reconcile.work_queue import WorkQueue
 _ROUND_SECONDS = 5.0
 _NODES_AT_ONCE = 50
 _PENDING = {"fieldSelector": "status.phase=Pending,spec.nodeName="}
-
-log = structlog.get_logger()
 
 
 @contextmanager

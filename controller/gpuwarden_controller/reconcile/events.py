@@ -6,21 +6,18 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-import structlog
-
 from gpuwarden import names
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError, retry_delay
 from gpuwarden.kube.kinds import Kind
+from gpuwarden.log import log
 from gpuwarden.resources.base import Json
 from gpuwarden.text import clip, printable
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.reconcile.lull import Lull
 from gpuwarden_controller.reconcile.work_queue import give_way
-
-log = structlog.get_logger()
 
 _MAX_WAITING = 10_000
 _QUIET_SECONDS = 300.0

@@ -3,18 +3,16 @@
 import asyncio
 from collections.abc import Callable
 
-import structlog
-
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
+from gpuwarden.log import log
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.facts import Report
 from gpuwarden_controller.planning.nodes import new_notes, node_news
 from gpuwarden_controller.reconcile.events import Events, node_subject
 
-log = structlog.get_logger()
 _SWEEP_SECONDS = 5.0
 
 

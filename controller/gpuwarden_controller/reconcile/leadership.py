@@ -15,7 +15,6 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-import structlog
 from pydantic import ValidationError
 
 from gpuwarden import names
@@ -23,14 +22,13 @@ from gpuwarden.errors import UserError
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError, retry_delay
+from gpuwarden.log import log
 from gpuwarden.policy import Policy
 from gpuwarden.policy.file import PolicyFile
 from gpuwarden.resources.base import Json
 from gpuwarden.text import clip, printable
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.reconcile.events import Events, subject
-
-log = structlog.get_logger()
 
 LEASE_SECONDS = 15
 _WRITE_SECONDS = 10.0

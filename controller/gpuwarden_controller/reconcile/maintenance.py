@@ -3,18 +3,16 @@
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-import structlog
-
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
+from gpuwarden.log import log
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.maintenance import Maintenance
 from gpuwarden_controller.planning.maintenance_limit import is_finished, judge
 from gpuwarden_controller.reconcile.work_queue import WorkQueue
 
-log = structlog.get_logger()
 _ROUND_SECONDS = 2.0
 _LAST = datetime.max.replace(tzinfo=UTC)
 

@@ -7,16 +7,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 import aiohttp
-import structlog
 
 from gpuwarden.faults import Remedy
+from gpuwarden.log import log
 from gpuwarden.resources.base import Json
 from gpuwarden.resources.history import CardHistory, Incident
 from gpuwarden.resources.quarantine import QuarantineStatus
 from gpuwarden.text import printable
 from gpuwarden_controller.planning.history import News
 
-log = structlog.get_logger()
 _SINGLY = 5
 """In one period. The rest of that period's news goes as one summary."""
 _LISTED = 20

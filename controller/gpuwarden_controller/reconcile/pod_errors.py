@@ -6,12 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 
-import structlog
-
 from gpuwarden import names
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
+from gpuwarden.log import log
 from gpuwarden.policy import Mode
 from gpuwarden.resources.base import parse_time
 from gpuwarden.resources.pod_error import PodError
@@ -22,7 +21,6 @@ from gpuwarden_controller.cluster.pod_ends import crash_of
 from gpuwarden_controller.planning.pod_errors import concerns, new_errors
 from gpuwarden_controller.reconcile.events import Events, subject
 
-log = structlog.get_logger()
 _MAX_WAITING = 1000
 _LONGEST_FAILOVER = timedelta(minutes=5)
 

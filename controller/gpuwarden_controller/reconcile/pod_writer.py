@@ -2,12 +2,11 @@
 
 from operator import itemgetter
 
-import structlog
-
 from gpuwarden import names
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
+from gpuwarden.log import log
 from gpuwarden.resources.base import Json
 from gpuwarden.resources.quarantine import Channel, Effect
 from gpuwarden.text import printable
@@ -19,7 +18,6 @@ from gpuwarden_controller.planning.writes import EvictPod, NotifyPod, TellOfMain
 from gpuwarden_controller.reconcile import bodies
 from gpuwarden_controller.reconcile.events import Events, blaming, subject
 
-log = structlog.get_logger()
 _SCHEDULED = "GPUEvictionScheduled"
 
 

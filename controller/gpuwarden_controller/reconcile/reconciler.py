@@ -5,12 +5,11 @@ import itertools
 from collections.abc import Callable
 from dataclasses import replace
 
-import structlog
-
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError, retry_delay
 from gpuwarden.kube.kinds import Kind
+from gpuwarden.log import log
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.budgets import seats_of
 from gpuwarden_controller.cluster.caches import NOT_FOR_FENCES, Caches
@@ -36,8 +35,6 @@ from gpuwarden_controller.reconcile.repair_jobs import RepairSite
 from gpuwarden_controller.reconcile.repair_runner import RepairRunner
 from gpuwarden_controller.reconcile.work_queue import WorkQueue
 from gpuwarden_controller.reconcile.writer import Writer
-
-log = structlog.get_logger()
 
 _WORKERS = 16
 _TICK_SECONDS = 0.25

@@ -1,10 +1,9 @@
 """Makes and deletes repair Jobs, and asks how far each has got."""
 
-import structlog
-
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
+from gpuwarden.log import log
 from gpuwarden.resources.base import Json
 from gpuwarden.resources.quarantine import QuarantineStatus, RepairStep
 from gpuwarden_controller.cluster import dcgm
@@ -15,8 +14,6 @@ from gpuwarden_controller.planning.repair import current_job_name
 from gpuwarden_controller.planning.writes import CreateJob, JobKind
 from gpuwarden_controller.reconcile import repair_jobs
 from gpuwarden_controller.reconcile.repair_jobs import RepairSite
-
-log = structlog.get_logger()
 
 
 class RepairRunner:

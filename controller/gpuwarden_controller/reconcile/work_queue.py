@@ -6,12 +6,10 @@ from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from typing import Generic, TypeVar
 
-import structlog
-
 from gpuwarden.kube.errors import ApiError, retry_delay
+from gpuwarden.log import log
 from gpuwarden_controller.reconcile.lull import Lull
 
-log = structlog.get_logger()
 K = TypeVar("K", bound=Hashable)
 
 

@@ -5,14 +5,11 @@ import random
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-import structlog
-
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError, retry_delay
 from gpuwarden.kube.kinds import Kind
+from gpuwarden.log import log
 from gpuwarden.resources.base import Json
-
-log = structlog.get_logger()
 
 # A resumed watch answers 200 and may then send a 410, or the events that it missed.
 _SETTLE_SECONDS = 0.25

@@ -4,12 +4,10 @@ import asyncio
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import structlog
-
 from gpuwarden.errors import UserError
+from gpuwarden.log import log
 from gpuwarden.policy import Policy, documents
 
-log = structlog.get_logger()
 _POLL_SECONDS = 1.0
 
 

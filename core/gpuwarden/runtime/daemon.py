@@ -7,12 +7,9 @@ import socket
 from collections.abc import Coroutine
 from typing import Any
 
-import structlog
-
 from gpuwarden.errors import UserError
+from gpuwarden.log import log
 from gpuwarden.units import shown
-
-log = structlog.get_logger()
 
 
 def listen(address: str) -> socket.socket:

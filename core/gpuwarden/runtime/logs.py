@@ -1,25 +1,28 @@
 """JSON logs on standard error, one object to a line."""
 
+import json
 import logging
-import sys
+from datetime import UTC, datetime
 
-import structlog
+from gpuwarden.log import log
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            **getattr(record, "fields", {}),
+            "event": record.getMessage(),
+            "level": record.levelname.lower(),
+            "timestamp": f"{datetime.fromtimestamp(record.created, UTC):%Y-%m-%dT%H:%M:%S.%fZ}",
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(line, default=repr)
 
 
 def configure_logs() -> None:
-    stamp: list[structlog.typing.Processor] = [
-        structlog.processors.add_log_level,
-        structlog.processors.TimeStamper(fmt="iso"),
-        structlog.processors.format_exc_info,
-    ]
-    render = structlog.processors.JSONRenderer()
-    structlog.configure(
-        processors=[*stamp, render],
-        wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
-    )
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Json())
     # Libraries stay at WARNING: below it, some of them log headers and bodies.
-    formatter = structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=stamp)
-    handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(formatter)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    log.setLevel(logging.INFO)

@@ -2,11 +2,11 @@
 
 import asyncio
 import json
+import logging
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
-import structlog
 from pydantic.alias_generators import to_camel
 from rich.console import Console
 from rich.table import Column, Table
@@ -30,7 +30,7 @@ _COLOURS = {"healthy": "green", "faulty": "bold red", "blind": "yellow"}
 
 def run(host: Host, policy_path: Path | None, as_json: bool, record: Path | None) -> int:
     # What the daemon would log, this command shows.
-    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
+    logging.disable()
     monitor = asyncio.run(snapshot.take(host, PolicyFile(policy_path).policy))
     xids = snapshot.logged_xids(host.kernel_log)
     result = _describe(monitor.node, xids, monitor.log.file.error)

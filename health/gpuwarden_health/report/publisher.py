@@ -5,16 +5,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-import structlog
-
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError, retry_delay
+from gpuwarden.log import log
 from gpuwarden.names import MANAGED_BY
 from gpuwarden.resources.base import Json
 from gpuwarden.resources.report import ReportStatus
-
-log = structlog.get_logger()
 
 _BURST = 10
 _REFILL_SECONDS = 30.0

@@ -3,14 +3,12 @@
 from pathlib import Path
 
 import orjson
-import structlog
 from pydantic import ValidationError
 
 from gpuwarden.errors import UserError
+from gpuwarden.log import log
 from gpuwarden.resources.base import Stored
 from gpuwarden.resources.report import ReportSpec, ReportStatus
-
-log = structlog.get_logger()
 
 
 class Memory(Stored):

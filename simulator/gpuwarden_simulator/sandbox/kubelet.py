@@ -4,16 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 
-import structlog
-
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import STRATEGIC_PATCH, Client
 from gpuwarden.kube.errors import ApiError, retry_delay
 from gpuwarden.kube.mirror import Mirror
+from gpuwarden.log import log
 from gpuwarden.resources.base import Json
 from gpuwarden.units import format_time
-
-log = structlog.get_logger()
 
 LINGER_ANNOTATION = "sim.gpuwarden.dev/linger-seconds"
 # An instant end would hide what happens while a pod is still terminating.

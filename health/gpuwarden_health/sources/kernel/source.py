@@ -7,8 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import structlog
-
+from gpuwarden.log import log
 from gpuwarden_health.sources.kernel.lines import LoggedXid
 from gpuwarden_health.sources.kernel.log import KernelLog
 from gpuwarden_health.sources.observations import (
@@ -21,7 +20,6 @@ from gpuwarden_health.sources.observations import (
     Xid,
 )
 
-log = structlog.get_logger()
 _PAUSE_SECONDS = 0.05
 
 

@@ -3,8 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-import structlog
-
+from gpuwarden.log import log
 from gpuwarden.names import canonical_uuid
 from gpuwarden.policy import ProbePolicy
 from gpuwarden.resources.base import Json
@@ -33,8 +32,6 @@ from gpuwarden_health.sources.observations import (
     Xid,
 )
 from gpuwarden_health.sources.signals import Reading
-
-log = structlog.get_logger()
 
 _EXTRA_POLL_SECONDS = 5.0
 

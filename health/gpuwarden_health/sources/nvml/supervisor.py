@@ -9,16 +9,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-import structlog
-
+from gpuwarden.log import log
 from gpuwarden.resources.base import Json
 from gpuwarden_health.sources.host import clock
 from gpuwarden_health.sources.nvml.assignments import Role
 from gpuwarden_health.sources.nvml.process import Process
 from gpuwarden_health.sources.nvml.samples import init_error
 from gpuwarden_health.sources.observations import Silence
-
-log = structlog.get_logger()
 
 # Killed workers that haven't gone. From the first limit on, stalled GPUs get no new worker.
 STALLED_CAP, CAP = 3, 8
