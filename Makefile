@@ -2,14 +2,17 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo test test-browser test-monitoring test-node test-pytorch lint chaos manifests bench bench-probe bench-node setup
+.PHONY: demo test test-slow test-browser test-monitoring test-node test-pytorch lint chaos manifests bench bench-probe bench-node setup
 
 demo: setup
 	@$(BIN)/gpuwarden-sim demo
 
-# Much of a test is waiting, so two run at once. Each worker has a control plane of its own.
+# Much of a test is waiting, so three run at once. Each worker has a control plane of its own.
 test: lint
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile
+
+test-slow: setup
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile -m slow tests/manifests tests/simulator/bench
 
 test-browser: setup
 	.ci/install chromium
