@@ -75,6 +75,7 @@ class Outage(NamedTuple):
     quarantine: str
     broke: float
     mended: float
+    pod: str
 
 
 class Chaos:
@@ -160,7 +161,7 @@ class Chaos:
             await asyncio.sleep(self.random.uniform(0, 3))
             mended = time.monotonic()
             await node.reset(minor)
-            self.outages.append(Outage(quarantine, broke, mended))
+            self.outages.append(Outage(quarantine, broke, mended, pod))
             await self.until(lambda: not self.roles(quarantine), f"{quarantine} to be released")
 
     async def inject(self, failure):
@@ -229,6 +230,9 @@ class Chaos:
             await asyncio.sleep(self.random.uniform(0, 2))
         self.over.set()
 
+    def first_touched(self, pod):
+        return self.warned.get(pod, self.evicted[pod])
+
     def check_rules(self):
         """Every rule belongs to a real fault, stays until well after its cure, and fits the cap."""
         live = {}
@@ -240,7 +244,9 @@ class Chaos:
             if change.made:
                 live[change.name] = change.quarantine
                 assert len(set(live.values())) <= CAP, "the cap was passed"
-            else:
+            elif change.role == "fence" or change.at > self.first_touched(begun[-1].pod) + LAG:
+                # Behind a stalled watch a GPU looks idle. When its job shows, the NoExecute rule is
+                # taken back until that job has had its warning and its place in the budget.
                 wait = RELEASE_AFTER if change.role == "fence" else 0
                 assert change.at >= begun[-1].mended + wait, f"{change.name} was lifted early"
         assert live == {}, "orphan rules"
