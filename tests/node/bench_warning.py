@@ -15,7 +15,10 @@ LISTENER = f"""
 import pathlib, time
 before = False
 while True:
-    warned = "{EVICT_AT_ANNOTATION}" in pathlib.Path("/etc/podinfo/annotations").read_text()
+    try:
+        warned = "{EVICT_AT_ANNOTATION}" in pathlib.Path("/etc/podinfo/annotations").read_text()
+    except FileNotFoundError:  # The kubelet is swapping it.
+        continue
     if warned != before:
         print("warned" if warned else "withdrawn", time.time(), flush=True)
     before = warned

@@ -3,9 +3,9 @@
 `make test-node ARGS='-k reset'` runs these tests, in the node's own network. It has
 eight simulated H100s and the GPU Operator's layout. Kubernetes' evictor is off.
 
-    async def test_a_lost_gpu_loses_its_pod(cluster):
+    async def test_a_broken_gpu_loses_its_pod(cluster):
         await cluster.start_pod("train", "gpu-0")
-        cluster.node.machine.inject(0, "gpu-lost")
+        cluster.node.machine.inject(0, "ecc-uncorrectable")
         await cluster.until_no(cluster.pods, "the pod")
 
 It reads and waits as the `sandbox` fixture does (see tests/conftest.py), and cluster.py adds

@@ -18,7 +18,7 @@ SECONDS_TO_GO = 30
 """Room for a busy machine, and far below both the grace of 120 s and gloo's 30 minutes."""
 FAULTS = {
     "runs on": ("thermal-critical", None),
-    "crashes": ("gpu-lost", signal.SIGKILL),
+    "crashes": ("ecc-uncorrectable", signal.SIGKILL),
     "hangs": ("reset-required", signal.SIGSTOP),
 }
 
