@@ -39,7 +39,11 @@ def save(state):
 
 def eviction_time():
     """The kubelet replaces this file when annotations change, so open it afresh each time."""
-    for line in ANNOTATIONS.read_text().splitlines():
+    try:
+        text = ANNOTATIONS.read_text()
+    except FileNotFoundError:  # It was being replaced at that very moment.
+        text = ANNOTATIONS.read_text()
+    for line in text.splitlines():
         key, _, value = line.partition("=")
         if key == "gpuwarden.dev/evict-at":
             return value.strip('"')
