@@ -46,7 +46,7 @@ def bench(
     kubernetes: Kubernetes = "1.34",
     kube_bin: KubeBin = None,
 ) -> None:
-    """Measure the controller with up to 160,000 GPUs, on a real API server. Takes 20 minutes."""
+    """Measure the controller with up to 160,000 GPUs, on a real API server. Takes 30 minutes."""
     from gpuwarden_simulator.bench.figures import Figures
     from gpuwarden_simulator.bench.run import run
 
