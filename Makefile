@@ -12,7 +12,7 @@ test: lint
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile
 
 test-slow: setup
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile -m slow tests/manifests tests/simulator/bench
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile -m slow
 
 test-browser: setup
 	.ci/install chromium
@@ -36,7 +36,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 chaos: setup
-	GPUWARDEN_CHAOS_FAILURES=1000 $(BIN)/pytest --capture=no tests/controller/reconcile/test_chaos.py
+	GPUWARDEN_CHAOS_FAILURES=1000 $(BIN)/pytest --capture=no -m slow tests/controller/reconcile/test_chaos.py
 
 manifests: setup
 	$(BIN)/python manifests/render.py

@@ -262,6 +262,7 @@ class Chaos:
         return least
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(600 + 15 * FAILURES)
 async def test_no_failure_makes_it_evict_the_healthy_or_forget_the_broken(binaries):
     # As docs/kubernetes.md advises: after an API server restart, the evictor of 1.33 and 1.34 can
