@@ -1,7 +1,6 @@
 """Tells a pod of an error on its GPU that no warning will: its owner can't read a GPUReport."""
 
 import asyncio
-import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
@@ -73,7 +72,7 @@ class PodErrors:
             return
         annotation = {names.GPU_ERROR_ANNOTATION: error.model_dump_json()}
         about = subject(kinds.POD, ref.name, ref.uid, ref.namespace)
-        once = f"{zlib.crc32(f'{ref.uid} {error.gpu} {error.fault} {error.at}'.encode()):x}"
+        once = names.digest(ref.uid, error.gpu, error.fault, error.at.isoformat())
         message = f"on {error.gpu}: {error}"
         self._events.emit(about, "GPUError", message, annotations=annotation, once=once)
         # The Event goes after an hour, and a failed pod may stay for days.
