@@ -19,7 +19,7 @@ from gpuwarden_controller.queries.states import Overview
 from gpuwarden_controller.reconcile.leadership import Leadership
 from gpuwarden_controller.reconcile.notifier import Notifier
 from gpuwarden_controller.reconcile.reconciler import Reconciler
-from gpuwarden_controller.reconcile.repair_jobs import RepairSite
+from gpuwarden_controller.reconcile.remedies.repair_jobs import RepairSite
 
 
 @dataclass(frozen=True)
@@ -47,25 +47,26 @@ async def _run(client: Client, policy_file: PolicyFile, options: Options) -> Non
     caches = Caches(client, fleet, options.repair.namespace if options.repair else None)
     version = ClusterVersion(client, fleet, options.allow_known_bad_version)
     namespace = options.namespace or client.namespace
+    metrics = Metrics()
+    client.on_error = metrics.count_api_error
     leadership = Leadership(client, namespace, policy_file)
     await leadership.check_access()
     await version.check()
 
-    certificate, overview, metrics = options.certificate, Overview(fleet), Metrics()
+    certificate, overview = options.certificate, Overview(fleet)
     flags = [
         Flag("leader", "This replica holds the Lease.", lambda: leadership.leading),
         Flag("policy_error", "The policy file is refused.", lambda: policy_file.error),
         Flag("tls_error", "The TLS files are refused.", lambda: certificate and certificate.error),
     ]
     metrics.registry.register(Gauges(caches, overview, flags))
-    client.on_error = metrics.count_api_error
 
     url_file = options.webhook_url_file
     notifier = Notifier(url_file, metrics.count_message) if url_file else None
 
     async def lead() -> None:
         await Reconciler(
-            client, caches, leadership.guard, options.repair, metrics.count_write, notifier
+            leadership.client, caches, options.repair, metrics.count_write, notifier
         ).run()
 
     async def run_for_leader() -> None:

@@ -6,17 +6,17 @@ from datetime import datetime
 
 from gpuwarden.kube.client import Client
 from gpuwarden.resources.quarantine import QuarantineSpec, QuarantineStatus
-from gpuwarden_controller.cluster import pod_reader
 from gpuwarden_controller.cluster.budgets import Budgets, seats_of
 from gpuwarden_controller.cluster.facts import Pod, PodRef, Quarantine, View
 from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.cluster.pods import reader
 from gpuwarden_controller.planning.plan import plan
 
 Pods = Mapping[PodRef, Pod | None]
 
 
 async def read_pods(client: Client, view: View) -> Pods:
-    return await pod_reader.read_pods(client, {pod for use in view.uses for pod in use.pods})
+    return await reader.read_pods(client, {pod for use in view.uses for pod in use.pods})
 
 
 def forecast(
@@ -55,6 +55,6 @@ def _planned(
 
 def with_pods(view: View, pods: Pods) -> View:
     # That the caller may not read a pod says nothing of what the leader will find.
-    seen = {ref.uid: pods.get(ref, pod_reader.unread("")) for use in view.uses for ref in use.pods}
+    seen = {ref.uid: pods.get(ref, reader.unread("")) for use in view.uses for ref in use.pods}
     running = {uid: pod._replace(unread="") for uid, pod in seen.items() if pod}
     return replace(view, pods=running)

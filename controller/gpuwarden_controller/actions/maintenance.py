@@ -19,15 +19,16 @@ from gpuwarden.text import clip, counted
 from gpuwarden.units import format_time, shown
 from gpuwarden_controller.actions.forecast import with_pods
 from gpuwarden_controller.actions.refusals import refuse_if_observing
-from gpuwarden_controller.cluster import clock, pod_reader
+from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.facts import View
 from gpuwarden_controller.cluster.maintenance import Maintenance
+from gpuwarden_controller.cluster.pods import reader
 from gpuwarden_controller.interface.answers import HoldInfo, Placed, PodInfo, State
 from gpuwarden_controller.interface.problems import Cause, Problem
 from gpuwarden_controller.interface.requests import HoldTerms
-from gpuwarden_controller.planning.grace import rounded_up
-from gpuwarden_controller.planning.maintenance_limit import over_limit
+from gpuwarden_controller.planning.causes.maintenance_limit import over_limit
+from gpuwarden_controller.planning.moves.grace import rounded_up
 from gpuwarden_controller.planning.plan import plan
 from gpuwarden_controller.queries.describe import pod_info
 from gpuwarden_controller.queries.maintenance import Scope, covered, maintenance_info
@@ -138,7 +139,7 @@ class MaintenanceActions:
     ) -> dict[str, Any]:
         """The planner is asked what the hold would do now, and a later start then delays that."""
         refs = {pod for view in views for use in view.uses for pod in use.pods}
-        pods = await pod_reader.read_pods(self._client, refs)
+        pods = await reader.read_pods(self._client, refs)
         hold, now = spec.model_copy(update={"start": None}).on_one_gpu(name, False), clock.now()
         fates: dict[str, PodInfo] = {}
         for view in views:

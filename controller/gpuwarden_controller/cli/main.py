@@ -52,7 +52,7 @@ def controller(
     from gpuwarden.runtime.daemon import is_loopback, listen
     from gpuwarden.runtime.logs import configure_logs
     from gpuwarden_controller.api.server import Certificate
-    from gpuwarden_controller.reconcile.repair_jobs import RepairSite
+    from gpuwarden_controller.reconcile.remedies.repair_jobs import RepairSite
     from gpuwarden_controller.service import Options, serve
 
     configure_logs()

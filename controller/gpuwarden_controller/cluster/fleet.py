@@ -13,7 +13,6 @@ from gpuwarden.resources.history import CardHistory
 from gpuwarden.resources.job import JobRef
 from gpuwarden.resources.quarantine import Device, QuarantineStatus, Target
 from gpuwarden_controller.cluster import facts
-from gpuwarden_controller.cluster.allocations import Allocations
 from gpuwarden_controller.cluster.budgets import (
     Budgets,
     checkup_seat,
@@ -22,13 +21,14 @@ from gpuwarden_controller.cluster.budgets import (
     repair_seats,
     seats_of,
 )
+from gpuwarden_controller.cluster.devices.allocations import Allocations
+from gpuwarden_controller.cluster.devices.identity import cards_in, identify_device, identify_gpu
+from gpuwarden_controller.cluster.devices.inventory import Inventory, PoolKey
+from gpuwarden_controller.cluster.devices.passthrough import Passthroughs
+from gpuwarden_controller.cluster.devices.unnamed_cards import cards_patch
 from gpuwarden_controller.cluster.facts import Name, name_of
-from gpuwarden_controller.cluster.identity import cards_in, identify_device, identify_gpu
 from gpuwarden_controller.cluster.index import Index
-from gpuwarden_controller.cluster.inventory import Inventory, PoolKey
 from gpuwarden_controller.cluster.maintenance import Maintenance, Maintenances
-from gpuwarden_controller.cluster.passthrough import Passthroughs
-from gpuwarden_controller.cluster.unnamed_cards import cards_patch
 
 V = TypeVar("V")
 _NO_STATUS = QuarantineStatus()

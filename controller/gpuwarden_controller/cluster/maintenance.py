@@ -7,10 +7,10 @@ from gpuwarden.resources.base import Json
 from gpuwarden.resources.maintenance import GPUMaintenance, MaintenanceSpec, MaintenanceStatus
 from gpuwarden.resources.quarantine import Device, MaintenanceHold, Target
 from gpuwarden_controller.cluster import dra_driver
+from gpuwarden_controller.cluster.devices.identity import cards_in
+from gpuwarden_controller.cluster.devices.inventory import Inventory
 from gpuwarden_controller.cluster.facts import Name, Report
-from gpuwarden_controller.cluster.identity import cards_in
 from gpuwarden_controller.cluster.index import Index
-from gpuwarden_controller.cluster.inventory import Inventory
 
 
 class Maintenance(NamedTuple):

@@ -11,8 +11,8 @@ from gpuwarden.resources.maintenance_notice import MaintenanceNotice
 from gpuwarden.resources.quarantine import GPUQuarantine
 from gpuwarden.resources.report import GPUReport
 from gpuwarden_controller.cluster import dra_driver, facts
-from gpuwarden_controller.cluster.jobs import job_of
 from gpuwarden_controller.cluster.neighbours import spare_neighbours
+from gpuwarden_controller.cluster.pods.jobs import job_of
 from gpuwarden_controller.cluster.rule_names import parse_rule_name
 
 _FROM_TEMPLATE = "resource.kubernetes.io/pod-claim-name"

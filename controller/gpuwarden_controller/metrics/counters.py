@@ -12,7 +12,7 @@ from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.facts import Role, View
 from gpuwarden_controller.metrics.gauges import CAUSES, bounded
 from gpuwarden_controller.planning import writes
-from gpuwarden_controller.planning.demands import HOLD_CAUSE
+from gpuwarden_controller.planning.causes.demands import HOLD_CAUSE
 from gpuwarden_controller.queries.states import open_faults
 
 _REACTION_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)

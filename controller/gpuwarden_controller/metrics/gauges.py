@@ -14,9 +14,9 @@ from gpuwarden.resources.quarantine import MAINTENANCE_CAUSE, Effect, RepairStep
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.interface.answers import State
-from gpuwarden_controller.planning.checkup_schedule import is_stalled
-from gpuwarden_controller.planning.demands import HOLD_CAUSE
-from gpuwarden_controller.planning.nodes import CONDITIONS
+from gpuwarden_controller.planning.causes.demands import HOLD_CAUSE
+from gpuwarden_controller.planning.records.nodes import CONDITIONS
+from gpuwarden_controller.planning.remedies.checkup_schedule import is_stalled
 from gpuwarden_controller.queries import listings, node_faults
 from gpuwarden_controller.queries.states import Overview, Row
 

@@ -16,31 +16,35 @@ from gpuwarden.resources.report import GpuRequest
 from gpuwarden_controller.cluster.budgets import Budgets
 from gpuwarden_controller.cluster.facts import View
 from gpuwarden_controller.planning import writes
-from gpuwarden_controller.planning.admission import admit_countdown, admit_fence, unused_evictions
-from gpuwarden_controller.planning.checkups import advance_checkup, fence_for_checkup
-from gpuwarden_controller.planning.demands import (
+from gpuwarden_controller.planning.causes.demands import (
     collect_demands,
     take_faults,
     take_holds,
     take_release,
 )
+from gpuwarden_controller.planning.causes.maintenance import take_maintenance
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.drain import drain
-from gpuwarden_controller.planning.incidents import note_incident
-from gpuwarden_controller.planning.job_pods import note_job_pods
-from gpuwarden_controller.planning.job_progress import has_unfinished_job
-from gpuwarden_controller.planning.maintenance import take_maintenance
-from gpuwarden_controller.planning.maintenance_countdown import plan_countdown
-from gpuwarden_controller.planning.phases import conclude
-from gpuwarden_controller.planning.recovery import (
+from gpuwarden_controller.planning.fencing.admission import (
+    admit_countdown,
+    admit_fence,
+    unused_evictions,
+)
+from gpuwarden_controller.planning.fencing.recovery import (
     await_recovery,
     count_episodes,
     open_episode,
     retire,
 )
-from gpuwarden_controller.planning.repair import advance_repair
-from gpuwarden_controller.planning.repeats import limit_repeats
-from gpuwarden_controller.planning.rules import rule_writes
+from gpuwarden_controller.planning.fencing.repeats import limit_repeats
+from gpuwarden_controller.planning.fencing.rules import rule_writes
+from gpuwarden_controller.planning.moves.countdown import plan_countdown
+from gpuwarden_controller.planning.moves.drain import drain
+from gpuwarden_controller.planning.moves.job_pods import note_job_pods
+from gpuwarden_controller.planning.records.incidents import note_incident
+from gpuwarden_controller.planning.records.phases import conclude
+from gpuwarden_controller.planning.remedies.checkups import advance_checkup, fence_for_checkup
+from gpuwarden_controller.planning.remedies.machine import has_unfinished_job
+from gpuwarden_controller.planning.remedies.repair import advance_repair
 from gpuwarden_controller.planning.writes import Plan, Write
 
 # A fleet that is checked every month would otherwise keep thousands of records.

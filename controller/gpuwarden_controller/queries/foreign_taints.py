@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from gpuwarden_controller.cluster.devices.inventory import Pool
 from gpuwarden_controller.cluster.facts import Name, Published, Rule, Taint
 from gpuwarden_controller.cluster.fleet import Fleet
-from gpuwarden_controller.cluster.inventory import Pool
 from gpuwarden_controller.interface.answers import ForeignRule, ForeignTaint
 
 

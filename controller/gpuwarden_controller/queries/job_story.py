@@ -19,10 +19,10 @@ from gpuwarden.resources.base import Json, Stored
 from gpuwarden.units import shown
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.fleet import Fleet
-from gpuwarden_controller.cluster.jobs import job_of
+from gpuwarden_controller.cluster.pods.jobs import job_of
 from gpuwarden_controller.interface.answers import GpuDetail
 from gpuwarden_controller.interface.problems import Cause, Problem
-from gpuwarden_controller.planning.pod_errors import KILLS_WORK
+from gpuwarden_controller.planning.moves.pod_errors import KILLS_WORK
 from gpuwarden_controller.queries import targets
 from gpuwarden_controller.queries.describe import gpu_detail
 from gpuwarden_controller.queries.pod_evidence import ONE_INCIDENT, completed

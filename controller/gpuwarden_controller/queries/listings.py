@@ -16,7 +16,7 @@ from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.interface import answers
 from gpuwarden_controller.interface.answers import ProbeState, State
 from gpuwarden_controller.interface.problems import Cause, Problem
-from gpuwarden_controller.planning.demands import CHECKUP_CAUSE, HOLD_CAUSE
+from gpuwarden_controller.planning.causes.demands import CHECKUP_CAUSE, HOLD_CAUSE
 from gpuwarden_controller.queries.describe import NodeDescriber, hold_info
 from gpuwarden_controller.queries.foreign_taints import ForeignRules
 from gpuwarden_controller.queries.maintenance import maintenance_at, maintenance_holds

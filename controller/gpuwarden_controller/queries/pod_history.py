@@ -11,9 +11,9 @@ from gpuwarden.resources.quarantine import Device, HistoryEntry, Phase, Quaranti
 from gpuwarden.resources.report import Fault
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.fleet import Fleet
-from gpuwarden_controller.planning.demands import HOLD_CAUSE
-from gpuwarden_controller.planning.drain import LEFT_EARLY
-from gpuwarden_controller.planning.pod_errors import KILLS_WORK
+from gpuwarden_controller.planning.causes.demands import HOLD_CAUSE
+from gpuwarden_controller.planning.moves.drain import LEFT_EARLY
+from gpuwarden_controller.planning.moves.pod_errors import KILLS_WORK
 from gpuwarden_controller.queries.states import open_faults
 
 # A countdown's start is rounded up, and may be later than the entry that records it.

@@ -9,12 +9,12 @@ from gpuwarden.faults import Action, severity_rank
 from gpuwarden.resources.quarantine import Device, Phase, Target
 from gpuwarden.resources.report import Fault
 from gpuwarden_controller.cluster import facts
+from gpuwarden_controller.cluster.devices.identity import cards_in
+from gpuwarden_controller.cluster.devices.inventory import Pool
 from gpuwarden_controller.cluster.facts import Name, Published, Quarantine, Rule
 from gpuwarden_controller.cluster.fleet import Fleet
-from gpuwarden_controller.cluster.identity import cards_in
-from gpuwarden_controller.cluster.inventory import Pool
 from gpuwarden_controller.interface.answers import ProbeState, State
-from gpuwarden_controller.planning.demands import HOLD_CAUSE
+from gpuwarden_controller.planning.causes.demands import HOLD_CAUSE
 from gpuwarden_controller.queries.foreign_taints import ForeignRules, keeps_work_off, taints_on
 
 URGENCY = {state: rank for rank, state in enumerate(State)}

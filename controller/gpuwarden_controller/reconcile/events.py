@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 
 from gpuwarden import names
@@ -42,13 +42,10 @@ def blaming(key: str, why: str) -> dict[str, str]:
 
 
 class Events:
-    def __init__(
-        self, client: Client, guard: Callable[[], None], lull: Lull | asyncio.Event
-    ) -> None:
+    def __init__(self, client: Client, lull: Lull | asyncio.Event) -> None:
         """Each Event waits for `lull`, but only for a moment."""
         self._lull = lull
         self._client = client
-        self._guard = guard
         self._waiting: asyncio.Queue[Json] = asyncio.Queue(_MAX_WAITING)
         self._quiet_until: dict[str, float] = {}
 
@@ -92,7 +89,6 @@ class Events:
             await self.give_way()
             for attempt in range(_ATTEMPTS):
                 try:
-                    self._guard()
                     await self._client.create(kinds.EVENT, event)
                     break
                 except ApiError as error:

@@ -1,7 +1,6 @@
 """Copies incidents from quarantines to the cards' histories, behind the work that fences."""
 
 import asyncio
-from collections.abc import Callable
 
 from gpuwarden import names
 from gpuwarden.kube import kinds
@@ -12,7 +11,7 @@ from gpuwarden.resources.quarantine import QuarantineStatus
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.histories import read_histories
-from gpuwarden_controller.planning.history import news_between, updated
+from gpuwarden_controller.planning.records.history import news_between, updated
 from gpuwarden_controller.reconcile.lull import Lull
 from gpuwarden_controller.reconcile.notifier import Notifier
 from gpuwarden_controller.reconcile.work_queue import WorkQueue, give_way
@@ -29,7 +28,6 @@ class HistoryKeeper:
         self,
         client: Client,
         caches: Caches,
-        guard: Callable[[], None],
         lull: Lull,
         notifier: Notifier | None,
     ) -> None:
@@ -38,7 +36,6 @@ class HistoryKeeper:
         self._client = client
         self._caches = caches
         self._fleet = caches.fleet
-        self._guard = guard
         self._lull = lull
         self._notifier = notifier
 
@@ -71,7 +68,6 @@ class HistoryKeeper:
     async def _save(
         self, key: str, found: Json | None, before: CardHistory, after: CardHistory
     ) -> None:
-        self._guard()
         meta = found["metadata"] if found else {"name": key, "labels": names.MANAGED_BY}
         if after.incidents and after != before:
             write = self._client.replace if found else self._client.create

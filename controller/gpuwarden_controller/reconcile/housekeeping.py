@@ -1,7 +1,6 @@
 """The leader's slow work: Events about probes and notes, and pruning what has no owner."""
 
 import asyncio
-from collections.abc import Callable
 
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
@@ -10,21 +9,18 @@ from gpuwarden.log import log
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.facts import Report
-from gpuwarden_controller.planning.nodes import new_notes, node_news
+from gpuwarden_controller.planning.records.nodes import new_notes, node_news
 from gpuwarden_controller.reconcile.events import Events, node_subject
 
 _SWEEP_SECONDS = 5.0
 
 
 class Housekeeping:
-    def __init__(
-        self, client: Client, caches: Caches, events: Events, guard: Callable[[], None]
-    ) -> None:
+    def __init__(self, client: Client, caches: Caches, events: Events) -> None:
         self._client = client
         self._caches = caches
         self._fleet = caches.fleet
         self._events = events
-        self._guard = guard
         self._silent: set[str] = set()
 
     def announce_notes(self, node: str, old: Report | None, new: Report) -> None:
@@ -55,5 +51,4 @@ class Housekeeping:
         doomed = [(kinds.REPORT, node) for node in silent - fleet.nodes.keys()]
         doomed += [(kinds.EVICTION, name) for name in fleet.expired_evictions(now)]
         for kind, name in doomed:
-            self._guard()
             await self._client.delete(kind, name)

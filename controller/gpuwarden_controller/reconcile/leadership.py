@@ -45,7 +45,9 @@ class Leadership:
         self._client = client
         self._namespace = namespace
         self._policy = policy
-        self._events = Events(client, self.guard, lull := asyncio.Event())
+        self.client = client.guarded(self.guard)
+        """For all of the leader's work. It refuses to write once the Lease has run out."""
+        self._events = Events(self.client, lull := asyncio.Event())
         lull.set()
         self._lease: Json | None = None
         self._spec_seen: Json | None = None
@@ -62,7 +64,7 @@ class Leadership:
         return time.monotonic() < self._write_until
 
     def guard(self) -> None:
-        """Call before each write: a process that was frozen wakes up believing that it leads."""
+        """A process that was frozen wakes up believing that it leads."""
         if not self.leading:
             raise ApiError(0, "this controller no longer holds the Lease")
 

@@ -1,6 +1,5 @@
 """Accepts maintenance holds one at a time, so that no two share the last room, and prunes them."""
 
-from collections.abc import Callable
 from datetime import UTC, datetime
 
 from gpuwarden.kube import kinds
@@ -10,7 +9,7 @@ from gpuwarden.log import log
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.maintenance import Maintenance
-from gpuwarden_controller.planning.maintenance_limit import is_finished, judge
+from gpuwarden_controller.planning.causes.maintenance_limit import is_finished, judge
 from gpuwarden_controller.reconcile.work_queue import WorkQueue
 
 _ROUND_SECONDS = 2.0
@@ -18,15 +17,14 @@ _LAST = datetime.max.replace(tzinfo=UTC)
 
 
 class MaintenanceKeeper:
-    def __init__(self, client: Client, caches: Caches, guard: Callable[[], None]) -> None:
-        self.rounds: WorkQueue[str] = WorkQueue(self._round)
+    def __init__(self, client: Client, caches: Caches) -> None:
+        self.rounds: WorkQueue[str] = WorkQueue(self.round)
         self._client = client
         self._caches = caches
         self._fleet = caches.fleet
-        self._guard = guard
         self._unsure = False
 
-    async def _round(self, _: str) -> float | None:
+    async def round(self, _: str) -> float | None:
         await self._caches.until_current()
         holds = self._fleet.maintenance.by_name
         if self._unsure:
@@ -51,12 +49,10 @@ class MaintenanceKeeper:
             return
         mirror, now = self._caches.mirrors[kinds.MAINTENANCE], clock.now()
         if is_finished(self._fleet, hold, now):
-            self._guard()
             options = {"preconditions": {"uid": hold.uid, "resourceVersion": hold.version}}
             await self._client.delete(kinds.MAINTENANCE, hold.name, options=options)
             mirror.deleted(hold.name, hold.uid)
         elif (status := judge(self._fleet, hold, now)) != hold.status:
-            self._guard()
             meta = {"name": hold.name, "resourceVersion": hold.version}
             body = {"metadata": meta, "spec": hold.spec.to_json(), "status": status.to_json()}
             mirror.wrote(await self._client.replace(kinds.MAINTENANCE, body, "status"))

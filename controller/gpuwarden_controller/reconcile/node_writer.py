@@ -1,23 +1,20 @@
 """Writes what concerns a whole node: its conditions, and its part of its report's spec."""
 
-from collections.abc import Callable
-
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import STRATEGIC_PATCH, Client
 from gpuwarden.policy import Mode
 from gpuwarden.resources.base import Json
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
-from gpuwarden_controller.planning.nodes import node_needs
+from gpuwarden_controller.planning.records.nodes import node_needs
 from gpuwarden_controller.reconcile import bodies
 
 
 class NodeWriter:
-    def __init__(self, client: Client, caches: Caches, guard: Callable[[], None]) -> None:
+    def __init__(self, client: Client, caches: Caches) -> None:
         self._client = client
         self._caches = caches
         self._fleet = caches.fleet
-        self._guard = guard
 
     async def reconcile(self, name: str) -> None:
         await self._caches.until_current()
@@ -31,7 +28,6 @@ class NodeWriter:
         if cards := self._fleet.cards_for(name):
             spec["cards"] = cards
         if spec:
-            self._guard()
             saved = await self._client.patch(kinds.REPORT, name, {"spec": spec})
             self._caches.mirrors[kinds.REPORT].wrote(saved)
 
@@ -44,7 +40,6 @@ class NodeWriter:
         # The cache has only nodes' metadata, and the controller may list them but not get one.
         named = {"fieldSelector": f"metadata.name={name}"}
         for found in await self._client.list_all(kinds.NODE, query=named):
-            self._guard()
             patch = bodies.node_conditions(needs, found, clock.now())
             saved = await self._client.patch(kinds.NODE, name, patch, "", "status", STRATEGIC_PATCH)
             self._caches.mirrors[kinds.NODE].wrote(saved)

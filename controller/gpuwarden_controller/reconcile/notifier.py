@@ -14,7 +14,7 @@ from gpuwarden.resources.base import Json
 from gpuwarden.resources.history import CardHistory, Incident
 from gpuwarden.resources.quarantine import QuarantineStatus
 from gpuwarden.text import printable
-from gpuwarden_controller.planning.history import News
+from gpuwarden_controller.planning.records.history import News
 
 _SINGLY = 5
 """In one period. The rest of that period's news goes as one summary."""

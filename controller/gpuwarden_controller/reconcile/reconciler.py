@@ -14,25 +14,25 @@ from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.budgets import seats_of
 from gpuwarden_controller.cluster.caches import NOT_FOR_FENCES, Caches
 from gpuwarden_controller.cluster.facts import Pod, PodRef, Report, Role, Use, View
-from gpuwarden_controller.cluster.pod_reader import (
+from gpuwarden_controller.cluster.pods.reader import (
     add_disruption_budgets,
     read_pods,
     with_group_pods,
 )
 from gpuwarden_controller.planning.plan import plan, plan_first_fence
 from gpuwarden_controller.planning.writes import Plan, PutRule, Write
-from gpuwarden_controller.reconcile.checkups import CheckupScheduler
 from gpuwarden_controller.reconcile.events import Events
 from gpuwarden_controller.reconcile.history_keeper import HistoryKeeper
 from gpuwarden_controller.reconcile.housekeeping import Housekeeping
-from gpuwarden_controller.reconcile.jobs import JobReconciler
 from gpuwarden_controller.reconcile.lull import Lull
 from gpuwarden_controller.reconcile.maintenance import MaintenanceKeeper
 from gpuwarden_controller.reconcile.node_writer import NodeWriter
 from gpuwarden_controller.reconcile.notifier import Notifier
-from gpuwarden_controller.reconcile.pod_errors import PodErrors
-from gpuwarden_controller.reconcile.repair_jobs import RepairSite
-from gpuwarden_controller.reconcile.repair_runner import RepairRunner
+from gpuwarden_controller.reconcile.pods.errors import PodErrors
+from gpuwarden_controller.reconcile.pods.jobs import JobReconciler
+from gpuwarden_controller.reconcile.remedies.checkups import CheckupScheduler
+from gpuwarden_controller.reconcile.remedies.repair_jobs import RepairSite
+from gpuwarden_controller.reconcile.remedies.runner import RepairRunner
 from gpuwarden_controller.reconcile.work_queue import WorkQueue
 from gpuwarden_controller.reconcile.writer import Writer
 
@@ -51,7 +51,6 @@ class Reconciler:
         self,
         client: Client,
         caches: Caches,
-        guard: Callable[[], None],
         site: RepairSite | None,
         on_write: Callable[[View, Write], None],
         notifier: Notifier | None = None,
@@ -59,19 +58,18 @@ class Reconciler:
         self._client = client
         self._caches = caches
         self._fleet = caches.fleet
-        self._guard = guard
         self._devices: WorkQueue[str] = WorkQueue(self._reconcile, self._fleet.may_need_fence)
         self._lull = Lull(self._devices.idle)
-        self._events = Events(client, guard, self._lull)
+        self._events = Events(client, self._lull)
         self._repairs = RepairRunner(client, caches, site) if site else None
-        self._writer = Writer(client, caches, self._events, guard, self._repairs, on_write)
-        self._housekeeping = Housekeeping(client, caches, self._events, guard)
-        self._jobs = JobReconciler(client, caches, self._events, guard, self._devices.idle)
-        self._histories = HistoryKeeper(client, caches, guard, self._lull, notifier)
-        self._checkups = CheckupScheduler(client, caches, guard)
-        self._maintenance = MaintenanceKeeper(client, caches, guard)
-        self._nodes: WorkQueue[str] = WorkQueue(NodeWriter(client, caches, guard).reconcile)
-        self._pod_errors = PodErrors(client, self._fleet, self._events, guard)
+        self._writer = Writer(client, caches, self._events, self._repairs, on_write)
+        self._housekeeping = Housekeeping(client, caches, self._events)
+        self._jobs = JobReconciler(client, caches, self._events, self._devices.idle)
+        self._histories = HistoryKeeper(client, caches, self._lull, notifier)
+        self._checkups = CheckupScheduler(client, caches)
+        self._maintenance = MaintenanceKeeper(client, caches)
+        self._nodes: WorkQueue[str] = WorkQueue(NodeWriter(client, caches).reconcile)
+        self._pod_errors = PodErrors(client, self._fleet, self._events)
         self._unsure: set[str] = set()
         self._unlisted = {kind for kind in _OWN_KINDS if kind in caches.mirrors}
 

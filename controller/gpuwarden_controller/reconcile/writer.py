@@ -16,8 +16,8 @@ from gpuwarden_controller.cluster.facts import Quarantine, View
 from gpuwarden_controller.planning import writes as w
 from gpuwarden_controller.reconcile import bodies
 from gpuwarden_controller.reconcile.events import Events, blaming, subject
-from gpuwarden_controller.reconcile.pod_writer import PodWriter, pod_subject
-from gpuwarden_controller.reconcile.repair_runner import RepairRunner
+from gpuwarden_controller.reconcile.pods.writer import PodWriter, pod_subject
+from gpuwarden_controller.reconcile.remedies.runner import RepairRunner
 from gpuwarden_controller.reconcile.rule_pacing import RulePacing
 
 
@@ -27,7 +27,6 @@ class Writer:
         client: Client,
         caches: Caches,
         events: Events,
-        guard: Callable[[], None],
         repairs: RepairRunner | None,
         on_write: Callable[[View, w.Write], None],
     ) -> None:
@@ -35,7 +34,6 @@ class Writer:
         self._client = client
         self._caches = caches
         self._events = events
-        self._guard = guard
         self._repairs = repairs
         self._pacing = RulePacing()
         self.pods = PodWriter(client, caches.fleet, events)
@@ -45,7 +43,6 @@ class Writer:
         quarantine = view.quarantine
         pod_failure: ApiError | None = None
         for write in plan.writes:
-            self._guard()
             match write:
                 case w.NotifyPod():
                     await self.pods.notify(view, write)
@@ -62,7 +59,6 @@ class Writer:
                     quarantine = objects.quarantine(await self._create(kinds.QUARANTINE, body))
                 case w.DeleteRule(rule):
                     async with self._turn(rule.selector[1]):
-                        self._guard()
                         await self._delete(kinds.RULE, rule.name, rule.uid)
                 case w.DeleteEviction(name):
                     await self._client.delete(kinds.EVICTION, name)
@@ -124,7 +120,6 @@ class Writer:
             case w.PutRule():
                 put = client.replace if write.replaces else client.create
                 async with self._turn(write.device.pool):
-                    self._guard()
                     self._saw(kinds.RULE, await put(kinds.RULE, bodies.rule(write, quarantine)))
             case w.RecordEviction():
                 meta = {"name": write.name, "labels": names.MANAGED_BY}

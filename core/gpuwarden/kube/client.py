@@ -5,6 +5,7 @@ lack some rule versions, and its calls have no deadline.
 """
 
 import asyncio
+import copy
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -52,6 +53,13 @@ class Client:
             read_bufsize=2**21,
         )
         self._versions: dict[Kind, str] = {}
+        self._guard: Callable[[], None] = lambda: None
+
+    def guarded(self, guard: Callable[[], None]) -> "Client":
+        """The same connection. `guard` is called just before each write, and raises to stop it."""
+        twin = copy.copy(self)
+        twin._guard = guard
+        return twin
 
     async def close(self) -> None:
         await self._session.close()
@@ -221,13 +229,16 @@ class Client:
         headers: dict[str, str],
         deadline: aiohttp.ClientTimeout,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
+        identity = await self._identity()
+        if method != "GET":
+            self._guard()
         try:
             async with self._session.request(
                 method,
                 self.host + path,
                 params=query,
                 data=None if body is None else orjson.dumps(body),
-                headers=[("User-Agent", self._agent), *headers.items(), *await self._identity()],
+                headers=[("User-Agent", self._agent), *headers.items(), *identity],
                 timeout=deadline,
                 proxy=self._proxy,
                 server_hostname=self._credentials.configuration.tls_server_name,

@@ -19,8 +19,8 @@ from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.budgets import Budgets
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.planning import writes as w
-from gpuwarden_controller.planning.history import updated
 from gpuwarden_controller.planning.plan import plan
+from gpuwarden_controller.planning.records.history import updated
 
 Planner = Callable[[facts.View, Budgets, datetime], w.Plan]
 _MOST_PLANS = 200

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gpuwarden_controller.cluster.dcgm import judge
+from gpuwarden_controller.cluster.pods.dcgm import judge
 
 OLD, NEW = "DCGM GPU Diagnostic", "DCGM Diagnostic"
 

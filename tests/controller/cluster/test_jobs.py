@@ -1,6 +1,6 @@
 import pytest
 
-from gpuwarden_controller.cluster.jobs import job_of, member
+from gpuwarden_controller.cluster.pods.jobs import job_of, member
 
 BATCH, JOBSET = "batch.kubernetes.io/", "jobset.sigs.k8s.io/"
 LWS, KUBEFLOW = "leaderworkerset.sigs.k8s.io/", "training.kubeflow.org/"

@@ -1,6 +1,6 @@
 import pytest
 
-from gpuwarden_controller.cluster.repair_pods import job_run
+from gpuwarden_controller.cluster.pods.repair_pods import job_run
 
 
 def pod(state=None, first=None, **status):

@@ -6,7 +6,11 @@ from gpuwarden.resources.checkup import CheckupRequest
 from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.cluster.facts import JobRun
-from gpuwarden_controller.planning.checkup_schedule import inputs_of, schedule_checkups, survey_node
+from gpuwarden_controller.planning.remedies.checkup_schedule import (
+    inputs_of,
+    schedule_checkups,
+    survey_node,
+)
 from tests.controller.planning.test_repair import NO_IMAGE, VERIFY, Workshop
 from tests.controller.planning.world import FENCED, START, uuid
 

@@ -6,8 +6,8 @@ from gpuwarden.names import CHECKPOINT_BY_ANNOTATION as BY
 from gpuwarden.names import EVICT_WITH_JOB_ANNOTATION
 from gpuwarden.names import MOVE_ADVISED_ANNOTATION as MOVE
 from gpuwarden.resources.job import JobRef
-from gpuwarden_controller.cluster.jobs import Member, Owner
-from gpuwarden_controller.planning.jobs import plan_job
+from gpuwarden_controller.cluster.pods.jobs import Member, Owner
+from gpuwarden_controller.planning.moves.jobs import plan_job
 from tests.controller.planning.world import World, tolerating
 
 JOB = JobRef(namespace="default", kind="Job", name="train")

@@ -5,7 +5,7 @@ import pytest
 from gpuwarden.faults import FaultKind
 from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.planning import writes as w
-from gpuwarden_controller.planning.recovery import release_wait
+from gpuwarden_controller.planning.fencing.recovery import release_wait
 from tests.controller.planning.world import EVICTED, FENCED, World, key, tolerating, uuid
 
 EVICTING = (

@@ -9,7 +9,7 @@ from gpuwarden.resources.quarantine import Phase, Target
 from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.planning import writes as w
-from gpuwarden_controller.planning.maintenance_limit import is_finished
+from gpuwarden_controller.planning.causes.maintenance_limit import is_finished
 from tests.controller.planning.world import (
     EVICTED,
     FENCED,

@@ -7,8 +7,8 @@ import pytest
 from gpuwarden.faults import NOT_READ_YET
 from gpuwarden.resources.report import Fault, NetworkPort
 from gpuwarden_controller.cluster.neighbours import spare_neighbours
-from gpuwarden_controller.planning.nodes import node_needs, node_news
-from gpuwarden_controller.planning.pod_errors import new_errors
+from gpuwarden_controller.planning.moves.pod_errors import new_errors
+from gpuwarden_controller.planning.records.nodes import node_needs, node_news
 from gpuwarden_controller.queries import doctor, listings
 from gpuwarden_controller.queries.node_faults import network_outage
 from gpuwarden_controller.queries.states import Overview

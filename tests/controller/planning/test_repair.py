@@ -4,8 +4,8 @@ import pytest
 
 from gpuwarden_controller.cluster.facts import JobRun
 from gpuwarden_controller.planning import writes as w
-from gpuwarden_controller.planning.nodes import node_needs
-from gpuwarden_controller.planning.repair import current_job_name
+from gpuwarden_controller.planning.records.nodes import node_needs
+from gpuwarden_controller.planning.remedies.repair import current_job_name
 from tests.controller.planning.world import EVICTED, FENCED, World, tolerating, uuid
 
 VERIFY = {"verify": {"spec": {"containers": [{"name": "diag", "image": "dcgm"}]}}}

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from gpuwarden.resources.history import MAX_INCIDENTS
-from gpuwarden_controller.planning.nodes import node_needs
+from gpuwarden_controller.planning.records.nodes import node_needs
 from tests.controller.planning.world import FENCED, World, key
 
 DAY = 86400

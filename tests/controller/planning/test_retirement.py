@@ -4,7 +4,7 @@ import pytest
 
 from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.budgets import Budget
-from gpuwarden_controller.planning.nodes import node_needs
+from gpuwarden_controller.planning.records.nodes import node_needs
 from gpuwarden_controller.queries.listings import fleet_info
 from gpuwarden_controller.queries.states import Overview
 from tests.controller.planning.test_repair import Workshop

@@ -4,7 +4,7 @@ import pytest
 
 from gpuwarden.kube import kinds
 from gpuwarden_controller.cluster.budgets import Budget
-from gpuwarden_controller.cluster.pod_reader import unread
+from gpuwarden_controller.cluster.pods.reader import unread
 from tests.controller.planning.test_repair import Workshop
 from tests.controller.planning.world import EVICTED, FENCED, World, key, tolerating
 

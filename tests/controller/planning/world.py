@@ -11,7 +11,7 @@ from gpuwarden.resources.report import Fault
 from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.maintenance import Maintenance
 from gpuwarden_controller.planning import writes as w
-from gpuwarden_controller.planning.maintenance_limit import judge
+from gpuwarden_controller.planning.causes.maintenance_limit import judge
 from gpuwarden_controller.planning.plan import plan
 from gpuwarden_simulator.replay.memory_cluster import MemoryCluster
 

@@ -7,7 +7,7 @@ import pytest
 from gpuwarden import names
 from gpuwarden.resources.pod_error import PodError
 from gpuwarden.units import format_time
-from gpuwarden_controller.planning.pod_errors import concerns
+from gpuwarden_controller.planning.moves.pod_errors import concerns
 from gpuwarden_controller.planning.writes import Announce
 from gpuwarden_controller.queries.job_story import main_record, members
 from gpuwarden_controller.queries.pod_evidence import completed

@@ -8,7 +8,7 @@ from aiohttp.test_utils import TestServer as Server
 
 from gpuwarden.resources.history import CardHistory, Incident
 from gpuwarden.resources.quarantine import QuarantineStatus
-from gpuwarden_controller.planning.history import News
+from gpuwarden_controller.planning.records.history import News
 from gpuwarden_controller.reconcile import notifier
 from gpuwarden_simulator.sandbox.waiting import until
 

@@ -7,7 +7,7 @@ from gpuwarden.resources.base import Json
 from gpuwarden_controller.cluster import objects
 from gpuwarden_controller.cluster.facts import Taint, Toleration
 from gpuwarden_controller.cluster.fleet import Fleet
-from gpuwarden_controller.planning.grace import tolerates
+from gpuwarden_controller.planning.moves.grace import tolerates
 from gpuwarden_controller.queries.doctor.findings import Finding, Level, found
 
 

@@ -9,13 +9,13 @@ from gpuwarden.resources.quarantine import Condition, Phase, RepairStep
 from gpuwarden.text import clip, counted, printable
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.budgets import Budget
-from gpuwarden_controller.planning.demands import Demand
+from gpuwarden_controller.planning.causes.demands import Demand
+from gpuwarden_controller.planning.causes.maintenance import next_planned, window
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.job_progress import has_unfinished_job
-from gpuwarden_controller.planning.maintenance import next_planned, window
-from gpuwarden_controller.planning.repair import beyond_repair, remedy_for
-from gpuwarden_controller.planning.repeats import blames_surroundings, reboots_are_spent
-from gpuwarden_controller.planning.rules import is_fenced
+from gpuwarden_controller.planning.fencing.repeats import blames_surroundings, reboots_are_spent
+from gpuwarden_controller.planning.fencing.rules import is_fenced
+from gpuwarden_controller.planning.remedies.machine import has_unfinished_job
+from gpuwarden_controller.planning.remedies.repair import beyond_repair, remedy_for
 
 Demands = list[Demand]
 _CULPRITS = (FaultKind.GPU_LOST, FaultKind.REBOOT_REQUIRED)

@@ -12,16 +12,16 @@ from gpuwarden.text import clip, printable
 from gpuwarden_controller.cluster import dra_driver
 from gpuwarden_controller.cluster.budgets import UNPROVEN, Budget
 from gpuwarden_controller.cluster.facts import Role
-from gpuwarden_controller.planning.demands import CHECKUP_CAUSE, Demand
+from gpuwarden_controller.planning.causes.demands import CHECKUP_CAUSE, Demand
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.job_progress import (
+from gpuwarden_controller.planning.fencing.recovery import open_episode
+from gpuwarden_controller.planning.fencing.rules import is_fenced
+from gpuwarden_controller.planning.remedies.machine import (
     Progress,
     follow_job,
     has_unfinished_job,
     retry_time,
 )
-from gpuwarden_controller.planning.recovery import open_episode
-from gpuwarden_controller.planning.rules import is_fenced
 from gpuwarden_controller.planning.writes import CreateJob, JobKind
 
 _ROOM_POLL = timedelta(minutes=1)

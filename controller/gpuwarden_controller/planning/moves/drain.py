@@ -6,12 +6,12 @@ from typing import NamedTuple
 from gpuwarden.resources.quarantine import Countdown, Device, PodStatus
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.facts import Name, PodRef, Role, Taint, Use, name_of
-from gpuwarden_controller.planning.advice import advise
+from gpuwarden_controller.planning.causes.maintenance import tell_of_maintenance
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.grace import countdown_start, grace_of
-from gpuwarden_controller.planning.maintenance import tell_of_maintenance
-from gpuwarden_controller.planning.maintenance_countdown import is_time_to_warn
-from gpuwarden_controller.planning.warning import GraceStart, grace_start, warn, withdraw
+from gpuwarden_controller.planning.moves.advice import advise
+from gpuwarden_controller.planning.moves.countdown import is_time_to_warn
+from gpuwarden_controller.planning.moves.grace import countdown_start, grace_of
+from gpuwarden_controller.planning.moves.warning import GraceStart, grace_start, warn, withdraw
 from gpuwarden_controller.planning.writes import Announce, EvictPod
 
 # How long Kubernetes' evictor gets, where it is expected to act, before gpuwarden does.

@@ -1,7 +1,7 @@
 """Asks for check-ups, by writing them into quarantines' specs."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
@@ -16,7 +16,7 @@ from gpuwarden.resources.quarantine import QuarantineSpec, Target
 from gpuwarden_controller.cluster import clock, dra_driver
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.cluster.caches import Caches
-from gpuwarden_controller.planning.checkup_schedule import (
+from gpuwarden_controller.planning.remedies.checkup_schedule import (
     Survey,
     inputs_of,
     is_under_way,
@@ -40,12 +40,11 @@ def _alone(about: str) -> Iterator[None]:
 
 
 class CheckupScheduler:
-    def __init__(self, client: Client, caches: Caches, guard: Callable[[], None]) -> None:
-        self._rounds: WorkQueue[str] = WorkQueue(self._round)
+    def __init__(self, client: Client, caches: Caches) -> None:
+        self._rounds: WorkQueue[str] = WorkQueue(self.round)
         self._client = client
         self._caches = caches
         self._fleet = caches.fleet
-        self._guard = guard
         self._on_since: datetime | None = None
         self._surveys: dict[str, tuple[tuple[object, ...], Survey]] = {}
 
@@ -53,7 +52,7 @@ class CheckupScheduler:
         self._rounds.add("all")
         await self._rounds.run(1)
 
-    async def _round(self, _: str) -> float:
+    async def round(self, _: str) -> float:
         await self._caches.until_current()
         fleet, now = self._fleet, clock.now()
         on = fleet.policy.has_checkups
@@ -66,7 +65,6 @@ class CheckupScheduler:
             with _alone(uuid):
                 await self._request(uuid, CheckupRequest(at=now, new=new))
         for node, changes in schedule.records.items():
-            self._guard()
             patch = {"spec": {"checked": to_jsonable_python(changes)}}
             with _alone(node):
                 saved = await self._client.patch(kinds.REPORT, node, patch)
@@ -106,7 +104,6 @@ class CheckupScheduler:
         )
 
     async def _request(self, uuid: str, request: CheckupRequest) -> None:
-        self._guard()
         key = uuid.lower()
         if key in self._fleet.quarantines:
             patch = {"spec": {"checkup": request.to_json()}}

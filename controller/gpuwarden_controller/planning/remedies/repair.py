@@ -19,14 +19,14 @@ from gpuwarden.text import counted, printable
 from gpuwarden.units import format_duration, format_time
 from gpuwarden_controller.cluster.facts import Role
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.job_progress import (
+from gpuwarden_controller.planning.fencing.rules import is_fenced
+from gpuwarden_controller.planning.remedies.machine import (
     POLL,
     Progress,
     follow_job,
     has_unfinished_job,
     retry_time,
 )
-from gpuwarden_controller.planning.rules import is_fenced
 from gpuwarden_controller.planning.writes import CreateJob, DeleteJob, JobKind
 
 _JOB_OF_STEP = {RepairStep.RESETTING: JobKind.RESET, RepairStep.VERIFYING: JobKind.VERIFY}

@@ -9,9 +9,9 @@ from collections.abc import Collection, Mapping
 
 from gpuwarden.resources.report import Allocation
 from gpuwarden_controller.cluster import dra_driver
+from gpuwarden_controller.cluster.devices.inventory import Inventory, Pool, PoolKey
 from gpuwarden_controller.cluster.facts import Identity, Name, Published, Report, Use, name_of
 from gpuwarden_controller.cluster.index import Index
-from gpuwarden_controller.cluster.inventory import Inventory, Pool, PoolKey
 
 
 class Allocations:

@@ -9,10 +9,10 @@ from gpuwarden.text import clip, printable
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.cluster.facts import PodRef, Taint, Use
-from gpuwarden_controller.planning.demands import Demand
+from gpuwarden_controller.planning.causes.demands import Demand
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.grace import countdown_start, grace_of
-from gpuwarden_controller.planning.maintenance_countdown import count_down_for_maintenance
+from gpuwarden_controller.planning.moves.countdown import count_down_for_maintenance
+from gpuwarden_controller.planning.moves.grace import countdown_start, grace_of
 from gpuwarden_controller.planning.writes import Announce
 
 EVICTION_WAITS = "GPUEvictionWaiting"

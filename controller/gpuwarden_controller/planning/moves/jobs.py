@@ -12,7 +12,7 @@ from gpuwarden import names
 from gpuwarden.resources.job import JobPod, JobRef
 from gpuwarden.resources.quarantine import Phase, QuarantineStatus
 from gpuwarden.units import format_time
-from gpuwarden_controller.cluster.jobs import Member, Owner
+from gpuwarden_controller.cluster.pods.jobs import Member, Owner
 
 ANNOTATIONS = (names.CHECKPOINT_BY_ANNOTATION, names.MOVE_ADVISED_ANNOTATION)
 # Pods aren't watched, so these bound how long one that joins the job goes untold.

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 from gpuwarden.resources.quarantine import Device, Phase, QuarantineStatus
 from gpuwarden_controller.cluster import dra_driver
-from gpuwarden_controller.cluster.allocations import Allocations, is_same_card
+from gpuwarden_controller.cluster.devices.allocations import Allocations, is_same_card
+from gpuwarden_controller.cluster.devices.inventory import Inventory, Pool
 from gpuwarden_controller.cluster.facts import Identity, Node, Published, Report
-from gpuwarden_controller.cluster.inventory import Inventory, Pool
 
 _NEVER = datetime.min.replace(tzinfo=UTC)
 

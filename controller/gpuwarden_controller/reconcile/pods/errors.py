@@ -1,7 +1,6 @@
 """Tells a pod of an error on its GPU that no warning will: its owner can't read a GPUReport."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 
@@ -16,8 +15,8 @@ from gpuwarden.resources.pod_error import PodError
 from gpuwarden_controller.cluster import clock, objects
 from gpuwarden_controller.cluster.facts import PodRef, Report, name_of
 from gpuwarden_controller.cluster.fleet import Fleet
-from gpuwarden_controller.cluster.pod_ends import crash_of
-from gpuwarden_controller.planning.pod_errors import concerns, new_errors
+from gpuwarden_controller.cluster.pods.ends import crash_of
+from gpuwarden_controller.planning.moves.pod_errors import concerns, new_errors
 from gpuwarden_controller.reconcile.events import Events, subject
 
 _MAX_WAITING = 1000
@@ -25,13 +24,10 @@ _LONGEST_FAILOVER = timedelta(minutes=5)
 
 
 class PodErrors:
-    def __init__(
-        self, client: Client, fleet: Fleet, events: Events, guard: Callable[[], None]
-    ) -> None:
+    def __init__(self, client: Client, fleet: Fleet, events: Events) -> None:
         self._client = client
         self._fleet = fleet
         self._events = events
-        self._guard = guard
         self._waiting: asyncio.Queue[tuple[PodRef, PodError]] = asyncio.Queue(_MAX_WAITING)
 
     def take(self, node: str, old: Report | None, new: Report) -> None:
@@ -77,6 +73,5 @@ class PodErrors:
         self._events.emit(about, "GPUError", message, annotations=annotation, once=once)
         # The Event goes after an hour, and a failed pod may stay for days.
         if self._fleet.policy_for(error.node).mode is Mode.ENFORCE:
-            self._guard()
             patch = {"metadata": {"uid": ref.uid, "annotations": annotation}}
             await self._client.patch(kinds.POD, ref.name, patch, ref.namespace)

@@ -7,8 +7,8 @@ from gpuwarden.faults import Remedy
 from gpuwarden.resources.history import Incident, Repeat
 from gpuwarden.units import format_duration
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.incidents import ASKED_FOR, open_incident
-from gpuwarden_controller.planning.repair import remedy_for
+from gpuwarden_controller.planning.records.incidents import ASKED_FOR, open_incident
+from gpuwarden_controller.planning.remedies.repair import remedy_for
 
 _MOST_REBOOTS = 2
 # After a boot, the probe keeps a fault open until it has read the GPU clean.

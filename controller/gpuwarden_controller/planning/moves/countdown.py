@@ -6,9 +6,9 @@ from gpuwarden.kube import kinds
 from gpuwarden.resources.quarantine import Countdown, Effect, PodStatus
 from gpuwarden.text import clip, printable
 from gpuwarden_controller.cluster.facts import PodRef
-from gpuwarden_controller.planning.demands import Demand, maintenance_demand
+from gpuwarden_controller.planning.causes.demands import Demand, maintenance_demand
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.grace import countdown_start, rounded_up
+from gpuwarden_controller.planning.moves.grace import countdown_start, rounded_up
 
 # A pod is warned this long before its grace would have to begin. It stops working when it is.
 LEAD = timedelta(minutes=10)

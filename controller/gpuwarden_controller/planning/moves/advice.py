@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gpuwarden.names import REPAIR_STEP_LABEL
 from gpuwarden_controller.cluster.facts import PodRef, Taint, Use
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.grace import grace_of, tolerates
+from gpuwarden_controller.planning.moves.grace import grace_of, tolerates
 from gpuwarden_controller.planning.writes import Announce
 
 

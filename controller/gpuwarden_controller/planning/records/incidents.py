@@ -6,10 +6,10 @@ from gpuwarden.resources.history import MAX_JOBS, Incident, Repeat
 from gpuwarden.resources.quarantine import Hold, OpenFault, Phase
 from gpuwarden.text import clip
 from gpuwarden_controller.cluster.budgets import UNPROVEN, Budget
-from gpuwarden_controller.planning.demands import CHECKUP_CAUSE, Demand, is_strike
+from gpuwarden_controller.planning.causes.demands import CHECKUP_CAUSE, Demand, is_strike
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.recovery import open_episode
-from gpuwarden_controller.planning.repair import remedy_for
+from gpuwarden_controller.planning.fencing.recovery import open_episode
+from gpuwarden_controller.planning.remedies.repair import remedy_for
 
 # Enough to outlast a spell in which the history can't be written.
 _KEPT = 8

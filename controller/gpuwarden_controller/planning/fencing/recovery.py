@@ -4,9 +4,9 @@ from datetime import timedelta
 
 from gpuwarden.resources.quarantine import Episode, Phase, RepairStep
 from gpuwarden.units import format_duration
-from gpuwarden_controller.planning.demands import is_strike
+from gpuwarden_controller.planning.causes.demands import is_strike
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.job_progress import has_unfinished_job
+from gpuwarden_controller.planning.remedies.machine import has_unfinished_job
 
 _LONGEST_WAIT = timedelta(hours=1)
 _MAX_EPISODES = 32

@@ -6,14 +6,14 @@ from gpuwarden.kube.errors import ApiError
 from gpuwarden.log import log
 from gpuwarden.resources.base import Json
 from gpuwarden.resources.quarantine import QuarantineStatus, RepairStep
-from gpuwarden_controller.cluster import dcgm
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.facts import Job, JobRun, Quarantine, View
-from gpuwarden_controller.cluster.repair_pods import job_run
-from gpuwarden_controller.planning.repair import current_job_name
+from gpuwarden_controller.cluster.pods import dcgm
+from gpuwarden_controller.cluster.pods.repair_pods import job_run
+from gpuwarden_controller.planning.remedies.repair import current_job_name
 from gpuwarden_controller.planning.writes import CreateJob, JobKind
-from gpuwarden_controller.reconcile import repair_jobs
-from gpuwarden_controller.reconcile.repair_jobs import RepairSite
+from gpuwarden_controller.reconcile.remedies import repair_jobs
+from gpuwarden_controller.reconcile.remedies.repair_jobs import RepairSite
 
 
 class RepairRunner:

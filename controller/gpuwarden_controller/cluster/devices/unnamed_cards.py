@@ -6,8 +6,8 @@ from itertools import islice
 from gpuwarden.faults import NodeFaultKind
 from gpuwarden.names import canonical_uuid
 from gpuwarden.resources.report import MAX_GPUS, UNIDENTIFIED_GPU
+from gpuwarden_controller.cluster.devices.inventory import Pool
 from gpuwarden_controller.cluster.facts import Report
-from gpuwarden_controller.cluster.inventory import Pool
 
 
 def cards_patch(report: Report | None, pools: Iterable[Pool]) -> dict[str, str | None]:

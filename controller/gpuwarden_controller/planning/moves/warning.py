@@ -11,7 +11,7 @@ from gpuwarden.resources.quarantine import Channel, Countdown, PodStatus
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.facts import Notice, PodRef
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.grace import countdown_start, rounded_up
+from gpuwarden_controller.planning.moves.grace import countdown_start, rounded_up
 from gpuwarden_controller.planning.writes import Announce, NotifyPod
 
 _RETRY = timedelta(seconds=2)

@@ -12,10 +12,10 @@ from gpuwarden.resources.job import JobRef
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.facts import PodRef
-from gpuwarden_controller.cluster.jobs import Member, job_of, member
-from gpuwarden_controller.planning.jobs import ANNOTATIONS, OwnerEvent, plan_job
+from gpuwarden_controller.cluster.pods.jobs import Member, job_of, member
+from gpuwarden_controller.planning.moves.jobs import ANNOTATIONS, OwnerEvent, plan_job
 from gpuwarden_controller.reconcile.events import Events
-from gpuwarden_controller.reconcile.pod_writer import is_refusal, pod_subject, request_eviction
+from gpuwarden_controller.reconcile.pods.writer import is_refusal, pod_subject, request_eviction
 from gpuwarden_controller.reconcile.work_queue import WorkQueue, give_way
 
 _JOBS_AT_ONCE = 4
@@ -31,17 +31,15 @@ class JobReconciler:
         client: Client,
         caches: Caches,
         events: Events,
-        guard: Callable[[], None],
         lull: asyncio.Event,
     ) -> None:
         """Each write gives way for a moment, unless `lull` is set."""
         self._lull = lull
-        self.queue: WorkQueue[JobRef] = WorkQueue(self._reconcile)
+        self.queue: WorkQueue[JobRef] = WorkQueue(self.reconcile)
         self._search: WorkQueue[str] = WorkQueue(self._find_told_jobs)
         self._client = client
         self._caches = caches
         self._events = events
-        self._guard = guard
         self._writes = asyncio.Semaphore(_WRITES_AT_ONCE)
 
     async def run(self) -> None:
@@ -65,7 +63,7 @@ class JobReconciler:
                     if told and (job := job_of(pod)):
                         self.queue.add(job)
 
-    async def _reconcile(self, job: JobRef) -> float | None:
+    async def reconcile(self, job: JobRef) -> float | None:
         await self._caches.until_current()
         query = {"labelSelector": job.selector}
         pods = [
@@ -97,7 +95,6 @@ class JobReconciler:
                 async with self._writes:
                     await give_way(self._lull, _GIVE_WAY_SECONDS)
                     try:
-                        self._guard()
                         await write()
                     except ApiError as error:
                         failures.append(error)

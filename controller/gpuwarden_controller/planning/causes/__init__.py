@@ -1,0 +1,1 @@
+"""Why a GPU should be out: faults, holds, maintenance and releases."""

@@ -1,0 +1,1 @@
+"""Incidents, histories, phases and their wording."""

@@ -1,0 +1,1 @@
+"""All that the leader does to pods."""
