@@ -618,6 +618,10 @@ spec:
                       description: When the controller first saw it, by the controller's clock.
                       format: date-time
                       type: string
+                    excused:
+                      type: boolean
+                      description: It began while the GPU was emptied for maintenance, and that work may
+                        have caused it.
                   required:
                   - id
                   - kind
@@ -646,6 +650,9 @@ spec:
                     expiresAt:
                       format: date-time
                       type: string
+                    extensions:
+                      type: integer
+                      description: How often its end was put off.
                   required:
                   - id
                   - effect
@@ -715,6 +722,10 @@ spec:
               lastRelease:
                 format: date-time
                 type: string
+              releasedAt:
+                format: date-time
+                type: string
+                description: The same by the node's clock.
               blocked:
                 description: A place in a budget's queue.
                 properties:
@@ -895,12 +906,19 @@ spec:
                     evictAt:
                       format: date-time
                       type: string
+                    warnedAt:
+                      format: date-time
+                      type: string
+                    overdueAt:
+                      format: date-time
+                      type: string
+                      description: When it was seen running at its deadline, and its eviction was ordered.
                     leftAt:
                       format: date-time
                       type: string
                       description: When it was found to be gone or finished.
                     evicted:
-                      description: It left under a NoExecute rule, after its deadline.
+                      description: It left once its eviction had been ordered.
                       type: boolean
                   required:
                   - job
@@ -1034,6 +1052,9 @@ spec:
                   stalls:
                     description: How many times in a row its Job did not start.
                     type: integer
+                  cutShort:
+                    type: boolean
+                    description: Its Job began, and ended with no result.
                   result:
                     enum:
                     - Passed
@@ -1107,6 +1128,22 @@ spec:
                 - since
                 - attempt
                 - id
+                type: object
+              verdict:
+                description: The GPU must pass a diagnostic before it returns, unless a person releases
+                  it.
+                properties:
+                  since:
+                    format: date-time
+                    type: string
+                  failure:
+                    type: string
+                    description: What a diagnostic found, if one has failed since the last reset.
+                  cutShort:
+                    description: How many diagnostics began, and ended with no result.
+                    type: integer
+                required:
+                - since
                 type: object
               nodeNeeds:
                 type: string
@@ -1195,6 +1232,9 @@ spec:
                     claim:
                       type: string
                       description: The claim that a piece of advice is about, as namespace/name.
+                    hold:
+                      type: string
+                      description: The id of the hold that was extended.
                   required:
                   - at
                   - reason

@@ -7,7 +7,7 @@ from gpuwarden.faults import FaultKind, Remedy
 from gpuwarden.resources.report import RESET_UNSEEN, Fault
 from gpuwarden_controller.cluster.facts import View
 from gpuwarden_controller.interface.answers import ProbeState
-from gpuwarden_controller.planning.remedies.repair import remedy_for
+from gpuwarden_controller.planning.causes.faults import remedy_for
 from gpuwarden_controller.queries.states import probe_state
 
 _UNREAD = "its probe can't read it now; if it is still broken, jobs will be given it all the same"

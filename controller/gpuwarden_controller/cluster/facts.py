@@ -232,6 +232,8 @@ class JobRun(NamedTuple):
     """It will not start."""
     passed: bool | None = None
     """What the diagnostic's own report says, if it wrote one."""
+    cut_short: bool = False
+    """Its pod was evicted, deleted or lost, so how it ended says nothing."""
 
 
 class Quarantine(NamedTuple):
@@ -298,6 +300,8 @@ class View:
     maintenance: tuple[MaintenanceHold, ...] = ()
     """The accepted holds that cover it, whether planned, begun or just ended."""
     unreadable_maintenance: frozenset[str] = frozenset()
+    neighbours: Mapping[str, QuarantineStatus] = field(default_factory=dict)
+    """Of the other quarantines on its node, by name. A pod may have several of those GPUs."""
 
     @property
     def gpu(self) -> Gpu | None:

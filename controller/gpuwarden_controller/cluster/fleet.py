@@ -7,7 +7,7 @@ from typing import TypeVar
 from gpuwarden.faults import Action, FaultKind, severity_rank
 from gpuwarden.kube.kinds import Kind
 from gpuwarden.names import CHECKUP_JOB_PREFIX, canonical_uuid
-from gpuwarden.policy import NodePolicy, Policy
+from gpuwarden.policy import Mode, NodePolicy, Policy
 from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.history import CardHistory
 from gpuwarden.resources.job import JobRef
@@ -217,6 +217,9 @@ class Fleet:
     def policy_for(self, node: str) -> NodePolicy:
         return self.policy.for_node(self.nodes[node].labels if node in self.nodes else {})
 
+    def observes(self, node: str) -> bool:
+        return self.policy_for(node).mode is Mode.OBSERVE or self.halted is not None
+
     def cards_for(self, node: str) -> dict[str, str | None]:
         """A patch that names the cards that this node's probe can't."""
         return cards_patch(self.reports.get(node), self.inventory.on_node(node))
@@ -320,6 +323,11 @@ class Fleet:
             passthrough=self._passed_through(identity.node).get(key),
             maintenance=self.maintenance.covering(identity.node, target),
             unreadable_maintenance=frozenset(self.maintenance.unreadable),
+            neighbours={
+                q.name: q.status for q in self.quarantines_on(identity.node) if q.name != key
+            }
+            if identity.node and uses
+            else {},
         )
 
     def expired_evictions(self, now: datetime) -> list[str]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gpuwarden.resources.base import Json
 from gpuwarden.resources.maintenance import GPUMaintenance, MaintenanceSpec, MaintenanceStatus
-from gpuwarden.resources.quarantine import Device, MaintenanceHold, Target
+from gpuwarden.resources.quarantine import Device, Effect, MaintenanceHold, Target
 from gpuwarden_controller.cluster import dra_driver
 from gpuwarden_controller.cluster.devices.identity import cards_in
 from gpuwarden_controller.cluster.devices.inventory import Inventory
@@ -23,14 +23,34 @@ class Maintenance(NamedTuple):
 
     @property
     def terms(self) -> MaintenanceSpec | None:
-        """What is acted on. A lift needs no acceptance, and a hold placed anew inherits none."""
-        accepted = self.status.accepted
-        if accepted is None or accepted.created_at != self.spec.created_at:
+        """What is acted on: what both the spec and the accepted terms say.
+
+        So asking for less needs no acceptance. A hold that is placed anew inherits none.
+        """
+        spec, accepted = self.spec, self.status.accepted
+        if accepted is None or accepted.created_at != spec.created_at:
             return None
-        lifted_by = self.spec.lifted_by
-        return (
-            accepted if lifted_by is None else accepted.model_copy(update={"lifted_by": lifted_by})
-        )
+        if accepted == spec:
+            return spec
+        nodes, targets = set(spec.nodes), set(spec.targets)
+        start = max(filter(None, (spec.start, accepted.start)), default=None)
+        end = min(filter(None, (spec.expires_at, accepted.expires_at)), default=None)
+        both = {
+            "nodes": tuple(node for node in accepted.nodes if node in nodes),
+            "targets": tuple(target for target in accepted.targets if target in targets),
+            "effect": spec.effect if spec.effect is accepted.effect else Effect.NO_SCHEDULE,
+            "start": start,
+            "expires_at": end,
+            "lifted_by": spec.lifted_by,
+        }
+        return None if start and end and end <= start else accepted.model_copy(update=both)
+
+    @property
+    def room(self) -> MaintenanceSpec | None:
+        """Its share of the limit. It keeps that until other terms are accepted, or a lift."""
+        accepted = self.status.accepted
+        same = accepted and accepted.created_at == self.spec.created_at
+        return accepted if same and self.spec.lifted_by is None else None
 
 
 def read_maintenance(item: Json) -> Maintenance:

@@ -15,6 +15,7 @@ from gpuwarden_controller.cluster.neighbours import spare_neighbours
 from gpuwarden_controller.cluster.pods.jobs import job_of
 from gpuwarden_controller.cluster.rule_names import parse_rule_name
 
+NOTICE_KEYS = (names.EVICT_AT_ANNOTATION, names.REASON_ANNOTATION, names.WARNED_BY_ANNOTATION)
 _FROM_TEMPLATE = "resource.kubernetes.io/pod-claim-name"
 _EXTENDED = "resource.kubernetes.io/extended-resource-claim"
 
@@ -194,8 +195,7 @@ def pod(item: Json | None, uid: str) -> facts.Pod | None:
         return None
     meta = item["metadata"]
     annotations = meta.get("annotations", {})
-    keys = (names.EVICT_AT_ANNOTATION, names.REASON_ANNOTATION, names.WARNED_BY_ANNOTATION)
-    notice = facts.Notice(*(annotations.get(key, "") for key in keys))
+    notice = facts.Notice(*(annotations.get(key, "") for key in NOTICE_KEYS))
     return facts.Pod(
         datetime.fromisoformat(meta["creationTimestamp"]),
         "deletionTimestamp" in meta,

@@ -3,8 +3,17 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from gpuwarden.kube import kinds
 from gpuwarden.policy import Mode
-from gpuwarden.resources.quarantine import MAX_HISTORY, Countdown, HistoryEntry, QuarantineStatus
+from gpuwarden.resources.history import Incident
+from gpuwarden.resources.quarantine import (
+    MAX_HISTORY,
+    Countdown,
+    Episode,
+    HistoryEntry,
+    QuarantineStatus,
+    RepairStep,
+)
 from gpuwarden.resources.report import Fault
 from gpuwarden.text import clip, printable
 from gpuwarden_controller.cluster.budgets import Budgets
@@ -27,13 +36,13 @@ class Draft:
         self.policy = view.policy
         self.before = view.quarantine.status if view.quarantine else QuarantineStatus()
         self.status = _EditableStatus.model_construct(**dict(self.before))
+        self.pods_before = {pod.uid: pod for pod in self.before.pods}
         fresh = view.report and now < view.report.stale_at and not view.identity.retired
         self.fresh_gpu = view.gpu if fresh else None
         """The GPU as its probe reports it, unless that probe is silent or the GPU has left."""
         self.wake_at: datetime | None = None
         self.events: list[Announce] = []
         self.pod_writes: list[Write] = []
-        self.job_writes: list[Write] = []
         self.waiting_for = ""
         """What an eviction or a repair is waiting for, other than a budget."""
         self.needs_disruption_budgets = False
@@ -51,6 +60,30 @@ class Draft:
     def countdown_before(self) -> Countdown | None:
         return self.before.countdown or self.before.planned
 
+    @property
+    def released(self) -> bool:
+        """By a person, in this very plan."""
+        return self.status.last_release != self.before.last_release
+
+    @property
+    def open_episode(self) -> Episode | None:
+        """An episode runs from the fence for a fault until the GPU has long been clean."""
+        return next((each for each in self.status.episodes if each.ended_at is None), None)
+
+    @property
+    def open_incident(self) -> Incident | None:
+        return next((each for each in self.status.incidents[-1:] if each.ended_at is None), None)
+
+    @property
+    def has_unfinished_job(self) -> bool:
+        """Then the GPU may be in the middle of a reset. A deleted Job lasts as long as its pod."""
+        repair, checkup = self.status.repair, self.before.checkup
+        under_way = (repair and repair.step is not RepairStep.SUCCEEDED) or (
+            checkup and checkup.job
+        )
+        unseen = kinds.JOB in self.view.behind and under_way
+        return bool(unseen) or any(job.succeeded is None for job in self.view.jobs)
+
     def plan_again_at(self, moment: datetime) -> None:
         """The earliest such moment wins, and one that has come is ignored."""
         if moment > self.now:
@@ -66,15 +99,28 @@ class Draft:
         fault: Fault | None = None,
         pods: Sequence[str] = (),
         claim: str | None = None,
+        hold: str | None = None,
     ) -> None:
         """Add to the history, and announce it."""
         message, pods = clip(printable(message), _MAX_MESSAGE), tuple(pods[:_MAX_PODS_IN_HISTORY])
         by = by and printable(by)
         entry = HistoryEntry(
-            at=self.now, reason=reason, message=message, by=by, fault=fault, pods=pods, claim=claim
+            at=self.now,
+            reason=reason,
+            message=message,
+            by=by,
+            fault=fault,
+            pods=pods,
+            claim=claim,
+            hold=hold,
         )
         self.status.history = (*self.status.history, entry)[-MAX_HISTORY:]
         self.events.append(Announce(reason, message, warning))
+
+    def ask_for_person(self, reason: str, why: str) -> None:
+        if not self.status.needs_person:
+            self.status.needs_person = why
+            self.record(reason, f"{why}; a person must release it")
 
     def read_since(self, moment: datetime) -> bool:
         """Whether a report from `moment` or later has read this GPU's signals."""

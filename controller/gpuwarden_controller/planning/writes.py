@@ -119,6 +119,8 @@ class TellOfMaintenance:
 @dataclass(frozen=True)
 class EvictPod:
     pod: PodRef
+    why: str = ""
+    """Set for one that goes with its job."""
 
 
 Write = (

@@ -10,7 +10,7 @@ from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.facts import Quarantine
 from gpuwarden_controller.cluster.first_status import first_status_annotations
 from gpuwarden_controller.planning.records.nodes import Needs
-from gpuwarden_controller.planning.writes import CreateQuarantine, NotifyPod, PutRule
+from gpuwarden_controller.planning.writes import CreateQuarantine, PutRule
 
 
 def owned_by(quarantine: Quarantine, name: str) -> Json:
@@ -44,17 +44,6 @@ def rule(write: PutRule, quarantine: Quarantine) -> Json:
         "metadata": metadata,
         "spec": {"deviceSelector": write.device.to_json(), "taint": taint},
     }
-
-
-def pod_notice(write: NotifyPod) -> Json:
-    notice = write.notice
-    annotations = {
-        names.EVICT_AT_ANNOTATION: notice and notice.evict_at,
-        names.REASON_ANNOTATION: notice and notice.reason,
-        names.WARNED_BY_ANNOTATION: notice and notice.by,
-    }
-    # With the UID, a new pod of the same name refuses the patch.
-    return {"metadata": {"uid": write.pod.uid, "annotations": annotations}}
 
 
 def node_conditions(needs: Needs, node: Json, now: datetime) -> Json:

@@ -2,7 +2,6 @@
 
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import STRATEGIC_PATCH, Client
-from gpuwarden.policy import Mode
 from gpuwarden.resources.base import Json
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
@@ -33,8 +32,9 @@ class NodeWriter:
 
     async def _write_conditions(self, name: str) -> None:
         fleet, node = self._fleet, self._fleet.nodes.get(name)
-        observing = fleet.policy_for(name).mode is Mode.OBSERVE or fleet.halted is not None
-        needs = node_needs(fleet.quarantines_on(name), fleet.reports.get(name), observing)
+        needs = node_needs(
+            fleet.quarantines_on(name), fleet.reports.get(name), fleet.observes(name)
+        )
         if node is None or (node.needs, node.attention) == (needs.annotation, needs.attention):
             return
         # The cache has only nodes' metadata, and the controller may list them but not get one.

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import datetime
 
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
@@ -54,6 +55,7 @@ class Reconciler:
         site: RepairSite | None,
         on_write: Callable[[View, Write], None],
         notifier: Notifier | None = None,
+        checkups_since: Callable[[], datetime | None] = lambda: None,
     ) -> None:
         self._client = client
         self._caches = caches
@@ -66,7 +68,7 @@ class Reconciler:
         self._housekeeping = Housekeeping(client, caches, self._events)
         self._jobs = JobReconciler(client, caches, self._events, self._devices.idle)
         self._histories = HistoryKeeper(client, caches, self._lull, notifier)
-        self._checkups = CheckupScheduler(client, caches)
+        self._checkups = CheckupScheduler(client, caches, checkups_since)
         self._maintenance = MaintenanceKeeper(client, caches)
         self._nodes: WorkQueue[str] = WorkQueue(NodeWriter(client, caches).reconcile)
         self._pod_errors = PodErrors(client, self._fleet, self._events)

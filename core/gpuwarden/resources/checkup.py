@@ -33,5 +33,7 @@ class Checkup(Stored, frozen=False):
     job_started: bool = False
     stalls: int = 0
     """How many times in a row its Job did not start."""
+    cut_short: bool | None = None
+    """Its Job began, and ended with no result."""
     result: CheckupResult | None = None
     message: str = ""

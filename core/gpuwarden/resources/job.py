@@ -1,6 +1,18 @@
 """What a quarantine keeps about the jobs of many pods that are on its GPU."""
 
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from gpuwarden.names import digest
 from gpuwarden.resources.base import Stored, Time
+
+_MAX_NAME = 253
+
+
+def _bounded(name: str) -> str:
+    """An annotation may give a name of any length, and too large a status can't be saved."""
+    return name if len(name) <= _MAX_NAME else f"{name[:200]}-{digest(name, length=16)}"
 
 
 class JobRef(Stored):
@@ -8,7 +20,7 @@ class JobRef(Stored):
 
     namespace: str
     kind: str
-    name: str
+    name: Annotated[str, AfterValidator(_bounded)]
     selector: str = ""
     """A label selector for its pods. Empty where no label tells them apart."""
 
@@ -24,7 +36,10 @@ class JobPod(Stored):
     uid: str
     created: Time
     evict_at: Time | None = None
+    warned_at: Time | None = None
+    overdue_at: Time | None = None
+    """When it was seen running at its deadline, and its eviction was ordered."""
     left_at: Time | None = None
     """When it was found to be gone or finished."""
     evicted: bool = False
-    """It left under a NoExecute rule, after its deadline."""
+    """It left once its eviction had been ordered."""

@@ -111,6 +111,8 @@ class Terms(Stored):
     effect: Effect
     force: bool = False
     expires_at: Time | None = None
+    extensions: int | None = None
+    """How often its end was put off."""
 
 
 class MaintenanceHold(Hold):
@@ -146,6 +148,8 @@ class QuarantineSpec(Stored):
 class OpenFault(Fault):
     seen_at: Time
     """When the controller first saw it, by the controller's clock."""
+    excused: bool | None = None
+    """It began while the GPU was emptied for maintenance, and that work may have caused it."""
 
 
 class Hardware(Stored):
@@ -243,6 +247,16 @@ class Repair(Stored, frozen=False):
     message: str = ""
 
 
+class Verdict(Stored):
+    """The GPU must pass a diagnostic before it returns, unless a person releases it."""
+
+    since: Time
+    failure: str | None = None
+    """What a diagnostic found, if one has failed since the last reset."""
+    cut_short: int = 0
+    """How many diagnostics began, and ended with no result."""
+
+
 class Condition(Stored):
     type: str
     status: Literal["True", "False", "Unknown"]
@@ -261,6 +275,8 @@ class HistoryEntry(Stored):
     """As namespace/name."""
     claim: str | None = None
     """The claim that a piece of advice is about, as namespace/name."""
+    hold: str | None = None
+    """The id of the hold that was extended."""
 
 
 class QuarantineStatus(Stored):
@@ -285,6 +301,8 @@ class QuarantineStatus(Stored):
     maintenance: tuple[MaintenanceHold, ...] = ()
     acknowledged: tuple[str, ...] = ()
     last_release: Time | None = None
+    released_at: Time | None = None
+    """The same by the node's clock."""
     blocked: Blocked | None = None
     fence: Fence | None = None
     countdown: Countdown | None = None
@@ -306,6 +324,7 @@ class QuarantineStatus(Stored):
     """The latest. The card's GPUHistory has the rest."""
     checkup: Checkup | None = None
     repair: Repair | None = None
+    verdict: Verdict | None = None
     node_needs: str | None = None
     """reboot or replace, once the node's condition should say so."""
     conditions: tuple[Condition, ...] = ()

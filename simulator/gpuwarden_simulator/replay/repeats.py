@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from gpuwarden.policy import Policy
-from gpuwarden_controller.planning.records.incidents import is_wear
+from gpuwarden_controller.planning.fencing.repeats import is_wear
 from gpuwarden_simulator.replay.history import DAY, HOUR
 from gpuwarden_simulator.replay.placement import Replay, Slot
 from gpuwarden_simulator.replay.record import Record

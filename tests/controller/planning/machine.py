@@ -503,7 +503,7 @@ class Cluster(RuleBasedStateMachine):
             assert self.rules_on(gpu) or full or (cap and lingering), "a fault or hold was missed"
         if world.rules(gpu):
             drained = status.conditions[0].status == "True"
-            assert drained == (not self.jobs_on(gpu)), "Drained is wrong"
+            assert drained == (not (self.jobs_on(gpu) or self.unfinished(gpu))), "Drained is wrong"
 
     def teardown(self):
         """Whatever happened, a healed fleet ends with no rule of ours and no warning."""

@@ -6,11 +6,6 @@ from gpuwarden.resources.checkup import CheckupRequest
 from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.cluster.facts import JobRun
-from gpuwarden_controller.planning.remedies.checkup_schedule import (
-    inputs_of,
-    schedule_checkups,
-    survey_node,
-)
 from tests.controller.planning.test_repair import NO_IMAGE, VERIFY, Workshop
 from tests.controller.planning.world import FENCED, START, uuid
 
@@ -18,36 +13,14 @@ DAY = 86400
 
 
 class Clinic(Workshop):
-    """Plays the scheduler's writes too."""
-
-    checked = inputs = None
-
     def __init__(self, repair=False, **policy):
         policy = {"checkups": {"enabled": True, "every": "1d"}} | policy
         super().__init__(VERIFY | {"enabled": repair}, **policy)
         self.schedule()
 
-    def report(self, node):
-        super().report(node)
-        self.put("report", node, self.stored["report"][node]._replace(checked=self.checked))
-
-    def schedule(self):
-        for _ in range(2):
-            inputs = inputs_of(self.fleet, "node-0")
-            if inputs != self.inputs or self.survey.until <= self.now:
-                self.inputs, self.survey = (
-                    inputs,
-                    survey_node(self.fleet, "node-0", START, self.now),
-                )
-            schedule = schedule_checkups(self.fleet, [self.survey], self.now)
-            for changes in schedule.records.values():
-                merged = (self.checked or {}) | (changes or {})
-                self.checked = {card: at for card, at in merged.items() if at}
-                self.report("node-0")
-            for card, new in schedule.requests.items():
-                self.edit_spec(int(card[4:]), checkup=CheckupRequest(at=self.now, new=new))
-            self.fleet.touch_all()
-            self.settle()
+    @property
+    def checked(self):
+        return self.stored["report"]["node-0"].checked
 
     def swap(self, slot, card):
         self.cards["node-0"][slot] = card
@@ -82,7 +55,7 @@ def test_a_swapped_card_stays_fenced_until_it_passes_and_is_no_incident():
 
 def test_every_card_of_a_new_node_is_fenced_and_tested_within_the_budget():
     clinic = Clinic()
-    clinic.checked = None
+    clinic._patch_report("node-0", checked=None)
     clinic.put("node", "node-0", facts.Node({}, created=START + timedelta(seconds=1)))
     clinic.wait(5)
     clinic.schedule()
@@ -126,7 +99,7 @@ def test_a_check_up_gives_way_to_waiting_pods_but_a_new_card_stays_fenced():
     clinic.collect_jobs()
     clinic.schedule()
     assert clinic.tainted() == {"gpu-0", "gpu-1"}
-    clinic.fleet.pods_waiting = True
+    clinic.pods_wait = True
     clinic.swap(6, 8)
     clinic.collect_jobs()
     clinic.schedule()
@@ -174,10 +147,77 @@ def test_a_diagnostic_that_cant_start_keeps_a_new_card_out_and_pauses_the_schedu
     assert "no such image" in clinic.status(9).message
 
 
-@pytest.mark.parametrize("policy", [{"mode": "observe"}, {"checkups": {"enabled": False}}])
-def test_switching_off_returns_an_unproven_card(policy):
+def test_switching_check_ups_off_returns_a_new_card():
     clinic = Clinic()
     clinic.swap(3, 9)
-    clinic.set_policy({"repair": VERIFY, "checkups": {"enabled": True}} | policy)
+    clinic.set_policy({"repair": VERIFY})
     clinic.collect_jobs()
     assert clinic.tainted() == set()
+
+
+@pytest.mark.parametrize("succeeded", [True, False])
+def test_observe_mode_keeps_a_new_card_out_until_its_verdict(succeeded):
+    clinic = Clinic()
+    clinic.swap(3, 9)
+    clinic.set_policy({"repair": VERIFY, "checkups": {"enabled": True}, "mode": "observe"})
+    clinic.collect_jobs()
+    assert clinic.tainted() == {"gpu-3"}
+    clinic.finish_all(succeeded)
+    assert clinic.tainted() == (set() if succeeded else {"gpu-3"})
+
+
+@pytest.mark.parametrize("news", ["a waiting pod", "a hold", "a fault", "observe mode"])
+def test_a_failure_outranks_news_that_comes_in_the_same_plan(news):
+    clinic = Clinic(budget={"checkups": 1})
+    clinic.wait(DAY, beat=DAY)
+    clinic.schedule()
+    (job,) = clinic.running()
+    clinic.put("job", job.name, job._replace(succeeded=False))
+    if news == "a hold":
+        clinic.hold(0, "NoSchedule", expires_at=clinic.now + timedelta(minutes=1))
+    elif news == "a fault":
+        clinic.fail(0, "power-brake")
+        clinic.heal(0)
+    elif news == "observe mode":
+        clinic.set_policy({"mode": "observe"})
+    clinic.fleet.pods_waiting = True
+    clinic.wait(1000)
+    assert [fault.kind for fault in clinic.status(0).faults] == ["diagnostic-failed"]
+    assert clinic.effects(0) == FENCED
+
+
+@pytest.mark.parametrize("new", [False, True])
+@pytest.mark.parametrize("how", ["throttles", "is evicted", "hangs"])
+def test_a_diagnostic_that_never_ends_blames_no_card_and_is_not_repeated_for_ever(how, new):
+    clinic = Clinic(checkups={"enabled": True, "every": "30d"})
+    clinic.pods_do(JobRun(True, "its pod was evicted", cut_short=how == "is evicted"))
+    for gpu in range(1, 8):
+        clinic.run(gpu)
+    clinic.swap(0, 9) if new else clinic.wait(30 * DAY, beat=30 * DAY)
+    card = 9 if new else 0
+    for _ in range(12):
+        clinic.schedule()
+        if how == "throttles" and clinic.running():
+            clinic.fail(card, "thermal-limited")
+            clinic.heal(card)
+        elif how == "is evicted":
+            clinic.finish_all(succeeded=False)
+        clinic.collect_jobs()
+        clinic.wait(500, beat=250)
+    assert len(clinic.jobs()) == (3 if new else 1)
+    assert clinic.effects(card) == (FENCED if new else [])
+    if new:
+        status = clinic.status(card)
+        assert (status.phase, status.faults, clinic.needs()) == ("NeedsPerson", (), [])
+
+
+def test_a_node_that_joined_before_a_failover_is_still_new():
+    clinic = Clinic()
+    clinic.put("report", "node-0", None)
+    clinic.put("node", "node-0", facts.Node({}, created=START + timedelta(seconds=1)))
+    clinic.freeze(60)
+    clinic.restart_controller()
+    clinic.schedule()
+    clinic.report("node-0")
+    clinic.schedule()
+    assert len(clinic.tainted()) == 8

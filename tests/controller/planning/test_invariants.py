@@ -11,6 +11,7 @@ from gpuwarden.resources.quarantine import Channel
 from gpuwarden_controller.cluster.budgets import Budgets
 from gpuwarden_controller.planning import writes as w
 from gpuwarden_controller.planning.plan import plan
+from tests.controller.planning.busy_machine import BusyCluster
 from tests.controller.planning.machine import Cluster
 from tests.controller.planning.maintained_machine import MaintainedCluster
 
@@ -35,6 +36,10 @@ def test_the_invariants_hold_whatever_happens():
 
 def test_the_invariants_hold_during_maintenance():
     explore(plan, examples=50, machine=MaintainedCluster)
+
+
+def test_the_invariants_hold_with_every_feature_at_work():
+    explore(plan, examples=40, machine=BusyCluster)
 
 
 def test_a_planner_that_starts_maintenance_early_is_caught():

@@ -10,6 +10,7 @@ from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.planning import writes as w
 from gpuwarden_controller.planning.causes.maintenance_limit import is_finished
+from tests.controller.planning.led_world import LedWorld
 from tests.controller.planning.world import (
     EVICTED,
     FENCED,
@@ -293,3 +294,74 @@ def test_an_alert_is_shown_as_the_cause_and_keeps_the_taint_value_that_jobs_tole
     assert world.status(0).incidents[0].fault == "GPUSlow"
     assert [record.cause for record in world.stored["eviction"].values()] == ["GPUSlow"]
     assert {rule.taint.value for rule in world.stored["rule"].values()} == {"manual-hold"}
+
+
+@pytest.mark.parametrize("native", [False, True])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"expires_at": at(-10)},
+        {"expires_at": at(250)},
+        {"start": at(5000)},
+        {"effect": "NoSchedule"},
+        {"nodes": ("node-1",)},
+    ],
+    ids=str,
+)
+def test_nothing_is_evicted_on_accepted_terms_that_the_spec_no_longer_has(edit, native):
+    world = LedWorld(TIGHT, nodes=2)
+    pod = world.run(0, tolerating(60), native=native)
+    name = world.maintain("node-0", start=at(300))
+    world.wait(100)
+    spec = world.stored["maintenance"][name].spec
+    world.edit_maintenance(name, type(spec)(**dict(spec) | edit))
+    world.restart_controller()
+    world.wait(600)
+    assert world.pods[pod.uid].notice is None
+
+
+def test_no_pod_is_evicted_for_a_hold_that_may_have_been_lifted_unseen():
+    world = World()
+    pod = world.run(0, tolerating(60), native=True)
+    world.maintain("node-0")
+    world.fleet.behind = frozenset({kinds.MAINTENANCE})
+    world.wait(100)
+    assert pod.uid in world.pods
+
+
+@pytest.mark.parametrize("native", [False, True])
+@pytest.mark.parametrize("kind", ["hold", "maintenance", "planned maintenance"])
+def test_a_hold_that_ends_before_a_grace_would_warns_only_those_that_it_evicts(kind, native):
+    world = World()
+    slow, quick = (world.run(0, tolerating(grace), native=native) for grace in (600, 10))
+    if kind == "hold":
+        world.hold(0, expires_at=at(300))
+    else:
+        world.maintain("node-0", start=at(0 if kind == "maintenance" else 100), expires_at=at(300))
+    world.wait(900)
+    assert (list(world.told), [each.pod for each in world.evicted]) == ([quick], [quick])
+    assert slow.uid in world.pods
+
+
+def test_a_hold_that_a_monitor_keeps_alive_evicts_a_pod_with_a_longer_grace():
+    world = World()
+    pod = world.run(0, tolerating(600))
+    hold = world.hold(0, expires_at=at(300))
+    for minute in range(1, 14):
+        world.wait(60)
+        world.edit_spec(0, holds=(hold.model_copy(update={"expires_at": at(300 + 60 * minute)}),))
+    assert 720 <= world.evicted_after(pod) < 723
+
+
+def test_gpus_that_go_missing_during_maintenance_are_not_blamed_but_bad_memory_is():
+    world = World({"releaseAfter": "1m"})
+    world.maintain("node-0")
+    for _ in range(5):
+        world.fail(0, "gpu-lost")
+        world.fail(1, "ecc-uncorrectable")
+        world.heal(0)
+        world.heal(1)
+        world.wait(1000, beat=250)
+    assert (world.status(0).strikes, world.status(0).needs_person) == (0, None)
+    assert {incident.repeat for incident in world.status(0).incidents} == {None}
+    assert world.status(1).needs_person

@@ -5,13 +5,14 @@ import pytest
 from gpuwarden_controller.cluster.facts import JobRun
 from gpuwarden_controller.planning import writes as w
 from gpuwarden_controller.planning.records.nodes import node_needs
-from gpuwarden_controller.planning.remedies.repair import current_job_name
-from tests.controller.planning.world import EVICTED, FENCED, World, tolerating, uuid
+from gpuwarden_controller.planning.remedies.machine import current_job_name
+from tests.controller.planning.led_world import LedWorld
+from tests.controller.planning.world import EVICTED, FENCED, tolerating, uuid
 
 VERIFY = {"verify": {"spec": {"containers": [{"name": "diag", "image": "dcgm"}]}}}
 
 
-class Workshop(World):
+class Workshop(LedWorld):
     def __init__(self, repair=None, nodes=1, **policy):
         super().__init__({"repair": {"enabled": True} | (repair or {})} | policy, nodes=nodes)
         self.fleet.runs_jobs = True
@@ -307,3 +308,62 @@ def test_a_fault_that_every_diagnostic_brings_back_ends_with_a_person():
         shop.wait(5)
     assert shop.jobs() == ["reset", "verify", "verify", "verify"]
     assert (shop.status(3).phase, shop.effects(3)) == ("NeedsPerson", FENCED)
+
+
+@pytest.mark.parametrize("diagnostic", ["has failed", "is running", "has yet to start"])
+@pytest.mark.parametrize("spell", [{"mode": "observe"}, {"repair": VERIFY}, "the node is deleted"])
+def test_only_a_pass_or_a_person_returns_a_gpu_that_owes_a_diagnostic(diagnostic, spell):
+    shop = Workshop(VERIFY | {"attempts": 1}, retention="1h")
+    policy = shop.fleet.policy
+    shop.fail(3)
+    shop.obey(3)
+    shop.finish()
+    shop.faults[3] = []
+    if diagnostic != "has yet to start":
+        shop.obey(3)
+    if diagnostic == "has failed":
+        shop.finish(succeeded=False)
+    shop.set_policy(spell) if isinstance(spell, dict) else shop.delete_node("node-0")
+    shop.overrides.clear()
+    for _ in range(3):
+        shop.wait(2000, beat=250)
+        shop.collect_jobs()
+    shop.fleet.set_policy(policy)
+    shop.bring_back("node-0")
+    shop.wait(400)
+    assert shop.effects(3) == FENCED
+    shop.release(3) if diagnostic == "has failed" else shop.finish()
+    shop.wait(1000)
+    assert shop.effects(3) == []
+
+
+def test_a_person_is_asked_when_repairs_are_switched_off_before_the_diagnostic():
+    shop = Workshop(VERIFY)
+    shop.fail(3)
+    shop.obey(3)
+    shop.set_policy({"repair": VERIFY})
+    shop.reset(3)
+    assert (shop.status(3).phase, shop.jobs(), shop.needs()) == ("NeedsPerson", ["reset"], [])
+    assert "switch repairs on" in shop.status(3).message
+
+
+def test_a_diagnostic_that_is_evicted_is_run_again_with_no_second_reset():
+    shop = Workshop(VERIFY | {"attempts": 1})
+    shop.fail(3)
+    shop.reset(3)
+    shop.pods_do(JobRun(True, "its pod was evicted", cut_short=True))
+    shop.finish(succeeded=False)
+    shop.wait(30)
+    shop.finish()
+    shop.wait(330)
+    assert (shop.jobs(), shop.effects(3)) == (["reset", "verify", "verify"], [])
+
+
+def test_a_held_gpu_is_not_drained_while_its_reset_runs():
+    shop = Workshop()
+    shop.fail(3)
+    shop.obey(3)
+    shop.maintain("node-0")
+    assert shop.status(3).conditions[0].status == "False"
+    shop.finish()
+    assert shop.status(3).conditions[0].status == "True"

@@ -2,9 +2,9 @@ from datetime import timedelta
 
 import pytest
 
-from gpuwarden.resources.history import MAX_INCIDENTS
+from gpuwarden.resources.history import MAX_INCIDENTS, CardHistory, Incident
 from gpuwarden_controller.planning.records.nodes import node_needs
-from tests.controller.planning.world import FENCED, World, key
+from tests.controller.planning.world import FENCED, World, key, uuid
 
 DAY = 86400
 
@@ -171,3 +171,19 @@ def test_incidents_expire_after_the_policys_history():
     card.episode("power-brake")
     assert [incident.fault for incident in card.incidents()] == ["power-brake"]
     assert card.now - card.incidents()[0].started_at < timedelta(days=1)
+
+
+def test_dates_in_the_future_neither_add_repeats_nor_switch_them_off():
+    world = World({"releaseAfter": "1m", "strikes": {"limit": 16}})
+    later = world.now + timedelta(days=400)
+    times = (later + timedelta(days=day) for day in range(3))
+    incidents = [
+        Incident(started_at=t, ended_at=t, fault="gpu-lost", repeat="hardware") for t in times
+    ]
+    world.put("history", key(3), CardHistory(gpu=uuid(3), cleared_at=later, incidents=incidents))
+    for _ in range(3):
+        assert not (world.status(3) and world.status(3).needs_person)
+        world.fail(3)
+        world.heal(3)
+        world.wait(600)
+    assert "3 times" in world.status(3).needs_person

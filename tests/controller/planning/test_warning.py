@@ -143,3 +143,18 @@ def test_a_countdown_that_an_earlier_release_began_runs_on_unchanged(native):
     world.wait(100)
     assert world.evicted[0][::2] == (pod, own.evict_at)
     assert own.evict_at - own.grace_from == timedelta(seconds=100)
+
+
+@pytest.mark.parametrize("by", ["gpu-0003", "gpu-of-the-old-pod"])
+def test_a_warning_that_was_copied_from_an_old_pod_counts_for_nothing(by):
+    world = World()
+    pod = world.run(3, tolerating(60), native=True)
+    copied = facts.Notice("2020-01-01T00:00:00Z", "gpu-lost", by)
+    world.pods[pod.uid] = world.pods[pod.uid]._replace(notice=copied)
+    world.pod_updates = "failing"
+    world.fail(3)
+    world.wait(30)
+    assert world.effects(3) == ["NoSchedule"]
+    world.pod_updates = "accepted"
+    world.wait(5)
+    assert world.pods[pod.uid].notice.evict_at > "2030-01-01T00:01:29Z"

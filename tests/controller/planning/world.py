@@ -145,7 +145,7 @@ class World(MemoryCluster):
         )
         spec = (old.requests, old.allocations) if old else ({}, ())
         report = facts.Report(node, self.now, self.now, timedelta(minutes=5), None, (), gpus, *spec)
-        self.put("report", node, report)
+        self.put("report", node, report._replace(checked=old and old.checked))
 
     def raise_fault(self, gpu, kind="ecc-uncorrectable"):
         fault = Fault(id=f"fault-{next(self._ids)}", kind=kind, since=self.now)

@@ -10,8 +10,9 @@ from gpuwarden.resources.report import Fault
 from gpuwarden.units import format_time
 from gpuwarden_simulator.sandbox.kubelet import LINGER_ANNOTATION
 from gpuwarden_simulator.sandbox.workloads import pod_spec, request, toleration
-from tests.controller.reconcile.looking import OPEN, warning
+from tests.controller.reconcile.looking import OPEN, until_status, warning
 
+GROUP = "scheduling.k8s.io/group-name"
 FOLLOWS = {names.EVICT_WITH_JOB_ANNOTATION: "true", LINGER_ANNOTATION: "600"}
 
 
@@ -119,3 +120,29 @@ async def test_an_error_reported_while_nobody_led_reaches_its_pod_once(sandbox):
         await sandbox.until(partial(sandbox.events, "GPUError", ("first", "second")[minor]), "it")
         await controller.stop()
     assert len(await sandbox.events("GPUError")) == 2
+
+
+async def test_what_a_tenant_writes_stops_no_fence_and_delays_no_other_jobs_warning(sandbox):
+    sandbox.set_policy(OPEN)
+    node = await sandbox.add_node(count=3)
+    await sandbox.workloads.create_claim("shared", request(device="gpu-0"))
+    for number in range(4):
+        huge = {GROUP: f"{number}{'x' * 250_000}"}
+        await sandbox.run_pod(f"huge-{number}", claim="shared", annotations=huge)
+    for minor in (1, 2):
+        options = {"labels": {names.JOB_LABEL: "train"}, "tolerations": [toleration(3600)]}
+        await sandbox.run_pod(f"rank-{minor}", node, f"gpu-{minor}", **options)
+    forged = {names.CHECKPOINT_BY_ANNOTATION: "2020-01-01T00:00:00Z"}
+    for number in range(150):
+        meta = {"name": f"idle-{number}", "namespace": "default"}
+        meta["annotations"] = forged | {GROUP: f"group-{number}"}
+        spec = pod_spec() | {"schedulingGates": [{"name": "example.com/never"}]}
+        await sandbox.client.create(kinds.POD, {"metadata": meta, "spec": spec})
+    controller = await sandbox.start_controller()
+
+    await node.report({0: ["power-brake"], 1: ["gpu-lost"]})
+    await sandbox.until(partial(sandbox.rules, "NoSchedule", "gpu-0"), "the fence")
+    status = await until_status(sandbox, node.uuid(0), lambda status: len(status.job_pods) == 4)
+    assert len(status.model_dump_json()) < 20_000
+    assert set(await until_told(sandbox, names.CHECKPOINT_BY_ANNOTATION, 2)) == {"rank-1", "rank-2"}
+    assert "will be retried" not in controller.log()

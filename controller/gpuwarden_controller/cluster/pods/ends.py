@@ -12,12 +12,16 @@ class Crash(NamedTuple):
     how: str
 
 
+def was_ended_by_others(pod: Json) -> bool:
+    status = pod.get("status", {})
+    conditions = {c["type"] for c in status.get("conditions", ()) if c["status"] == "True"}
+    return "deletionTimestamp" in pod["metadata"] or "DisruptionTarget" in conditions
+
+
 def crash_of(pod: Json) -> Crash | None:
     """None unless it failed by itself. A pod that is evicted or deleted ends as Failed too."""
     meta, status = pod["metadata"], pod.get("status", {})
-    conditions = {c["type"] for c in status.get("conditions", ()) if c["status"] == "True"}
-    ended_by_others = "deletionTimestamp" in meta or "DisruptionTarget" in conditions
-    if status.get("phase") != "Failed" or ended_by_others:
+    if status.get("phase") != "Failed" or was_ended_by_others(pod):
         return None
     containers = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
     for end in (container.get("state", {}).get("terminated", {}) for container in containers):

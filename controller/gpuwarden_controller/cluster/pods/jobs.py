@@ -93,6 +93,7 @@ class Member(NamedTuple):
     annotations: Mapping[str, str]
     owner: Owner | None
     """The object that stands for its job."""
+    node: str = ""
 
 
 def job_of(pod: Json) -> JobRef | None:
@@ -122,6 +123,7 @@ def member(pod: Json, job: JobRef) -> Member:
         lost_at=_lost_at(pod),
         annotations=meta.get("annotations", {}),
         owner=owner,
+        node=pod["spec"].get("nodeName", ""),
     )
 
 

@@ -2,6 +2,7 @@
 
 from gpuwarden.resources.base import Json
 from gpuwarden_controller.cluster.facts import JobRun
+from gpuwarden_controller.cluster.pods.ends import was_ended_by_others
 
 # The kubelet would keep trying these, while the probe stays off the GPU and other repairs wait.
 _WONT_START = (
@@ -26,13 +27,17 @@ def job_run(pod: Json | None, warnings: list[Json]) -> JobRun:
     status = pod.get("status", {})
     first = [c["state"] for c in status.get("initContainerStatuses", ()) if not c.get("started")]
     main = [container["state"] for container in status.get("containerStatuses", ())]
+    began = any("running" in state or "terminated" in state for state in main)
+    # The kubelet gives a reason only where it ended the pod itself, as when its node shuts down.
+    if began and (was_ended_by_others(pod) or status.get("reason")):
+        return JobRun(True, _said(status) or "its pod was evicted or deleted", cut_short=True)
     for state in (*first, *main):
         waiting, ended = state.get("waiting", {}), state.get("terminated", {})
         if waiting.get("reason") in _WONT_START:
             return JobRun(False, _said(waiting), hopeless=True)
         if ended.get("reason") in _NEVER_RAN or ended.get("exitCode") in _NO_COMMAND:
             return JobRun(False, _exit(ended), hopeless=True)
-    if any("running" in state or "terminated" in state for state in main):
+    if began:
         return JobRun(True, _failure(main))
     if status.get("phase") == "Failed":
         return JobRun(False, _failure(first) or _said(status), hopeless=True)

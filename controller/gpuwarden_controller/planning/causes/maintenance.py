@@ -1,13 +1,9 @@
-"""What maintenance holds mean for one GPU, and how its pods hear of one that is planned."""
+"""What maintenance holds mean for one GPU."""
 
 from gpuwarden.kube import kinds
-from gpuwarden.resources.maintenance_notice import MaintenanceNotice
 from gpuwarden.resources.quarantine import MaintenanceHold
-from gpuwarden.text import printable
 from gpuwarden.units import format_time
-from gpuwarden_controller.cluster.facts import PodRef
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.writes import TellOfMaintenance
 
 
 def take_maintenance(draft: Draft) -> None:
@@ -64,26 +60,3 @@ def window(hold: MaintenanceHold) -> str:
 def next_planned(draft: Draft) -> MaintenanceHold | None:
     planned = (hold for hold in draft.status.maintenance if not hold.begun)
     return min(planned, key=lambda hold: hold.start or draft.now, default=None)
-
-
-def tell_of_maintenance(draft: Draft, ref: PodRef) -> None:
-    """This is no `evict-at`, on which a job stops its work: the hold may be days away.
-
-    A pod with several GPUs shows the earliest.
-    """
-    pod, key, hold = draft.view.pods[ref.uid], draft.view.key, next_planned(draft)
-    shown, wanted = pod.maintenance, None
-    if pod.unread or pod.terminating:
-        return
-    if hold and hold.start and not draft.observing:
-        wanted = MaintenanceNotice(
-            id=hold.id,
-            start=hold.start,
-            end=hold.expires_at,
-            effect=hold.effect,
-            reason=printable(hold.reason),
-            quarantine=key,
-        )
-    own = shown is not None and shown.quarantine == key
-    if wanted != shown if own else wanted and (shown is None or wanted.start < shown.start):
-        draft.pod_writes.append(TellOfMaintenance(ref, wanted))

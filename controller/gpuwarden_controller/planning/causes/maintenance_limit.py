@@ -15,8 +15,8 @@ def judge(fleet: Fleet, hold: Maintenance, now: datetime) -> MaintenanceStatus:
     """A spec that doesn't fit waits for room, and leaves the terms that were accepted before."""
     accepted, message = hold.status.accepted, ""
     if accepted != hold.spec and not hold.spec.ended(now):
-        others = [other.terms for other in fleet.maintenance.by_name.values() if other is not hold]
-        message = over_limit(fleet, hold.spec, hold.terms, filter(None, others), now)
+        others = [other.room for other in fleet.maintenance.by_name.values() if other is not hold]
+        message = over_limit(fleet, hold.spec, hold.room, filter(None, others), now)
         accepted = accepted if message else hold.spec
     return MaintenanceStatus(
         observed_generation=hold.generation, accepted=accepted, message=message
@@ -52,7 +52,7 @@ def over_limit(
 
 def is_finished(fleet: Fleet, hold: Maintenance, now: datetime) -> bool:
     """It has ended, and each of its GPUs has recorded how."""
-    if not (hold.spec.ended(now) and (hold.terms or hold.spec).ended(now)):
+    if not hold.spec.ended(now):
         return False
     statuses = (quarantine.status for quarantine in fleet.quarantines.values())
     return not any(each.id == hold.name for status in statuses for each in status.maintenance)

@@ -1,80 +1,147 @@
-"""Stops trying with a GPU that keeps failing, and asks a person."""
+"""Counts what a GPU is to blame for, and asks a person when it keeps failing."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from datetime import datetime, timedelta
 
-from gpuwarden.faults import Remedy
+from gpuwarden.faults import Action, FaultKind, Remedy, fault_class
+from gpuwarden.policy import NodePolicy
+from gpuwarden.policy.model import RepeatPolicy, StrikePolicy
 from gpuwarden.resources.history import Incident, Repeat
+from gpuwarden.resources.quarantine import Hold, OpenFault
 from gpuwarden.units import format_duration
+from gpuwarden_controller.planning.causes.faults import is_being_worked_on, remedy_for
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.records.incidents import ASKED_FOR, open_incident
-from gpuwarden_controller.planning.remedies.repair import remedy_for
 
 _MOST_REBOOTS = 2
 # After a boot, the probe keeps a fault open until it has read the GPU clean.
 _TIME_TO_BOOT = timedelta(minutes=15)
+# Between two controllers. A date that is later than this is a mistake, and counts for nothing.
+_CLOCKS_DIFFER = timedelta(minutes=5)
+_ASKED_FOR = (Remedy.RESET, Remedy.REBOOT)
+# These only fence, yet point at the card itself.
+_WEAR = (
+    FaultKind.DIAGNOSTIC_FAILED,
+    FaultKind.ECC_STORM,
+    FaultKind.ECC_UNRESET,
+    FaultKind.GPU_UNRESPONSIVE,
+    FaultKind.LINK_DEGRADED,
+    FaultKind.RESET_PENDING,
+)
 _WORDS = {
     Repeat.HARDWARE: "it had a hardware fault",
     Repeat.HEAT: "its heat evicted jobs",
     Repeat.ALERT: "an alert held it",
 }
 
+Occurrence = tuple[Hashable, datetime]
+"""One that is seen again, as after its quarantine was deleted, has the same key."""
 
-def count_repeats(incidents: Iterable[Incident], kind: Repeat, since: datetime) -> int:
-    """A fault that is seen again, as after its quarantine was deleted, counts once."""
-    counted = (i for i in incidents if i.repeat is kind and i.started_at >= since)
-    return len({(i.node, i.fault_id) if i.fault_id else i.started_at for i in counted})
+
+def count(occurrences: Iterable[Occurrence], since: datetime, now: datetime) -> int:
+    return len({key for key, at in occurrences if since <= at <= now + _CLOCKS_DIFFER})
+
+
+def repeats_of(incidents: Iterable[Incident], kind: Repeat) -> Iterator[Occurrence]:
+    for each in incidents:
+        if each.repeat is kind:
+            yield (each.node, each.fault_id) if each.fault_id else each.started_at, each.started_at
+
+
+def is_wear(policy: NodePolicy, kind: str) -> bool:
+    """Whether such a fault counts towards `repeats`."""
+    return _is_grave(policy, kind) or (policy.action_for(kind) is Action.FENCE and kind in _WEAR)
+
+
+def is_strike(draft: Draft, fault: OpenFault) -> bool:
+    return _is_grave(draft.policy, fault.kind) and not fault.excused
+
+
+def _is_grave(policy: NodePolicy, kind: str) -> bool:
+    return policy.action_for(kind) is Action.EVICT and not fault_class(kind).thermal
+
+
+def _blames_card(draft: Draft, fault: OpenFault) -> bool:
+    """A fault that only fences may be the node's doing, or a broken neighbour's."""
+    policy, report, own = draft.policy, draft.view.report, draft.view.gpu
+    others = [
+        f.kind for gpu in (report.gpus if report else ()) if gpu is not own for f in gpu.faults
+    ]
+    shared = fault.kind in (FaultKind.GPU_UNRESPONSIVE, FaultKind.LINK_DEGRADED)
+    if shared and any(kind in _WEAR or _is_grave(policy, kind) for kind in others):
+        return is_strike(draft, fault)
+    return is_wear(policy, fault.kind) and not fault.excused
+
+
+def charge(draft: Draft, incident: Incident, holds: list[Hold], is_new: bool) -> None:
+    """Say what the incident counts towards, and count the remedies that have not ended it."""
+    status, countdown = draft.status, draft.status.countdown
+    if incident.repeat is Repeat.HARDWARE or any(_blames_card(draft, f) for f in status.faults):
+        incident.repeat = Repeat.HARDWARE
+    elif countdown and countdown.spent and fault_class(countdown.value).thermal:
+        incident.repeat = Repeat.HEAT
+    elif incident.repeat is None and any(hold.alert for hold in holds):
+        incident.repeat = Repeat.ALERT
+    boot_id = (draft.view.report and draft.view.report.boot_id) or incident.boot_id
+    booted, incident.boot_id = incident.boot_id not in ("", boot_id), boot_id
+    if is_being_worked_on(draft):
+        return
+    if remedy_for(status.faults) in _ASKED_FOR and not (is_new or draft.before.faults):
+        incident.relapses += 1
+    if booted and (remedy_for(draft.before.faults) in _ASKED_FOR or incident.relapses):
+        incident.reboots, incident.rebooted_at = incident.reboots + 1, draft.now
+
+
+def limit_strikes(draft: Draft) -> None:
+    status, rule, current = draft.status, draft.policy.strikes, draft.open_episode
+    strikes = ((e.started_at, e.ended_at or draft.now) for e in status.episodes if e.strike)
+    status.strikes = count(strikes, draft.now - rule.window, draft.now)
+    if current and current.strike:
+        _limit(draft, "TooManyStrikes", "it failed", status.strikes, rule)
 
 
 def limit_repeats(draft: Draft) -> None:
-    status, incident = draft.status, open_incident(draft)
+    status, history, incident = draft.status, draft.view.history, draft.open_incident
     if incident is None or status.fence is None or draft.view.identity.retired:
         return
-    if incident.rebooted_at:
-        draft.plan_again_at(incident.rebooted_at + _TIME_TO_BOOT)
-    if not status.needs_person and (
-        why := _too_often(draft, incident) or _incurable(draft, incident)
-    ):
-        status.needs_person = why
-        draft.record("TooManyRepeats", f"{why}; a person must release it")
+    if (kind := incident.repeat) in _WORDS:
+        # Heat and alerts come and go with the seasons and the work, so only a burst of them counts.
+        rule = draft.policy.repeats if kind is Repeat.HARDWARE else draft.policy.strikes
+        releases = (status.cleared_at, history.cleared_at if history else None)
+        cleared = (at for at in releases if at and at <= draft.now + _CLOCKS_DIFFER)
+        since = max([min(incident.started_at, draft.now) - rule.window, *cleared])
+        known = {
+            i.started_at: i for i in (*(history.incidents if history else ()), *status.incidents)
+        }
+        times = count(repeats_of(known.values(), kind), since, draft.now)
+        _limit(draft, "TooManyRepeats", _WORDS[kind], times, rule)
+    if why := _incurable(draft, incident):
+        draft.ask_for_person("TooManyRepeats", why)
     if status.needs_person or remedy_for(status.faults) is Remedy.REPLACE:
         incident.needs_person = status.needs_person or "the card must be replaced"
 
 
+def _limit(
+    draft: Draft, reason: str, what: str, times: int, rule: StrikePolicy | RepeatPolicy
+) -> None:
+    if times >= rule.limit:
+        draft.ask_for_person(reason, f"{what} {times} times in {format_duration(rule.window)}")
+
+
 def reboots_are_spent(draft: Draft) -> bool:
-    incident = open_incident(draft)
-    return incident is not None and incident.reboots >= _MOST_REBOOTS
-
-
-def blames_surroundings(draft: Draft) -> bool:
-    """Then a new card is not the cure."""
-    incident = open_incident(draft)
-    return incident is not None and incident.repeat in (Repeat.HEAT, Repeat.ALERT)
-
-
-def _too_often(draft: Draft, incident: Incident) -> str | None:
-    history, kind = draft.view.history, incident.repeat
-    if kind is None:
-        return None
-    # Heat and alerts come and go with the seasons and the workload, so only a burst of them counts.
-    rule = draft.policy.repeats if kind is Repeat.HARDWARE else draft.policy.strikes
-    cleared = filter(None, (draft.status.cleared_at, history.cleared_at if history else None))
-    since = max([incident.started_at - rule.window, *cleared])
-    incidents = (*(history.incidents if history else ()), *draft.status.incidents)
-    count = count_repeats({each.started_at: each for each in incidents}.values(), kind, since)
-    window = format_duration(rule.window)
-    return f"{_WORDS[kind]} {count} times in {window}" if count >= rule.limit else None
+    return draft.open_incident is not None and draft.open_incident.reboots >= _MOST_REBOOTS
 
 
 def _incurable(draft: Draft, incident: Incident) -> str | None:
     """Whoever resets or reboots on gpuwarden's word would otherwise do so for ever."""
-    status = draft.status
-    if incident.repeat is not Repeat.HARDWARE or remedy_for(status.faults) not in ASKED_FOR:
+    faults = draft.status.faults
+    own = incident.repeat is Repeat.HARDWARE or any(_is_grave(draft.policy, f.kind) for f in faults)
+    if not own or remedy_for(faults) not in _ASKED_FOR or is_being_worked_on(draft):
         return None
-    kind = status.faults[0].kind
+    kind = faults[0].kind
     if incident.relapses >= draft.policy.repair.attempts + _MOST_REBOOTS:
         return f"{kind} came back {incident.relapses} times before it could return to service"
-    booted = incident.rebooted_at and draft.now >= incident.rebooted_at + _TIME_TO_BOOT
-    if reboots_are_spent(draft) and booted and draft.fresh_gpu:
-        return f"{kind} is open after {incident.reboots} reboots"
+    if reboots_are_spent(draft) and incident.rebooted_at:
+        draft.plan_again_at(incident.rebooted_at + _TIME_TO_BOOT)
+        if draft.now >= incident.rebooted_at + _TIME_TO_BOOT and draft.fresh_gpu:
+            return f"{kind} is open after {incident.reboots} reboots"
     return None

@@ -1,10 +1,9 @@
-"""Turns a fence and a countdown into writes to DeviceTaintRules, in an order that leaves no gap."""
+"""Turns the rules that a GPU should have into writes, in an order that leaves no gap."""
 
-from datetime import datetime
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from gpuwarden.kube import kinds
-from gpuwarden.resources.quarantine import Device
 from gpuwarden_controller.cluster.facts import Role, Rule, Taint, name_of
 from gpuwarden_controller.cluster.rule_names import rule_name
 from gpuwarden_controller.planning.draft import Draft
@@ -25,8 +24,8 @@ def is_fenced(draft: Draft) -> bool:
     return draft.status.fence is not None and all(name_of(d) in fenced for d in devices)
 
 
-def rule_writes(draft: Draft, due: dict[Device, datetime]) -> RuleWrites:
-    view, fence, countdown = draft.view, draft.status.fence, draft.status.countdown
+def rule_writes(draft: Draft, evictions: Iterable[PutRule] = ()) -> RuleWrites:
+    view, fence = draft.view, draft.status.fence
     found = {rule.name: rule for rule in view.rules}
     wanted: list[PutRule] = []
     if fence:
@@ -34,14 +33,9 @@ def rule_writes(draft: Draft, due: dict[Device, datetime]) -> RuleWrites:
         for device in view.identity.devices:
             name = rule_name(view.key, device, Role.FENCE, taint.key)
             wanted.append(PutRule(name, Role.FENCE, device, taint, replaces=found.get(name)))
-    if countdown:
-        taint = Taint(countdown.key, countdown.value, "NoExecute")
-        for device, dated in due.items():
-            name = rule_name(view.key, device, Role.EVICT, taint.key)
-            wanted.append(PutRule(name, Role.EVICT, device, taint, dated))
 
     writes = RuleWrites([], [], [])
-    for want in wanted:
+    for want in (*wanted, *evictions):
         stage = writes.fences if want.role is Role.FENCE else writes.evictions
         same = found.pop(want.name, None)
         place = (want.role, name_of(want.device))

@@ -3,46 +3,38 @@
 from datetime import timedelta
 
 from gpuwarden.resources.job import JobPod
-from gpuwarden_controller.cluster.facts import Role
 from gpuwarden_controller.planning.draft import Draft
 
 # Long enough to outlast a failover, or a disruption budget that protects the job's other pods.
 _REMEMBERED = timedelta(hours=1)
-_MAX_LEFT = 32
+_MOST = 32
+"""Of those that are there, and of those that have left."""
 
 
-def note_job_pods(draft: Draft) -> None:
-    before = {entry.uid: entry for entry in draft.before.job_pods}
-    present = []
+def note_job_pods(draft: Draft, overdue: set[str]) -> None:
+    """`overdue` has the UIDs of the running pods whose eviction this plan orders."""
+    before, present = {entry.uid: entry for entry in draft.before.job_pods}, []
     for pod in draft.status.pods:
         # What was stored wins: the pod may be unreadable just now, or have been relabelled.
-        known, found = before.pop(pod.uid, None), draft.view.pods[pod.uid]
-        if job := known.job if known else found.job:
-            created = known.created if known else found.created
-            present.append(
-                JobPod(job=job, name=pod.name, uid=pod.uid, created=created, evict_at=pod.evict_at)
+        entry, found = before.pop(pod.uid, None), draft.view.pods[pod.uid]
+        if entry is None and found.job:
+            entry = JobPod(job=found.job, name=pod.name, uid=pod.uid, created=found.created)
+        if entry:
+            due = draft.now if pod.uid in overdue and not found.unread else None
+            times = {
+                "evict_at": pod.evict_at,
+                "warned_at": pod.evict_at and (entry.warned_at or draft.now),
+                "overdue_at": pod.evict_at and (entry.overdue_at or due),
+                "left_at": None,
+            }
+            present.append(entry.model_copy(update=times))
+    left = []
+    for old in before.values():
+        left_at, ran = old.left_at or draft.now, draft.view.pods.get(old.uid)
+        gone = old.evict_at and not draft.observing and (ran is None or ran.terminating)
+        if gone and draft.now < left_at + _REMEMBERED:
+            left.append(
+                old.model_copy(update={"left_at": left_at, "evicted": bool(old.overdue_at)})
             )
-    left = [entry for old in before.values() if (entry := _after_leaving(draft, old))]
-    draft.status.job_pods = (*left[-_MAX_LEFT:], *present)
-    for entry in left:
-        draft.plan_again_at((entry.left_at or draft.now) + _REMEMBERED)
-
-
-def _after_leaving(draft: Draft, old: JobPod) -> JobPod | None:
-    pod = draft.view.pods.get(old.uid)
-    if old.evict_at is None or draft.observing or (pod and not pod.terminating):
-        return None
-    if old.left_at:
-        return old if draft.now < old.left_at + _REMEMBERED else None
-    ruled = any(rule.role is Role.EVICT for rule in draft.view.rules)
-    # The controller itself evicts a pod that had its grace ahead of a planned hold.
-    ruled |= bool(draft.before.countdown and draft.before.countdown.maintenance)
-    return JobPod(
-        job=old.job,
-        name=old.name,
-        uid=old.uid,
-        created=old.created,
-        evict_at=old.evict_at,
-        left_at=draft.now,
-        evicted=ruled and draft.now >= old.evict_at,
-    )
+            draft.plan_again_at(left_at + _REMEMBERED)
+    draft.status.job_pods = (*left[-_MOST:], *present[:_MOST])

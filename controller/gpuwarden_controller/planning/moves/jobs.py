@@ -4,7 +4,7 @@ It works from the quarantines' statuses and one list of the job's pods, so a new
 same answer as the old.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -12,7 +12,9 @@ from gpuwarden import names
 from gpuwarden.resources.job import JobPod, JobRef
 from gpuwarden.resources.quarantine import Phase, QuarantineStatus
 from gpuwarden.units import format_time
+from gpuwarden_controller.cluster.facts import PodRef
 from gpuwarden_controller.cluster.pods.jobs import Member, Owner
+from gpuwarden_controller.planning.writes import EvictPod
 
 ANNOTATIONS = (names.CHECKPOINT_BY_ANNOTATION, names.MOVE_ADVISED_ANNOTATION)
 # Pods aren't watched, so these bound how long one that joins the job goes untold.
@@ -31,10 +33,9 @@ class OwnerEvent(NamedTuple):
 
 
 class JobPlan(NamedTuple):
-    annotate: list[tuple[Member, Mapping[str, str | None]]]
+    annotate: list[tuple[PodRef, Mapping[str, str | None]]]
     """None removes an annotation."""
-    evict: list[tuple[Member, str]]
-    """Each with the reason."""
+    evict: list[EvictPod]
     event: OwnerEvent | None
     wake_at: datetime | None
 
@@ -64,24 +65,34 @@ class _Trouble(NamedTuple):
         return bool(fenced and self.entry.evict_at is None and self.pod and self.pod.working)
 
     @property
-    def lost_at(self) -> datetime | None:
-        """When the warned pod was evicted or failed. One that just vanished may have succeeded."""
-        entry = self.entry
-        if self.pod is None or entry.evict_at is None:
-            return entry.evict_at if entry.evicted else None
-        lost_at = self.pod.lost_at
+    def lost(self) -> bool:
+        """The warned pod was evicted, or failed. One that just vanished may have succeeded."""
+        entry, lost_at = self.entry, self.pod and self.pod.lost_at
+        if self.pod is None:
+            return entry.overdue_at is not None
         elsewhere = lost_at and entry.left_at and lost_at > entry.left_at + _CLOCKS_DIFFER
-        return None if elsewhere else lost_at
+        return bool(entry.evict_at and lost_at and not elsewhere)
 
     def concerns(self, pod: Member) -> bool:
-        """Not a pod of the job's next run. Times are in whole seconds, so a tie counts as later."""
-        lost_at = self.lost_at
-        return lost_at is None or pod.created <= max(lost_at - _SECOND, self.entry.created)
+        """Once the warned pod has stopped, its job is the pods that it was last seen to run with.
+
+        No node's clock has a say. Times are in whole seconds, so a tie counts as the next run.
+        """
+        entry = self.entry
+        seen = entry.overdue_at or entry.warned_at or entry.created
+        return bool(self.pod and self.pod.working) or pod.created <= max(
+            seen - _SECOND, entry.created
+        )
 
 
 def plan_job(
-    job: JobRef, statuses: Sequence[QuarantineStatus], pods: Sequence[Member], now: datetime
+    job: JobRef,
+    statuses: Sequence[QuarantineStatus],
+    pods: Sequence[Member],
+    observed: Collection[str],
+    now: datetime,
 ) -> JobPlan:
+    """`observed` has the nodes that are in observe mode."""
     by_uid = {pod.uid: pod for pod in pods}
     troubles = [
         _Trouble(entry, status, by_uid.get(entry.uid))
@@ -91,12 +102,13 @@ def plan_job(
     ]
     warned = sorted((t for t in troubles if t.deadline), key=lambda t: t.deadline or now)
     fenced = [trouble for trouble in troubles if trouble.only_fenced]
-    lost = [trouble for trouble in troubles if trouble.lost_at]
+    lost = [trouble for trouble in troubles if trouble.lost]
     advice = fenced and f"pod {fenced[0].entry.name} is on {fenced[0].gpu}, which is fenced"
 
-    annotate: list[tuple[Member, Mapping[str, str | None]]] = []
-    evict: list[tuple[Member, str]] = []
+    annotate: list[tuple[PodRef, Mapping[str, str | None]]] = []
+    evict: list[EvictPod] = []
     for pod in (pod for pod in pods if pod.working):
+        ref = PodRef(job.namespace, pod.name, pod.uid)
         deadline = next((t.deadline for t in warned if t.concerns(pod)), None)
         wanted = (format_time(deadline) if deadline else None, advice or None)
         changes = {
@@ -104,11 +116,16 @@ def plan_job(
             for key, value in zip(ANNOTATIONS, wanted, strict=True)
             if pod.annotations.get(key) != value
         }
-        if changes:
-            annotate.append((pod, changes))
         asked = pod.annotations.get(names.EVICT_WITH_JOB_ANNOTATION, "").strip().lower() == "true"
-        if asked and (cause := next((t for t in lost if t.concerns(pod)), None)):
-            evict.append((pod, f"pod {cause.entry.name} of its job was lost to {cause.gpu}"))
+        if (
+            asked
+            and pod.node not in observed
+            and (cause := next((t for t in lost if t.concerns(pod)), None))
+        ):
+            why = f"pod {cause.entry.name} of its job was lost to {cause.gpu}"
+            evict.append(EvictPod(ref, why))
+        elif changes:
+            annotate.append((ref, changes))
 
     waits = [_next_look(trouble, now) for trouble in warned] + [_ADVISED_POLL] * bool(fenced)
     event = _event([*warned, *lost * bool(evict), *fenced], pods) if annotate or evict else None

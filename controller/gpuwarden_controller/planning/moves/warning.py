@@ -7,12 +7,15 @@ late, the deadline moves on, and the pod is told that too.
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from gpuwarden.resources.maintenance_notice import MaintenanceNotice
 from gpuwarden.resources.quarantine import Channel, Countdown, PodStatus
+from gpuwarden.text import printable
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.facts import Notice, PodRef
+from gpuwarden_controller.planning.causes.maintenance import next_planned
 from gpuwarden_controller.planning.draft import Draft
 from gpuwarden_controller.planning.moves.grace import countdown_start, rounded_up
-from gpuwarden_controller.planning.writes import Announce, NotifyPod
+from gpuwarden_controller.planning.writes import Announce, NotifyPod, TellOfMaintenance
 
 _RETRY = timedelta(seconds=2)
 # Updates of a pod that fail for this long count as refused.
@@ -25,13 +28,11 @@ class GraceStart(NamedTuple):
     """While this is None, `at` is always in the future."""
 
 
-def grace_start(
-    draft: Draft, countdown: Countdown, ref: PodRef, old: PodStatus | None, owed: timedelta
-) -> GraceStart:
+def grace_start(draft: Draft, countdown: Countdown, ref: PodRef, owed: timedelta) -> GraceStart:
     # A pod that is warned in time of a planned hold has its grace before that starts.
     earliest = countdown.started_at - owed if countdown.maintenance else countdown.started_at
     unwarned = GraceStart(max(earliest, countdown_start(draft.now, True)), None)
-    before = draft.countdown_before
+    before, old = draft.countdown_before, draft.pods_before.get(ref.uid)
     if not (old and old.evict_at and before and before.started_at == countdown.started_at):
         return unwarned
     promised, arrival = old.grace_from or countdown.started_at, _arrival(draft, ref, old.evict_at)
@@ -49,10 +50,20 @@ def _arrival(draft: Draft, ref: PodRef, evict_at: datetime) -> GraceStart | None
     last, promised = pod.delivery, format_time(evict_at)
     # A delivery of another deadline may be of a warning that has since been withdrawn.
     sent = last if last and last.by and last.notice and last.notice.evict_at == promised else None
-    shown = pod.notice is not None and pod.notice.evict_at <= promised
+    theirs = _neighbours_notice(draft, ref)
+    own = pod.notice and (pod.notice.by, pod.notice.evict_at) == (draft.view.key, promised)
+    shown = own or (theirs and theirs.evict_at <= promised)
     if sent and (sent.by is Channel.ANNOTATION or not shown):
         return GraceStart(sent.at, sent.by)
     return GraceStart(draft.now, Channel.ANNOTATION) if shown else None
+
+
+def _neighbours_notice(draft: Draft, ref: PodRef) -> Notice | None:
+    """The pod's warning, if another of its GPUs gave it. One copied from an old pod is none."""
+    notice = draft.view.pods[ref.uid].notice
+    giver = notice and draft.view.neighbours.get(notice.by)
+    times = (pod.evict_at for pod in giver.pods if pod.uid == ref.uid) if giver else ()
+    return notice if notice and notice.evict_at in map(format_time, filter(None, times)) else None
 
 
 def warn(
@@ -69,7 +80,8 @@ def warn(
     elif start and start.warned_by is Channel.EVENT and old.warned_by is None:
         message = f"{ref} was warned only by an Event, as it can't be annotated: {error}"
         draft.record("WarningRefused", message, pods=[str(ref)])
-    if shown is None or (shown != notice if shown.by == key else notice.evict_at < shown.evict_at):
+    theirs = _neighbours_notice(draft, ref)
+    if notice.evict_at < theirs.evict_at if theirs else shown != notice:
         _write(
             draft, NotifyPod(ref, notice, countdown.started_at + _PATIENCE if unwarned else None)
         )
@@ -77,7 +89,8 @@ def warn(
 
 def withdraw(draft: Draft, ref: PodRef, old: PodStatus) -> None:
     shown = draft.view.pods[ref.uid].notice
-    if shown and shown.by == draft.view.key:
+    copied = draft.status.fence and not (draft.observing or _neighbours_notice(draft, ref))
+    if shown and (shown.by == draft.view.key or copied):
         _write(draft, NotifyPod(ref, None))
     elif old.warned_by is Channel.EVENT:
         message = f"the eviction from {draft.view.target} is withdrawn"
@@ -90,3 +103,30 @@ def _write(draft: Draft, write: NotifyPod) -> None:
         draft.plan_again_at(last.at + _RETRY)
     else:
         draft.pod_writes.append(write)
+
+
+def tell_of_maintenance(draft: Draft, ref: PodRef) -> None:
+    """This is no `evict-at`, on which a job stops its work: the hold may be days away.
+
+    A pod with several GPUs shows the earliest.
+    """
+    pod, key, hold = draft.view.pods[ref.uid], draft.view.key, next_planned(draft)
+    shown, wanted = pod.maintenance, None
+    if pod.unread or pod.terminating:
+        return
+    if hold and hold.start and not draft.observing:
+        wanted = MaintenanceNotice(
+            id=hold.id,
+            start=hold.start,
+            end=hold.expires_at,
+            effect=hold.effect,
+            reason=printable(hold.reason),
+            quarantine=key,
+        )
+    giver = shown and draft.view.neighbours.get(shown.quarantine)
+    if shown and giver and any(each.uid == ref.uid for each in giver.pods):
+        change = wanted is not None and wanted.start < shown.start
+    else:
+        change = wanted != shown and bool(wanted or (shown and shown.quarantine == key))
+    if change:
+        draft.pod_writes.append(TellOfMaintenance(ref, wanted))

@@ -28,13 +28,13 @@ def updated(
     # Flapping must not push out the evidence against the hardware.
     while len(kept) > MAX_INCIDENTS:
         kept.remove(next((each for each in kept[:-1] if each.repeat is None), kept[0]))
-    return CardHistory(
-        gpu=history.gpu,
-        model=status.hardware.model or history.model,
-        serial=status.hardware.serial or history.serial,
-        cleared_at=status.cleared_at or history.cleared_at,
-        incidents=tuple(kept),
-    )
+    changes = {
+        "model": status.hardware.model or history.model,
+        "serial": status.hardware.serial or history.serial,
+        "cleared_at": status.cleared_at or history.cleared_at,
+        "incidents": tuple(kept),
+    }
+    return history.model_copy(update=changes)
 
 
 def news_between(before: CardHistory, after: CardHistory) -> list[tuple[News, Incident]]:

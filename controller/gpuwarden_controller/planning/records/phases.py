@@ -5,17 +5,19 @@ from typing import NamedTuple
 
 from gpuwarden.faults import Action, FaultKind, Remedy
 from gpuwarden.kube import kinds
+from gpuwarden.resources.history import Repeat
 from gpuwarden.resources.quarantine import Condition, Phase, RepairStep
 from gpuwarden.text import clip, counted, printable
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.planning.causes.demands import Demand
+from gpuwarden_controller.planning.causes.faults import remedy_for
 from gpuwarden_controller.planning.causes.maintenance import next_planned, window
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.fencing.repeats import blames_surroundings, reboots_are_spent
+from gpuwarden_controller.planning.fencing.repeats import reboots_are_spent
 from gpuwarden_controller.planning.fencing.rules import is_fenced
-from gpuwarden_controller.planning.remedies.machine import has_unfinished_job
-from gpuwarden_controller.planning.remedies.repair import beyond_repair, remedy_for
+from gpuwarden_controller.planning.remedies.machine import current_job, never_finishes
+from gpuwarden_controller.planning.remedies.repair import beyond_repair, is_switched_on
 
 Demands = list[Demand]
 _CULPRITS = (FaultKind.GPU_LOST, FaultKind.REBOOT_REQUIRED)
@@ -70,8 +72,25 @@ def _out_of_service(draft: Draft, demands: Demands) -> str:
     return text + (f"; waiting for {draft.waiting_for}" if draft.waiting_for else "")
 
 
+def _card_is_not_to_blame(draft: Draft) -> bool:
+    """Then a new one is not the cure."""
+    repeat = draft.open_incident.repeat if draft.open_incident else None
+    return repeat in (Repeat.HEAT, Repeat.ALERT) or never_finishes(draft)
+
+
+def _cannot_be_proven(draft: Draft) -> bool:
+    status, checkup = draft.status, draft.status.checkup
+    tested = is_switched_on(draft) if status.repair else checkup and not checkup.result
+    return bool(
+        status.verdict
+        and not (tested or draft.observing or status.faults or draft.has_unfinished_job)
+    )
+
+
 def _needs_person(draft: Draft, _: Demands) -> str:
-    cure = "mend the cause, and" if blames_surroundings(draft) else "replace the card, or"
+    if not draft.status.needs_person:
+        return "it has yet to pass a diagnostic; switch repairs on, or run `gpuwarden release`"
+    cure = "mend the cause, and" if _card_is_not_to_blame(draft) else "replace the card, or"
     return f"{draft.status.needs_person}; {cure} run `gpuwarden release`"
 
 
@@ -83,8 +102,10 @@ def _repairing(draft: Draft, _: Demands) -> str:
 def _recovering(draft: Draft, demands: Demands) -> str:
     if release_at := draft.status.release_at:
         return f"clean; it returns on the first clean report after {format_time(release_at)}"
-    if has_unfinished_job(draft) and not draft.status.repair:
+    if draft.has_unfinished_job and not draft.status.repair:
         return "the fence stays until the repair Job's pod has gone"
+    if draft.status.verdict and draft.observing:
+        return "it has yet to pass a diagnostic, and observe mode starts none"
     return _repairing(draft, demands) or "no fault is open; waiting for the probe to read it"
 
 
@@ -117,7 +138,7 @@ PHASES = (
     _Row(Phase.EVICTING, lambda d, _: d.status.countdown and d.status.pods, _evicting),
     _Row(
         Phase.NEEDS_PERSON,
-        lambda d, _: d.status.needs_person and d.status.fence,
+        lambda d, _: d.status.fence and (d.status.needs_person or _cannot_be_proven(d)),
         _needs_person,
     ),
     _Row(
@@ -160,20 +181,20 @@ def conclude(draft: Draft, demands: Demands) -> None:
         draft.status.phase, draft.status.since = row.phase, draft.now
         pods = tuple(f"{pod.namespace}/{pod.name}" for pod in draft.status.pods)
         draft.record(row.phase.value, draft.status.message, row.warning, pods=pods)
-    drained = _set_drained(draft)
-    _set_remedy(draft, drained)
+    _set_remedy(draft, empty=_set_drained(draft) in ("NoPods", "JobRunning"))
 
 
-def _set_drained(draft: Draft) -> bool:
-    """Drained: nothing runs on the GPU, and nothing new can start there."""
-    count = len(draft.status.pods)
+def _set_drained(draft: Draft) -> str:
+    """Drained: nothing runs on the GPU, and nothing new can start there. Returns the reason."""
     old = next((c for c in draft.status.conditions if c.type == "Drained"), None)
     if not is_fenced(draft):
         reason, message = "NotFenced", "new work can be given this GPU"
-    elif count or draft.busy_uses():
+    elif draft.status.pods or draft.busy_uses():
         reason, message = "PodsRemain", "work is still on this GPU; see status.pods"
     elif kinds.CLAIM in draft.view.behind and not (old and old.status == "True"):
         reason, message = "ClaimsUnknown", "the watch on ResourceClaims is broken"
+    elif draft.has_unfinished_job or current_job(draft.status):
+        reason, message = "JobRunning", "a reset or a diagnostic is running on this GPU"
     else:
         reason, message = "NoPods", "fenced, and no pod is on it"
     drained = reason == "NoPods"
@@ -185,8 +206,9 @@ def _set_drained(draft: Draft) -> bool:
         message=message,
         last_transition_time=since.replace(microsecond=0),
     )
-    draft.status.conditions = (condition,)
-    return drained
+    others = (each for each in draft.status.conditions if each is not old)
+    draft.status.conditions = (condition, *others)
+    return reason
 
 
 def _is_a_neighbour(draft: Draft) -> bool:
@@ -200,18 +222,18 @@ def _is_a_neighbour(draft: Draft) -> bool:
     )
 
 
-def _set_remedy(draft: Draft, drained: bool) -> None:
+def _set_remedy(draft: Draft, empty: bool) -> None:
     """The node's condition waits until the GPU is drained: a reboot would cut a job's grace."""
     status = draft.status
     remedy = remedy_for(status.faults)
     if status.needs_person:
-        remedy = Remedy.WAIT if blames_surroundings(draft) else Remedy.REPLACE
+        remedy = Remedy.WAIT if _card_is_not_to_blame(draft) else Remedy.REPLACE
     elif remedy is Remedy.RESET and beyond_repair(draft):
         remedy = Remedy.REBOOT
     if remedy is Remedy.REBOOT and reboots_are_spent(draft):
         remedy = Remedy.WAIT
     in_use = status.fence and not (draft.observing or draft.view.identity.retired)
-    ready = in_use and (drained or status.node_needs)
+    ready = in_use and (empty or status.node_needs)
     if remedy is Remedy.REBOOT and _is_a_neighbour(draft):
         ready = False
     needs = remedy.value if ready and remedy in (Remedy.REBOOT, Remedy.REPLACE) and remedy else None

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from gpuwarden.policy import Mode
 from gpuwarden.resources.checkup import Checkup, CheckupResult
 from gpuwarden.resources.quarantine import Phase
 from gpuwarden_controller.cluster import dra_driver
@@ -64,7 +63,7 @@ def survey_node(fleet: Fleet, name: str, on_since: datetime, now: datetime) -> S
         return Survey({name: {gpu.uuid: now for gpu in proven}}, now) if report.gpus else _NOTHING
     changes = _results(fleet, name, report)
     records: Records = {name: changes} if changes else {}
-    if policy.mode is Mode.OBSERVE or fleet.halted or now >= report.stale_at:
+    if fleet.observes(name) or now >= report.stale_at:
         return Survey(records)
     until, every, new, due = report.stale_at, policy.checkups.interval, [], []
     for gpu in report.gpus:
@@ -123,7 +122,7 @@ def _results(fleet: Fleet, node: str, report: Report) -> dict[str, datetime | No
     checked, changes = report.checked or {}, dict[str, datetime | None]()
     for quarantine in fleet.quarantines_on(node):
         uuid, checkup = quarantine.spec.target.gpu or "", quarantine.status.checkup
-        if not (checkup and checkup.result in _CONCLUSIVE and checkup.node == node):
+        if not (checkup and checkup.node == node and _had_its_turn(checkup)):
             continue
         if report.gpu(uuid) and (uuid not in checked or checked[uuid] < checkup.since):
             changes[uuid] = checkup.since
@@ -131,6 +130,11 @@ def _results(fleet: Fleet, node: str, report: Report) -> dict[str, datetime | No
     if changes.keys() - checked.keys():
         changes |= {uuid: None for uuid in checked if report.gpu(uuid) is None}
     return changes
+
+
+def _had_its_turn(checkup: Checkup) -> bool:
+    """Trying again at once would have no end, if it was the diagnostic that brought the trouble."""
+    return checkup.result in _CONCLUSIVE or bool(checkup.cut_short and not checkup.new)
 
 
 def _room(fleet: Fleet, now: datetime) -> int:

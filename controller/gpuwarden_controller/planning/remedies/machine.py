@@ -1,63 +1,143 @@
-"""Judges a reset or diagnostic Job. One that never started says nothing about the GPU."""
+"""Runs every Job on a GPU, and keeps the verdict of its diagnostics.
+
+`repair.py` and `checkups.py` say which Job is wanted, and what follows its outcome. A Job's name is
+stored before the Job is made, so no failover starts a second one. Only a Job that ran to its end
+says anything about the GPU.
+"""
 
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
 from gpuwarden.kube import kinds
 from gpuwarden.resources.checkup import Checkup
-from gpuwarden.resources.quarantine import Repair, RepairStep
-from gpuwarden.text import clip
+from gpuwarden.resources.quarantine import QuarantineStatus, Repair, RepairStep, Verdict
+from gpuwarden.text import clip, printable
 from gpuwarden.units import format_duration
-from gpuwarden_controller.cluster.facts import JobRun
+from gpuwarden_controller.cluster.facts import JobRun, Role
 from gpuwarden_controller.planning.draft import Draft
+from gpuwarden_controller.planning.fencing.rules import is_fenced
+from gpuwarden_controller.planning.writes import CreateJob, DeleteJob, JobKind, Write
 
 POLL = timedelta(seconds=2)
 _FIRST_RETRY, _LONGEST_RETRY = timedelta(seconds=10), timedelta(minutes=15)
+_MOST_CUT_SHORT = 3
 _MAX_REASON = 400
+_JOB_OF_STEP = {RepairStep.RESETTING: JobKind.RESET, RepairStep.VERIFYING: JobKind.VERIFY}
 
 
-class Progress(Enum):
+class Outcome(Enum):
     ABSENT = auto()
     RUNNING = auto()
     PASSED = auto()
     FAILED = auto()
     NOT_STARTED = auto()
+    CUT_SHORT = auto()
 
 
-def follow_job(draft: Draft, step: Repair | Checkup, name: str) -> tuple[Progress, str]:
-    """Notes in `step` what has been seen of the Job. Gives words for one that went wrong."""
+def current_job(status: QuarantineStatus) -> CreateJob | None:
+    """Of the repair or, as the two never overlap, of the check-up."""
+    repair, checkup = status.repair, status.checkup
+    if repair and (kind := _JOB_OF_STEP.get(repair.step)):
+        return CreateJob(f"gpuwarden-{kind}-{repair.id}", kind)
+    return CreateJob(checkup.job, JobKind.VERIFY) if checkup and checkup.job else None
+
+
+def current_job_name(status: QuarantineStatus) -> str | None:
+    return wanted.name if (wanted := current_job(status)) else None
+
+
+def job_writes(draft: Draft) -> list[Write]:
+    """Make the Job that the status names, once, and end any other."""
+    view, status, wanted = draft.view, draft.status, current_job(draft.status)
+    if is_blind(draft):
+        return []
+    running = [job for job in view.jobs if job.succeeded is None and not job.deleting]
+    writes: list[Write] = [
+        DeleteJob(job) for job in running if job.name != current_job_name(status)
+    ]
+    # Where the scheduler drops tolerations, a NoExecute rule would evict a diagnostic itself.
+    clear = all(rule.role is Role.FENCE for rule in view.rules)
+    if (
+        wanted
+        and not has_begun(draft)
+        and is_fenced(draft)
+        and (clear or wanted.kind is JobKind.RESET)
+    ):
+        writes.append(wanted)
+    return writes
+
+
+def is_blind(draft: Draft) -> bool:
+    """Then no Job starts, ends or is judged."""
+    return bool(draft.view.behind & {kinds.CLAIM, kinds.JOB})
+
+
+def has_begun(draft: Draft) -> bool:
+    status, name = draft.status, current_job_name(draft.status)
+    step = status.repair if status.repair and status.repair.step in _JOB_OF_STEP else status.checkup
+    return bool(step and step.job_seen) or any(job.name == name for job in draft.view.jobs)
+
+
+def follow_job(draft: Draft, step: Repair | Checkup) -> tuple[Outcome, str]:
+    """Notes in `step` what has been seen of its Job. Gives words for one that went wrong."""
+    wanted = current_job(draft.status)
+    assert wanted is not None
+    outcome, what = _judge(draft, step, wanted.name)
+    said = clip(printable(f"Job {wanted.name} {what}"), _MAX_REASON + 100)
+    if wanted.kind is JobKind.VERIFY and outcome is Outcome.PASSED:
+        draft.status.verdict = None
+    elif wanted.kind is JobKind.VERIFY and outcome is Outcome.FAILED:
+        owe_diagnostic(draft, failure=said)
+    elif wanted.kind is JobKind.VERIFY and outcome is Outcome.CUT_SHORT:
+        note_cut_short(draft, said)
+    return outcome, said
+
+
+def _judge(draft: Draft, step: Repair | Checkup, name: str) -> tuple[Outcome, str]:
     job = next((job for job in draft.view.jobs if job.name == name), None)
-    run = draft.view.job_run or (JobRun(True) if job else JobRun(False, "there is no such Job"))
+    read = draft.view.job_run if name == current_job_name(draft.before) else None
+    run = read or (JobRun(True) if job else JobRun(False, "there is no such Job"))
+    detail, timeout = clip(run.detail, _MAX_REASON), draft.policy.repair.timeout
     # A diagnostic's own report outranks its exit code.
     passed = job and job.succeeded if run.passed is None else run.passed
     if passed and not run.hopeless:
-        return Progress.PASSED, ""
+        return Outcome.PASSED, "succeeded"
     step.job_started |= run.started
-    timeout = draft.policy.repair.timeout
     draft.plan_again_at(step.since + timeout)
     late = draft.now >= step.since + timeout
     ended = job.succeeded is not None if job else step.job_seen
     if run.hopeless or (not step.job_started and (ended or late)):
-        return Progress.NOT_STARTED, f"Job {name} did not start ({clip(run.detail, _MAX_REASON)})"
-    if job and ended:
-        said = run.detail if run.started and run.detail else job.message
-        return Progress.FAILED, f"Job {name} failed: {clip(said, _MAX_REASON)}"
-    if ended:
-        return Progress.FAILED, f"Job {name} was deleted"
+        return Outcome.NOT_STARTED, f"did not start ({detail})"
+    if job and ended and run.started and not run.cut_short:
+        return Outcome.FAILED, f"failed: {detail or job.message}"
     if late:
-        return Progress.FAILED, f"Job {name} did not finish within {format_duration(timeout)}"
+        return Outcome.CUT_SHORT, f"did not finish within {format_duration(timeout)}"
+    if ended:
+        return Outcome.CUT_SHORT, f"was cut short: {detail}" if job else "was deleted"
     if job and not step.job_started:
         draft.plan_again_at(draft.now + POLL)
     step.job_seen = job is not None
-    return Progress.RUNNING if job else Progress.ABSENT, ""
+    return (Outcome.RUNNING, "is running") if job else (Outcome.ABSENT, "is to start")
 
 
-def has_unfinished_job(draft: Draft) -> bool:
-    """Then the GPU may be in the middle of a reset. A deleted Job lasts as long as its pod."""
-    repair, checkup = draft.status.repair, draft.before.checkup
-    under_way = (repair and repair.step is not RepairStep.SUCCEEDED) or (checkup and checkup.job)
-    unseen = kinds.JOB in draft.view.behind and under_way
-    return bool(unseen) or any(job.succeeded is None for job in draft.view.jobs)
+def owe_diagnostic(draft: Draft, **changes: object) -> None:
+    verdict = draft.status.verdict or Verdict(since=draft.now)
+    draft.status.verdict = verdict.model_copy(update=changes)
+
+
+def note_cut_short(draft: Draft, why: str) -> None:
+    """A GPU that owes no diagnostic just misses its turn."""
+    if draft.status.verdict:
+        times = draft.status.verdict.cut_short + 1
+        owe_diagnostic(draft, cut_short=times)
+        if never_finishes(draft):
+            draft.ask_for_person(
+                "DiagnosticCutShort", f"{times} diagnostics gave no result ({why})"
+            )
+
+
+def never_finishes(draft: Draft) -> bool:
+    return draft.status.verdict is not None and draft.status.verdict.cut_short >= _MOST_CUT_SHORT
 
 
 def retry_time(since: datetime, stalls: int) -> datetime:

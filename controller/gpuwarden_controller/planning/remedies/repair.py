@@ -3,41 +3,29 @@
     Detaching -> Resetting -> Reading -> Verifying -> Succeeded
     any step -> Failed -> Detaching, while attempts remain
 
-A Job that never started says nothing about the GPU. It costs no attempt, and is tried again.
-A step is stored before its Job is made, and the Job's name comes from what was stored.
+A Job that never started costs no attempt, and is tried again, as is a diagnostic cut short.
 """
 
 from collections.abc import Callable
 from datetime import timedelta
 
-from gpuwarden.faults import Remedy, fault_class
-from gpuwarden.kube import kinds
+from gpuwarden.faults import FaultKind, Remedy
 from gpuwarden.names import digest
-from gpuwarden.resources.quarantine import QuarantineStatus, Repair, RepairStep, Stall
-from gpuwarden.resources.report import Fault
+from gpuwarden.resources.quarantine import Repair, RepairStep, Stall
 from gpuwarden.text import counted, printable
 from gpuwarden.units import format_duration, format_time
-from gpuwarden_controller.cluster.facts import Role
+from gpuwarden_controller.planning.causes.faults import remedy_for, set_faults
 from gpuwarden_controller.planning.draft import Draft
 from gpuwarden_controller.planning.fencing.rules import is_fenced
 from gpuwarden_controller.planning.remedies.machine import (
     POLL,
-    Progress,
+    Outcome,
     follow_job,
-    has_unfinished_job,
+    has_begun,
+    is_blind,
+    owe_diagnostic,
     retry_time,
 )
-from gpuwarden_controller.planning.writes import CreateJob, DeleteJob, JobKind
-
-_JOB_OF_STEP = {RepairStep.RESETTING: JobKind.RESET, RepairStep.VERIFYING: JobKind.VERIFY}
-
-
-def remedy_for(faults: tuple[Fault, ...]) -> Remedy | None:
-    """The most that any of these faults needs."""
-    order = list(Remedy)
-    needs = [fault_class(fault.kind).remedy for fault in faults]
-    needs += [Remedy(fault.remedy) for fault in faults if fault.remedy in order]
-    return max(needs, key=order.index, default=None)
 
 
 def beyond_repair(draft: Draft) -> str | None:
@@ -53,47 +41,49 @@ def beyond_repair(draft: Draft) -> str | None:
     return None
 
 
-def current_job_name(status: QuarantineStatus) -> str | None:
-    """Of the repair or, as the two never overlap, of the check-up."""
-    return _job_name(status.repair) or (status.checkup.job if status.checkup else None)
-
-
-def _job_name(repair: Repair | None) -> str | None:
-    kind = repair and _JOB_OF_STEP.get(repair.step)
-    return f"gpuwarden-{kind}-{repair.id}" if repair and kind else None
+def is_switched_on(draft: Draft) -> bool:
+    return draft.policy.repair.enabled and draft.view.runs_jobs
 
 
 def advance_repair(draft: Draft) -> None:
-    enabled = draft.policy.repair.enabled and draft.view.runs_jobs and not draft.observing
-    if draft.status.fence is None or not (enabled or has_unfinished_job(draft)):
-        draft.status.repair = None
-    if draft.status.fence and draft.policy.repair.enabled and not draft.view.runs_jobs:
+    """Observe mode starts nothing, and forgets nothing."""
+    status = draft.status
+    if status.fence and draft.policy.repair.enabled and not draft.view.runs_jobs:
         draft.waiting_for = draft.waiting_for or "a controller that has --repair-namespace"
-    if draft.view.behind & {kinds.CLAIM, kinds.JOB}:
-        return
+    _note_what_is_owed(draft)
     # One change can end several steps, and a second plan must find nothing left to do.
     seen: Repair | bool | None = False
-    while enabled and draft.status.fence and seen != draft.status.repair:
-        seen = draft.status.repair
+    while status.fence and not is_blind(draft) and seen != status.repair:
+        seen = status.repair
         if seen is None:
             _begin(draft, None)
         else:
             # The steps edit a copy, as `seen` may be the cache's own.
-            draft.status.repair = seen.model_copy()
+            status.repair = seen.model_copy()
             step = _interrupt if draft.view.identity.retired else _STEPS[seen.step]
-            step(draft, draft.status.repair)
+            step(draft, status.repair)
+        _note_what_is_owed(draft)
+    wanted = status.fence and (is_switched_on(draft) or draft.has_unfinished_job)
+    if not (wanted or status.verdict):
+        status.repair = None
+    if status.repair:
+        draft.plan_again_at(status.repair.since + draft.policy.repair.timeout)
+
+
+def _note_what_is_owed(draft: Draft) -> None:
+    """A GPU that has been reset owes a diagnostic. Earlier releases stored only the repair."""
     repair = draft.status.repair
-    if enabled and repair:
-        draft.plan_again_at(repair.since + draft.policy.repair.timeout)
-    wanted = current_job_name(draft.status)
-    for job in draft.view.jobs:
-        if job.name != wanted and job.succeeded is None and not job.deleting:
-            draft.job_writes.append(DeleteJob(job))
+    if draft.status.verdict or not (repair and draft.policy.repair.verify):
+        return
+    resets = repair.attempt - (repair.step in (RepairStep.DETACHING, RepairStep.RESETTING))
+    if repair.step is not RepairStep.SUCCEEDED and (resets or repair.job_started):
+        failed = repair.step is RepairStep.FAILED and not (repair.faults or repair.stall)
+        owe_diagnostic(draft, failure=repair.message if failed and repair.diagnostics else None)
 
 
 def _enter(draft: Draft, repair: Repair, step: RepairStep, message: str) -> None:
     _move(draft, repair, step, message)
-    if step not in (RepairStep.DETACHING, *_JOB_OF_STEP):
+    if step not in (RepairStep.DETACHING, RepairStep.RESETTING, RepairStep.VERIFYING):
         repair.stall = None
     failed = step is RepairStep.FAILED
     draft.record(f"Repair{step}", f"attempt {repair.attempt}: {message}", warning=failed)
@@ -107,10 +97,7 @@ def _move(draft: Draft, repair: Repair, step: RepairStep, message: str) -> None:
 def _stall(draft: Draft, repair: Repair, what: str) -> None:
     count = repair.stall.count + 1 if repair.stall else 1
     repair.stall = Stall(step=repair.step, count=count)
-    if repair.step is RepairStep.RESETTING:
-        repair.attempt -= 1
-    else:
-        repair.diagnostics -= 1
+    _uncount(repair)
     message = f"{what}; the next try is at {format_time(retry_time(draft.now, count))}"
     _move(draft, repair, RepairStep.FAILED, message)
     draft.record("RepairNotStarted", message)
@@ -133,19 +120,20 @@ def _fail_as_late(draft: Draft, repair: Repair, what: str) -> None:
     _fail(draft, repair, f"{what} within {format_duration(draft.policy.repair.timeout)}")
 
 
-def _may_reset(draft: Draft, repair: Repair | None) -> bool:
-    status, gpu = draft.status, draft.fresh_gpu
-    remedy = remedy_for(status.faults)
-    # With no fault open, a later attempt is there because a verification failed.
-    curable = remedy is Remedy.RESET or (remedy is None and bool(repair and not repair.faults))
+def _may_start_job(draft: Draft) -> bool:
+    status = draft.status
+    return is_switched_on(draft) and not (draft.observing or status.held or status.needs_person)
+
+
+def _may_reset(draft: Draft) -> bool:
+    gpu, remedy, verdict = draft.fresh_gpu, remedy_for(draft.status.faults), draft.status.verdict
+    curable = remedy is Remedy.RESET or (remedy is None and verdict and verdict.failure)
     idle = not draft.view.uses and is_fenced(draft) and not draft.view.identity.contested
-    return bool(
-        curable and idle and gpu and gpu.resets_alone and not (status.held or status.needs_person)
-    )
+    return bool(curable and idle and gpu and gpu.resets_alone and _may_start_job(draft))
 
 
 def _begin(draft: Draft, last: Repair | None) -> None:
-    if not _may_reset(draft, last) or has_unfinished_job(draft):
+    if not _may_reset(draft) or draft.has_unfinished_job:
         return
     if not draft.budgets.admits_repair(draft.view.key, draft.status.node):
         draft.waiting_for = "another repair to finish"
@@ -161,10 +149,15 @@ def _begin(draft: Draft, last: Repair | None) -> None:
 
 
 def _call_off(draft: Draft, repair: Repair) -> None:
-    """Nothing was done to the GPU, so the attempt is not counted."""
-    repair.attempt -= 1
-    repair.diagnostics -= repair.step is RepairStep.VERIFYING
+    _uncount(repair)
     _enter(draft, repair, RepairStep.FAILED, "called off before its Job began")
+
+
+def _uncount(repair: Repair) -> None:
+    if repair.step is RepairStep.VERIFYING:
+        repair.diagnostics -= 1
+    else:
+        repair.attempt -= 1
 
 
 def _interrupt(draft: Draft, repair: Repair) -> None:
@@ -177,7 +170,7 @@ def _interrupt(draft: Draft, repair: Repair) -> None:
 
 def _detaching(draft: Draft, repair: Repair) -> None:
     gpu = draft.fresh_gpu
-    if not _may_reset(draft, repair):
+    if not _may_reset(draft):
         _call_off(draft, repair)
     elif gpu and gpu.detached_for == repair.id:
         _enter(draft, repair, RepairStep.RESETTING, "running the reset Job")
@@ -185,31 +178,24 @@ def _detaching(draft: Draft, repair: Repair) -> None:
         _fail_as_late(draft, repair, "the probe did not detach")
 
 
-def _follow_job(draft: Draft, repair: Repair, may_start: bool) -> bool:
-    """Start this step's Job once, and fail the attempt if it does. True when it has succeeded."""
-    name = str(_job_name(repair))
-    progress, said = follow_job(draft, repair, name)
-    if progress is Progress.NOT_STARTED:
-        _stall(draft, repair, said)
-    elif progress is Progress.FAILED:
-        _fail(draft, repair, said)
-    elif progress is Progress.ABSENT and may_start:
-        draft.job_writes.append(CreateJob(name, _JOB_OF_STEP[repair.step]))
-    return progress is Progress.PASSED
-
-
-def _job_began(draft: Draft, repair: Repair) -> bool:
-    return repair.job_seen or any(job.name == _job_name(repair) for job in draft.view.jobs)
-
-
 def _resetting(draft: Draft, repair: Repair) -> None:
-    if not _job_began(draft, repair) and not _may_reset(draft, repair):
+    if not (has_begun(draft) or _may_reset(draft)):
         _call_off(draft, repair)
-    elif _follow_job(draft, repair, may_start=True):
+        return
+    outcome, said = follow_job(draft, repair)
+    if outcome is Outcome.NOT_STARTED:
+        _stall(draft, repair, said)
+    elif outcome in (Outcome.FAILED, Outcome.CUT_SHORT):
+        _fail(draft, repair, said)
+    elif outcome is Outcome.PASSED:
         _enter(draft, repair, RepairStep.READING, "the reset Job succeeded; reading the GPU again")
+        # What an earlier diagnostic found is now for the next one to decide.
+        if draft.status.verdict:
+            owe_diagnostic(draft, failure=None)
 
 
 def _reading(draft: Draft, repair: Repair) -> None:
+    set_faults(draft, (f for f in draft.status.faults if f.kind != FaultKind.DIAGNOSTIC_FAILED))
     gpu, faults = draft.fresh_gpu, draft.status.faults
     back = draft.read_since(repair.since) and gpu is not None and gpu.detached_for is None
     # The probe needs one round of its slow queries before a fault that stays means anything.
@@ -222,8 +208,15 @@ def _reading(draft: Draft, repair: Repair) -> None:
         _fail_as_late(draft, repair, "the GPU did not read clean")
 
 
+def _needs_no_diagnostic(draft: Draft) -> bool:
+    """One that is owed is forgiven only by a policy that goes on repairing without diagnostics."""
+    owed = draft.status.verdict and not _may_start_job(draft)
+    return draft.policy.repair.verify is None and not owed
+
+
 def _verify(draft: Draft, repair: Repair) -> None:
-    if draft.policy.repair.verify is None:
+    if _needs_no_diagnostic(draft):
+        draft.status.verdict = None
         _enter(draft, repair, RepairStep.SUCCEEDED, "the GPU reads clean")
     elif repair.diagnostics > draft.policy.repair.attempts:
         # One for each attempt, and one for after a reboot.
@@ -236,51 +229,62 @@ def _verify(draft: Draft, repair: Repair) -> None:
 
 
 def _verifying(draft: Draft, repair: Repair) -> None:
-    # Where the scheduler drops tolerations, a NoExecute rule would evict the diagnostic itself.
-    clear = all(rule.role is Role.FENCE for rule in draft.view.rules)
-    if draft.status.faults:
-        _fail(draft, repair, f"{draft.status.faults[0].kind} came back")
-    elif draft.policy.repair.verify is None:
+    if _needs_no_diagnostic(draft) and not draft.status.faults:
         _verify(draft, repair)
-    elif draft.status.held and not _job_began(draft, repair):
+        return
+    if not (has_begun(draft) or _may_start_job(draft)):
         _call_off(draft, repair)
-    elif _follow_job(draft, repair, may_start=clear and is_fenced(draft)):
+        return
+    outcome, said = follow_job(draft, repair)
+    if outcome is Outcome.FAILED:
+        _fail(draft, repair, said)
+    elif draft.status.faults:
+        _fail_if_faulty(draft, repair)
+    elif outcome in (Outcome.NOT_STARTED, Outcome.CUT_SHORT):
+        _stall(draft, repair, said)
+    elif outcome is Outcome.PASSED:
         _enter(draft, repair, RepairStep.SUCCEEDED, "the diagnostic Job succeeded")
 
 
-def _succeeded(draft: Draft, repair: Repair) -> None:
+def _fail_if_faulty(draft: Draft, repair: Repair) -> None:
     if draft.status.faults:
         _fail(draft, repair, f"{draft.status.faults[0].kind} came back")
 
 
 def _failed(draft: Draft, repair: Repair) -> None:
-    attempts, status, stall = draft.policy.repair.attempts, draft.status, repair.stall
-    if stall and stall.step is RepairStep.RESETTING and repair.faults and not status.faults:
-        stall = repair.stall = None
-    awaits_diagnostic = stall is not None and stall.step is RepairStep.VERIFYING
-    if stall:
+    status, attempts = draft.status, draft.policy.repair.attempts
+    # What the attempt left open may have cleared some other way, such as a reboot.
+    bad = status.faults or (status.verdict and status.verdict.failure and not repair.faults)
+    if repair.stall and repair.stall.step is not (
+        RepairStep.RESETTING if bad else RepairStep.VERIFYING
+    ):
+        repair.stall = None
+    retry_at = retry_time(repair.since, repair.stall.count) if repair.stall else draft.now
+    if repair.stall:
         draft.waiting_for = f"a repair that can run: {repair.message}"
-        draft.plan_again_at(retry_time(repair.since, stall.count))
-    if has_unfinished_job(draft):
+    if draft.has_unfinished_job:
         # A Job that can't even be deleted is stuck in the driver, and another would be too.
-        if _timed_out(draft, repair) and not stall:
+        if _timed_out(draft, repair) and not repair.stall:
             repair.attempt = max(attempts, repair.attempt)
-    elif awaits_diagnostic and status.faults:
-        _fail(draft, repair, f"{status.faults[0].kind} came back")
-    elif status.needs_person or (stall and draft.now < retry_time(repair.since, stall.count)):
-        return
-    elif awaits_diagnostic or (repair.faults and not status.faults):
-        # What the attempt left open may have cleared some other way, such as a reboot.
-        if not status.held and draft.budgets.admits_repair(draft.view.key, status.node):
-            repair.id = digest(repair.id, length=12)
-            _verify(draft, repair)
-        else:
-            draft.plan_again_at(draft.now + POLL)
+    elif status.needs_person or draft.now < retry_at:
+        draft.plan_again_at(retry_at)
+    elif not bad:
+        _verify_again(draft, repair)
     elif repair.attempt < attempts:
         if draft.read_since(repair.since + timedelta.resolution):
             _begin(draft, repair)
     elif not status.faults:
-        draft.status.needs_person = beyond_repair(draft)
+        status.needs_person = beyond_repair(draft)
+
+
+def _verify_again(draft: Draft, repair: Repair) -> None:
+    if not (_needs_no_diagnostic(draft) or _may_start_job(draft)):
+        return
+    if draft.budgets.admits_repair(draft.view.key, draft.status.node):
+        repair.id = digest(repair.id, length=12)
+        _verify(draft, repair)
+    else:
+        draft.plan_again_at(draft.now + POLL)
 
 
 _STEPS: dict[RepairStep, Callable[[Draft, Repair], None]] = {
@@ -288,6 +292,6 @@ _STEPS: dict[RepairStep, Callable[[Draft, Repair], None]] = {
     RepairStep.RESETTING: _resetting,
     RepairStep.READING: _reading,
     RepairStep.VERIFYING: _verifying,
-    RepairStep.SUCCEEDED: _succeeded,
+    RepairStep.SUCCEEDED: _fail_if_faulty,
     RepairStep.FAILED: _failed,
 }

@@ -17,7 +17,8 @@ from gpuwarden_controller.cluster.facts import PodRef, Report, name_of
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.cluster.pods.ends import crash_of
 from gpuwarden_controller.planning.moves.pod_errors import concerns, new_errors
-from gpuwarden_controller.reconcile.events import Events, subject
+from gpuwarden_controller.reconcile.events import Events
+from gpuwarden_controller.reconcile.pods.writer import annotate, pod_subject
 
 _MAX_WAITING = 1000
 _LONGEST_FAILOVER = timedelta(minutes=5)
@@ -67,11 +68,9 @@ class PodErrors:
         if not concerns(error, created, running, crash.at if crash else None):
             return
         annotation = {names.GPU_ERROR_ANNOTATION: error.model_dump_json()}
-        about = subject(kinds.POD, ref.name, ref.uid, ref.namespace)
         once = names.digest(ref.uid, error.gpu, error.fault, error.at.isoformat())
         message = f"on {error.gpu}: {error}"
-        self._events.emit(about, "GPUError", message, annotations=annotation, once=once)
+        self._events.emit(pod_subject(ref), "GPUError", message, annotations=annotation, once=once)
         # The Event goes after an hour, and a failed pod may stay for days.
         if self._fleet.policy_for(error.node).mode is Mode.ENFORCE:
-            patch = {"metadata": {"uid": ref.uid, "annotations": annotation}}
-            await self._client.patch(kinds.POD, ref.name, patch, ref.namespace)
+            await annotate(self._client, ref, annotation)

@@ -8,14 +8,21 @@ from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.names import digest
+from gpuwarden.resources.base import Json
 from gpuwarden.resources.job import JobRef
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.facts import PodRef
-from gpuwarden_controller.cluster.pods.jobs import Member, job_of, member
+from gpuwarden_controller.cluster.pods.jobs import job_of, member
 from gpuwarden_controller.planning.moves.jobs import ANNOTATIONS, OwnerEvent, plan_job
+from gpuwarden_controller.planning.writes import EvictPod
 from gpuwarden_controller.reconcile.events import Events
-from gpuwarden_controller.reconcile.pods.writer import is_refusal, pod_subject, request_eviction
+from gpuwarden_controller.reconcile.pods.writer import (
+    annotate,
+    is_refusal,
+    pod_subject,
+    request_eviction,
+)
 from gpuwarden_controller.reconcile.work_queue import WorkQueue, give_way
 
 _JOBS_AT_ONCE = 4
@@ -23,6 +30,7 @@ _JOBS_AT_ONCE = 4
 _WRITES_AT_ONCE = 4
 _GIVE_WAY_SECONDS = 0.1
 _REFUSED_SECONDS = 10.0
+_UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 
 
 class JobReconciler:
@@ -35,8 +43,8 @@ class JobReconciler:
     ) -> None:
         """Each write gives way for a moment, unless `lull` is set."""
         self._lull = lull
-        self.queue: WorkQueue[JobRef] = WorkQueue(self.reconcile)
-        self._search: WorkQueue[str] = WorkQueue(self._find_told_jobs)
+        self.queue: WorkQueue[JobRef] = WorkQueue(self.reconcile, self._has_deadline)
+        self._search: WorkQueue[str] = WorkQueue(self._sweep)
         self._client = client
         self._caches = caches
         self._events = events
@@ -48,37 +56,54 @@ class JobReconciler:
             group.create_task(self.queue.run(_JOBS_AT_ONCE))
             group.create_task(self._search.run(1))
 
-    async def _find_told_jobs(self, _: str) -> None:
-        """The last leader may have left a warning whose quarantine no longer names the job."""
+    async def _sweep(self, _: str) -> None:
+        """The last leader may have left a warning whose quarantine no longer names the job.
+
+        Tenants can write these annotations too, so this keeps out of the queue of real warnings.
+        """
         namespaces = {
             pod["metadata"]["namespace"]
             async for page in self._client.pages(kinds.POD, metadata_only=True)
             for pod in page["items"]
-            if pod["metadata"].get("annotations", {}).keys() & ANNOTATIONS
+            if _is_told(pod)
         }
+        fleet = self._caches.fleet
         for namespace in namespaces:
-            async for page in self._client.pages(kinds.POD, namespace):
-                for pod in page["items"]:
-                    told = pod["metadata"].get("annotations", {}).keys() & ANNOTATIONS
-                    if told and (job := job_of(pod)):
-                        self.queue.add(job)
+            told = [
+                (PodRef(namespace, pod["metadata"]["name"], pod["metadata"]["uid"]), job_of(pod))
+                async for page in self._client.pages(kinds.POD, namespace, _UNFINISHED)
+                for pod in filter(_is_told, page["items"])
+            ]
+            for pod, job in told:
+                if job and not fleet.statuses_with(job):
+                    await self._write_all(
+                        [partial(self._annotate, pod, dict.fromkeys(ANNOTATIONS))]
+                    )
+                if job and fleet.statuses_with(job):
+                    self.queue.add(job)
+
+    def _has_deadline(self, job: JobRef) -> bool:
+        statuses = self._caches.fleet.statuses_with(job)
+        return any(each.evict_at for status in statuses for each in status.job_pods)
 
     async def reconcile(self, job: JobRef) -> float | None:
         await self._caches.until_current()
-        query = {"labelSelector": job.selector}
+        fleet = self._caches.fleet
+        query = {"labelSelector": job.selector, "fieldSelector": "spec.nodeName!="}
         pods = [
             member(pod, job)
             async for page in self._client.pages(kinds.POD, job.namespace, query)
             for pod in page["items"]
             if job_of(pod) == job
         ]
-        plan = plan_job(job, self._caches.fleet.statuses_with(job), pods, clock.now())
+        observed = set(filter(fleet.observes, {pod.node for pod in pods}))
+        plan = plan_job(job, fleet.statuses_with(job), pods, observed, clock.now())
         if plan.event:
             self._announce(job, plan.event)
         failures = await self._write_all(
             [
-                *(partial(self._evict, _ref(job, pod), why) for pod, why in plan.evict),
-                *(partial(self._annotate, _ref(job, pod), new) for pod, new in plan.annotate),
+                *(partial(self._evict, write) for write in plan.evict),
+                *(partial(self._annotate, pod, new) for pod, new in plan.annotate),
             ]
         )
         if transient := [error for error in failures if error.transient and error.status != 429]:
@@ -103,18 +128,17 @@ class JobReconciler:
         return [error for error in failures if error.status != 404]
 
     async def _annotate(self, pod: PodRef, annotations: Mapping[str, str | None]) -> None:
-        # With the UID, a new pod of the same name refuses the patch.
-        patch = {"metadata": {"uid": pod.uid, "annotations": annotations}}
         try:
-            await self._client.patch(kinds.POD, pod.name, patch, pod.namespace)
+            await annotate(self._client, pod, annotations)
         except ApiError as error:
             if error.status in (400, 403):
                 self._refused(pod, "GPUWarningRefused", f"its job can't be told: {error}")
             raise
 
-    async def _evict(self, pod: PodRef, why: str) -> None:
+    async def _evict(self, write: EvictPod) -> None:
+        pod, why = write.pod, write.why
         try:
-            await request_eviction(self._client, pod)
+            await request_eviction(self._client, write)
         except ApiError as error:
             if is_refusal(error):
                 self._refused(pod, "GPUEvictionRefused", f"{why}, but it can't be evicted: {error}")
@@ -133,5 +157,5 @@ class JobReconciler:
         )
 
 
-def _ref(job: JobRef, pod: Member) -> PodRef:
-    return PodRef(job.namespace, pod.name, pod.uid)
+def _is_told(pod: Json) -> bool:
+    return bool(pod["metadata"].get("annotations", {}).keys() & ANNOTATIONS)

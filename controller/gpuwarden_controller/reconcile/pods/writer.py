@@ -1,5 +1,6 @@
 """Warns and evicts pods. A failure ends no plan: the next one is shown it, and decides."""
 
+from collections.abc import Mapping
 from operator import itemgetter
 
 from gpuwarden import names
@@ -14,8 +15,8 @@ from gpuwarden.units import format_time
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.facts import Delivery, Pod, PodRef, Refusal, View
 from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.cluster.objects import NOTICE_KEYS
 from gpuwarden_controller.planning.writes import EvictPod, NotifyPod, TellOfMaintenance
-from gpuwarden_controller.reconcile import bodies
 from gpuwarden_controller.reconcile.events import Events, blaming, subject
 
 _SCHEDULED = "GPUEvictionScheduled"
@@ -58,7 +59,9 @@ class PodWriter:
             message = f"to be evicted from {view.target} at {notice.evict_at}; {notice.reason}"
         blame = blaming(view.key, notice.reason if notice else "")
         try:
-            await self._client.patch(kinds.POD, pod.name, bodies.pod_notice(write), pod.namespace)
+            await annotate(
+                self._client, pod, dict(zip(NOTICE_KEYS, notice or (None,) * 3, strict=True))
+            )
         except ApiError as error:
             log.warning("can't annotate a pod", pod=str(pod), error=str(error))
             by = await self._send_event_instead(write, message, blame, error)
@@ -94,9 +97,8 @@ class PodWriter:
             once = names.digest(pod.uid, message)
             self._events.emit(pod_subject(pod), "GPUMaintenancePlanned", message, once=once)
         text = notice.model_dump_json(exclude_none=True) if notice else None
-        patch = {"metadata": {"uid": pod.uid, "annotations": {names.MAINTENANCE_ANNOTATION: text}}}
         try:
-            await self._client.patch(kinds.POD, pod.name, patch, pod.namespace)
+            await annotate(self._client, pod, {names.MAINTENANCE_ANNOTATION: text})
         except ApiError as error:
             log.warning("can't annotate a pod", pod=str(pod), error=str(error))
         else:
@@ -107,7 +109,7 @@ class PodWriter:
         pod = write.pod
         self._fleet.dirty.add(view.key)
         try:
-            await request_eviction(self._client, pod)
+            await request_eviction(self._client, write)
         except ApiError as error:
             if error.status == 404:
                 self._evicted.setdefault(view.key, {})[pod.uid] = pod
@@ -122,7 +124,14 @@ class PodWriter:
             self._events.emit(pod_subject(pod), "GPUEvicted", message)
 
 
-async def request_eviction(client: Client, pod: PodRef) -> None:
+async def annotate(client: Client, pod: PodRef, annotations: Mapping[str, str | None]) -> None:
+    """None removes one. With the UID, a new pod of the same name refuses the patch."""
+    patch = {"metadata": {"uid": pod.uid, "annotations": annotations}}
+    await client.patch(kinds.POD, pod.name, patch, pod.namespace)
+
+
+async def request_eviction(client: Client, write: EvictPod) -> None:
+    pod = write.pod
     eviction = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",

@@ -1,7 +1,7 @@
 """Asks for check-ups, by writing them into quarantines' specs."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
@@ -40,12 +40,15 @@ def _alone(about: str) -> Iterator[None]:
 
 
 class CheckupScheduler:
-    def __init__(self, client: Client, caches: Caches) -> None:
+    def __init__(
+        self, client: Client, caches: Caches, on_since: Callable[[], datetime | None]
+    ) -> None:
+        """`on_since` tells when check-ups were switched on, whoever led then."""
         self._rounds: WorkQueue[str] = WorkQueue(self.round)
         self._client = client
         self._caches = caches
         self._fleet = caches.fleet
-        self._on_since: datetime | None = None
+        self._on_since = on_since
         self._surveys: dict[str, tuple[tuple[object, ...], Survey]] = {}
 
     async def run(self) -> None:
@@ -56,10 +59,9 @@ class CheckupScheduler:
         await self._caches.until_current()
         fleet, now = self._fleet, clock.now()
         on = fleet.policy.has_checkups
-        self._on_since = (self._on_since or now) if on else None
         if on:
             await self._look_for_waiting_pods()
-        surveys = await self._survey(self._on_since or now, now)
+        surveys = await self._survey(self._on_since() or now, now)
         schedule = schedule_checkups(fleet, surveys, now)
         for uuid, new in schedule.requests.items():
             with _alone(uuid):

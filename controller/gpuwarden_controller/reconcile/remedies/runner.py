@@ -10,7 +10,7 @@ from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.facts import Job, JobRun, Quarantine, View
 from gpuwarden_controller.cluster.pods import dcgm
 from gpuwarden_controller.cluster.pods.repair_pods import job_run
-from gpuwarden_controller.planning.remedies.repair import current_job_name
+from gpuwarden_controller.planning.remedies.machine import current_job_name
 from gpuwarden_controller.planning.writes import CreateJob, JobKind
 from gpuwarden_controller.reconcile.remedies import repair_jobs
 from gpuwarden_controller.reconcile.remedies.repair_jobs import RepairSite
@@ -67,7 +67,7 @@ class RepairRunner:
         except ApiError as error:
             pod, run = None, JobRun(False, f"its pod can't be read: {error}")
         resets = status.repair and status.repair.step is RepairStep.RESETTING
-        if resets or run.hopeless or job.succeeded is None:
+        if resets or run.hopeless or job.succeeded is None or (run.cut_short and not job.succeeded):
             return run
         text = await self._log_of(pod) if pod else ""
         return dcgm.judge(view.policy.repair.verify or {}, pod, text) or run
