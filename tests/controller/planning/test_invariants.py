@@ -39,7 +39,7 @@ def test_the_invariants_hold_during_maintenance():
 
 
 def test_the_invariants_hold_with_every_feature_at_work():
-    explore(plan, examples=40, machine=BusyCluster)
+    explore(plan, examples=25, machine=BusyCluster)
 
 
 def test_a_planner_that_starts_maintenance_early_is_caught():

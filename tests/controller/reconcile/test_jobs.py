@@ -125,7 +125,7 @@ async def test_an_error_reported_while_nobody_led_reaches_its_pod_once(sandbox):
 async def test_what_a_tenant_writes_stops_no_fence_and_delays_no_other_jobs_warning(sandbox):
     sandbox.set_policy(OPEN)
     node = await sandbox.add_node(count=3)
-    await sandbox.workloads.create_claim("shared", request(device="gpu-0"))
+    await sandbox.workloads.create_claim("shared", request(node, "gpu-0"))
     for number in range(4):
         huge = {GROUP: f"{number}{'x' * 250_000}"}
         await sandbox.run_pod(f"huge-{number}", claim="shared", annotations=huge)
@@ -136,7 +136,7 @@ async def test_what_a_tenant_writes_stops_no_fence_and_delays_no_other_jobs_warn
     for number in range(150):
         meta = {"name": f"idle-{number}", "namespace": "default"}
         meta["annotations"] = forged | {GROUP: f"group-{number}"}
-        spec = pod_spec() | {"schedulingGates": [{"name": "example.com/never"}]}
+        spec = pod_spec(None) | {"schedulingGates": [{"name": "example.com/never"}]}
         await sandbox.client.create(kinds.POD, {"metadata": meta, "spec": spec})
     controller = await sandbox.start_controller()
 
