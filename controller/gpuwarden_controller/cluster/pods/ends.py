@@ -15,7 +15,7 @@ class Crash(NamedTuple):
 def was_ended_by_others(pod: Json) -> bool:
     status = pod.get("status", {})
     conditions = {c["type"] for c in status.get("conditions", ()) if c["status"] == "True"}
-    return "deletionTimestamp" in pod["metadata"] or "DisruptionTarget" in conditions
+    return "deletionTimestamp" in pod.get("metadata", {}) or "DisruptionTarget" in conditions
 
 
 def crash_of(pod: Json) -> Crash | None:
