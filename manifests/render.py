@@ -11,7 +11,7 @@ import yaml
 
 from gpuwarden.policy import Policy
 from gpuwarden.resources import crds
-from gpuwarden_simulator.sandbox.binaries import Binaries, find_binaries
+from gpuwarden_simulator.sandbox.plane.binaries import Binaries, find_binaries
 
 HERE = Path(__file__).parent
 CHART = HERE / "chart"

@@ -53,8 +53,8 @@ from pathlib import Path
 
 import pytest
 
-from gpuwarden_simulator.sandbox.binaries import DEFAULT_KUBERNETES, find_binaries
 from gpuwarden_simulator.sandbox.cluster import open_sandbox
+from gpuwarden_simulator.sandbox.plane.binaries import DEFAULT_KUBERNETES, find_binaries
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,8 @@ import pytest
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import STRATEGIC_PATCH, connect
 from gpuwarden.kube.errors import ApiError
-from gpuwarden_simulator.sandbox import accounts, chart
+from gpuwarden_simulator.sandbox import chart
+from gpuwarden_simulator.sandbox.plane import accounts
 
 FULL = {"driver": "gpu.nvidia.com", "pool": "node-1", "device": "gpu-0"}
 STATUS = {"status": {"heartbeat": "2026-01-01T00:00:00Z", "heartbeatSeconds": 300}}

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from gpuwarden.errors import UserError
-from gpuwarden_simulator.sandbox.binaries import find_binaries
+from gpuwarden_simulator.sandbox.plane.binaries import find_binaries
 from gpuwarden_simulator.sandbox.processes import ProcessGroup
 from tests.node import namespaces, supplies
 

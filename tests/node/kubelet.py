@@ -3,8 +3,8 @@
 import json
 import shutil
 
-from gpuwarden_simulator.sandbox import certificates
-from gpuwarden_simulator.sandbox.control_plane import ControlPlane
+from gpuwarden_simulator.sandbox.plane import certificates
+from gpuwarden_simulator.sandbox.plane.control_plane import ControlPlane
 from gpuwarden_simulator.sandbox.waiting import until
 from tests.node.namespaces import API_ADDRESS, GATEWAY, give_to_node
 from tests.node.supplies import BASE_IMAGE, DEBIAN

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from gpuwarden.names import digest
-from gpuwarden_simulator.sandbox.binaries import install_packages
+from gpuwarden_simulator.sandbox.plane.binaries import install_packages
 
 ROOT = Path(__file__).parents[2]
 # Not under root's home: the node's own root is an unprivileged user out here.

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from gpuwarden.kube import kinds
-from gpuwarden_simulator.sandbox import distributed
+from gpuwarden_simulator.sandbox.examples import distributed
 from gpuwarden_simulator.sandbox.names import GpuName
 from gpuwarden_simulator.sandbox.storage import volume_path
 from tests.node.supplies import BASE_IMAGE

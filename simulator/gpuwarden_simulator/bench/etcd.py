@@ -14,7 +14,7 @@ from gpuwarden.kube import kinds
 from gpuwarden.names import GROUP
 from gpuwarden.resources.base import Json
 from gpuwarden_simulator.bench.pacing import for_each
-from gpuwarden_simulator.sandbox.control_plane import ControlPlane
+from gpuwarden_simulator.sandbox.plane.control_plane import ControlPlane
 from gpuwarden_simulator.sandbox.waiting import NotSeen
 
 # etcd takes 128 operations and 1.5 MiB in one transaction.

@@ -19,9 +19,9 @@ from gpuwarden.errors import UserError
 from gpuwarden.faults import FaultKind
 from gpuwarden.runtime.commands import run_program
 from gpuwarden_simulator.gpus import Machine
-from gpuwarden_simulator.sandbox.binaries import DEFAULT_KUBERNETES, find_binaries
 from gpuwarden_simulator.sandbox.cluster import open_sandbox
 from gpuwarden_simulator.sandbox.daemons import Daemon
+from gpuwarden_simulator.sandbox.plane.binaries import DEFAULT_KUBERNETES, find_binaries
 
 MEMORY_MIB, CPU_PERCENT, FLOOD_PERCENT = 55, 0.5, 6.0
 XIDS_A_SECOND = 10_000

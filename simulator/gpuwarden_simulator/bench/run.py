@@ -5,17 +5,18 @@ from collections.abc import Set
 from pathlib import Path
 
 from gpuwarden.errors import UserError
-from gpuwarden_simulator.bench import burst, history, job, latency, storm, upkeep, write_count
+from gpuwarden_simulator.bench import write_count
 from gpuwarden_simulator.bench.etcd import open_etcd
 from gpuwarden_simulator.bench.figures import Figures
 from gpuwarden_simulator.bench.load import Load
 from gpuwarden_simulator.bench.receiver import open_receiver
 from gpuwarden_simulator.bench.rig import Rig
 from gpuwarden_simulator.bench.rule_watch import RuleWatch
+from gpuwarden_simulator.bench.sections import burst, history, job, latency, storm, upkeep
 from gpuwarden_simulator.bench.sizes import LARGE, Section, Sizes
-from gpuwarden_simulator.sandbox.binaries import find_binaries
 from gpuwarden_simulator.sandbox.cluster import open_sandbox
 from gpuwarden_simulator.sandbox.narration import Narrator
+from gpuwarden_simulator.sandbox.plane.binaries import find_binaries
 
 
 async def run(

@@ -11,13 +11,13 @@ import yaml
 from gpuwarden.kube import kinds
 from gpuwarden.names import EVICT_AT_ANNOTATION
 from gpuwarden.resources.base import Json
-from gpuwarden_simulator.sandbox.binaries import find_binaries
 from gpuwarden_simulator.sandbox.cluster import Sandbox, open_sandbox
-from gpuwarden_simulator.sandbox.distributed import DistributedJob, running_ranks
+from gpuwarden_simulator.sandbox.examples.distributed import DistributedJob, running_ranks
+from gpuwarden_simulator.sandbox.examples.training import Training
 from gpuwarden_simulator.sandbox.names import GpuName
 from gpuwarden_simulator.sandbox.narration import Narrator
 from gpuwarden_simulator.sandbox.nodes import Node
-from gpuwarden_simulator.sandbox.training import Training
+from gpuwarden_simulator.sandbox.plane.binaries import find_binaries
 from gpuwarden_simulator.sandbox.waiting import NotSeen, T, until, until_no
 
 _BROKEN = 3

@@ -10,7 +10,7 @@ from typing import IO, NamedTuple
 
 from gpuwarden.errors import UserError
 from gpuwarden.units import shown
-from gpuwarden_simulator.sandbox.binaries import cache_directory, try_lock
+from gpuwarden_simulator.sandbox.plane.binaries import cache_directory, try_lock
 
 
 class Entry(NamedTuple):

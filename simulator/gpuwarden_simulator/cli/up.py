@@ -15,11 +15,11 @@ from gpuwarden.runtime.daemon import stop_signal
 from gpuwarden.text import counted
 from gpuwarden_simulator.cli import registry
 from gpuwarden_simulator.gpus import PROFILES
-from gpuwarden_simulator.sandbox.binaries import Binaries, find_binaries
 from gpuwarden_simulator.sandbox.cluster import Sandbox, open_sandbox
 from gpuwarden_simulator.sandbox.daemons import Daemon
 from gpuwarden_simulator.sandbox.names import one_of
 from gpuwarden_simulator.sandbox.narration import Narrator
+from gpuwarden_simulator.sandbox.plane.binaries import Binaries, find_binaries
 from gpuwarden_simulator.sandbox.waiting import first_of
 
 

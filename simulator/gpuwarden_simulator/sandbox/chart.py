@@ -15,8 +15,8 @@ from gpuwarden.kube import kinds
 from gpuwarden.kube.client import MERGE_PATCH, connect
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.resources.base import Json
-from gpuwarden_simulator.sandbox import accounts
-from gpuwarden_simulator.sandbox.control_plane import ControlPlane
+from gpuwarden_simulator.sandbox.plane import accounts
+from gpuwarden_simulator.sandbox.plane.control_plane import ControlPlane
 from gpuwarden_simulator.sandbox.waiting import until
 
 NAMESPACE = "gpuwarden"

@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from gpuwarden.resources.base import Json
 from gpuwarden.text import clip
-from gpuwarden_simulator.sandbox.control_plane import ControlPlane
+from gpuwarden_simulator.sandbox.plane.control_plane import ControlPlane
 from gpuwarden_simulator.sandbox.processes import Process
 from gpuwarden_simulator.sandbox.waiting import NotSeen, answers, fetch, until
 

@@ -7,8 +7,8 @@ from gpuwarden.kube.client import Client
 from gpuwarden.kube.mirror import Mirror
 from gpuwarden.resources.base import Json
 from gpuwarden_simulator.sandbox import kinds
-from gpuwarden_simulator.sandbox.accounts import ensure
 from gpuwarden_simulator.sandbox.kubelet import persist
+from gpuwarden_simulator.sandbox.plane.accounts import ensure
 
 
 def volume_path(directory: Path, namespace: str, claim: str) -> Path:

@@ -13,10 +13,10 @@ from gpuwarden.errors import UserError
 from gpuwarden.policy import Policy, documents
 from gpuwarden.text import counted, printable
 from gpuwarden.units import format_duration
-from gpuwarden_simulator.sandbox.binaries import find_binaries
 from gpuwarden_simulator.sandbox.cluster import Sandbox, open_sandbox
 from gpuwarden_simulator.sandbox.daemons import Daemon, lay_over
 from gpuwarden_simulator.sandbox.narration import Narrator
+from gpuwarden_simulator.sandbox.plane.binaries import find_binaries
 from gpuwarden_simulator.sandbox.slices import Layout
 from gpuwarden_simulator.sandbox.waiting import NotSeen
 from gpuwarden_simulator.sandbox.workloads import toleration

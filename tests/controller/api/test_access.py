@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from gpuwarden.kube import kinds
 from gpuwarden_controller.cli.main import app
-from gpuwarden_simulator.sandbox.certificates import write_loopback_certificate
+from gpuwarden_simulator.sandbox.plane.certificates import write_loopback_certificate
 
 
 def may(verb, *resources):

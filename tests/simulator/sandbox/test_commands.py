@@ -16,9 +16,9 @@ import rattler
 from gpuwarden.errors import UserError
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import connect
-from gpuwarden_simulator.sandbox import binaries as installing
-from gpuwarden_simulator.sandbox.control_plane import switches
-from gpuwarden_simulator.sandbox.training import EXAMPLE
+from gpuwarden_simulator.sandbox.examples.training import EXAMPLE
+from gpuwarden_simulator.sandbox.plane import binaries as installing
+from gpuwarden_simulator.sandbox.plane.control_plane import switches
 from gpuwarden_simulator.sandbox.waiting import until, until_no
 
 

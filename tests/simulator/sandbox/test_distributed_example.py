@@ -3,7 +3,12 @@
 import yaml
 
 from gpuwarden.kube import kinds
-from gpuwarden_simulator.sandbox.distributed import EXAMPLE, NAME, DistributedJob, example_job
+from gpuwarden_simulator.sandbox.examples.distributed import (
+    EXAMPLE,
+    NAME,
+    DistributedJob,
+    example_job,
+)
 from gpuwarden_simulator.sandbox.names import GpuName
 
 (JOBSET,) = yaml.safe_load_all((EXAMPLE / "jobset.yaml").read_text())

@@ -8,8 +8,8 @@ import pytest
 
 from gpuwarden.kube import kinds
 from gpuwarden.names import EVICT_AT_ANNOTATION
+from gpuwarden_simulator.sandbox.examples.training import Training
 from gpuwarden_simulator.sandbox.names import GpuName
-from gpuwarden_simulator.sandbox.training import Training
 
 STEPS = 40
 

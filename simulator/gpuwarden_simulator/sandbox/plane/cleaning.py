@@ -6,7 +6,7 @@ from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
 from gpuwarden_simulator.sandbox import kinds as more
-from gpuwarden_simulator.sandbox.accounts import MADE_UP_LABEL
+from gpuwarden_simulator.sandbox.plane.accounts import MADE_UP_LABEL
 from gpuwarden_simulator.sandbox.waiting import until
 
 _NOT_SYSTEM = {"fieldSelector": "metadata.namespace!=kube-system"}

@@ -18,8 +18,8 @@ from gpuwarden.kube.errors import ApiError
 from gpuwarden.resources import crds
 from gpuwarden.resources.base import Json
 from gpuwarden.text import clip
-from gpuwarden_simulator.sandbox import certificates
-from gpuwarden_simulator.sandbox.binaries import Binaries
+from gpuwarden_simulator.sandbox.plane import certificates
+from gpuwarden_simulator.sandbox.plane.binaries import Binaries
 from gpuwarden_simulator.sandbox.processes import Process, ProcessGroup, free_port
 from gpuwarden_simulator.sandbox.waiting import Check, answers, until
 

@@ -9,9 +9,9 @@ import yaml
 import gpuwarden_job
 from gpuwarden.kube import kinds
 from gpuwarden.resources.base import Json
-from gpuwarden_simulator.sandbox import rank
 from gpuwarden_simulator.sandbox.chart import MANIFESTS
 from gpuwarden_simulator.sandbox.cluster import Sandbox
+from gpuwarden_simulator.sandbox.examples import rank
 
 EXAMPLE = MANIFESTS / "examples" / "distributed"
 NAME = "ddp"

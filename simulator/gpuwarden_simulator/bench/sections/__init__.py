@@ -1,0 +1,1 @@
+"""What is measured. Each module gets the rig, and adds its figures."""

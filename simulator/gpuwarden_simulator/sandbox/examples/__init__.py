@@ -1,0 +1,1 @@
+"""Runs the example Jobs in manifests/examples, with real processes for their containers."""

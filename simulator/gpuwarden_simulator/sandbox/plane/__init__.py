@@ -1,0 +1,1 @@
+"""The Kubernetes control plane: its programs, keys and accounts."""
