@@ -59,6 +59,21 @@ def test_an_empty_policy_is_the_defaults(saved):
     assert read(saved) == Policy()
 
 
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("[no, 010, 1:30, 1.50, 2025-01-31, =]", ["no", "010", "1:30", "1.50", "2025-01-31", "="]),
+        ("[TRUE, -3, 1.5, ~, '7']", [True, -3, 1.5, None, "7"]),
+        ("[!!int x, !!python/name:os.system y, !!set {a}]", ["x", "y", {"a": None}]),
+        ("{0: 7, true: 1}", {"0": 7, "true": 1}),
+        ("[&a 1, *a, &a 2, *a]", [1, 1, 2, 2]),
+        ("{<<: [{a: 1, b: 1}, {a: 2, c: 2}], b: 3}", {"a": 1, "b": 3, "c": 2}),
+    ],
+)
+def test_yaml_makes_only_jsons_types(text, value):
+    assert documents.values(text.encode(), "p.yaml") == value
+
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 99))
 
 

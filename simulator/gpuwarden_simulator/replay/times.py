@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import dateutil.parser
 
@@ -16,6 +16,11 @@ class Cell(NamedTuple):
     text: str
 
 
+class _WholeDates(dateutil.parser.parserinfo):
+    def validate(self, res: Any) -> bool:
+        return None not in (res.year, res.month, res.day) and super().validate(res)
+
+
 AS_DAYS = "Times that are plain numbers are read as days; --time-unit changes that."
 _SECONDS = dict(zip(TimeUnit, (DAY, HOUR, 60.0, 1.0), strict=True))
 _NUMERAL = r"\+?(?=[.,]?\d)(\d{,20}|\d{1,3}([' GROUP]\d{3}){1,6})([MARK]\d*)?([eE][-+]?\d\d?)?"
@@ -23,7 +28,7 @@ _NUMBER = {m: re.compile(_NUMERAL.replace("MARK", m).replace("GROUP", g)) for m,
 _DIGITS_OF_A_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?")
 _YEAR_LAST = re.compile(r"(?<![\d/.:-])(\d\d?)([-/. ]) ?(\d\d?)[-/. ] ?(\d{4}|\d\d(?!:))")
 # Spreadsheets count days from here. Between 1954 and 2119, such a count can stand beside dates.
-_SERIAL_EPOCH = datetime(1899, 12, 30, tzinfo=UTC).timestamp()
+_SERIAL_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 
 
 def read_times(
@@ -75,14 +80,9 @@ def _date(cell: Cell, order: DateOrder | None) -> float:
     # dateutil would read GMT+2 as POSIX does, as two hours west.
     text = re.sub("utc|gmt", "", cell.text.lower())
     try:
-        # It takes a missing year, month or day from the default, so a whole date ignores both.
-        moment, again = (
-            dateutil.parser.parse(text, dayfirst=day_first, default=default)
-            for default in (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 28, tzinfo=UTC))
-        )
-        # It also swaps a day and a month that don't fit the order.
-        day = int(year_last[1 if day_first else 3]) if year_last else moment.day
-        if moment == again and moment.day == day:
+        moment = dateutil.parser.parse(text, _WholeDates(day_first), default=_SERIAL_EPOCH)
+        # It swaps a day and a month that don't fit the order.
+        if not year_last or moment.day == int(year_last[1 if day_first else 3]):
             return moment.timestamp()
     except (ValueError, ArithmeticError):
         pass
@@ -120,5 +120,5 @@ def _from_numbers(
         if beside_dates and not (scale == DAY and 20_000 <= number <= 80_000):
             problem = f"{shown(cell.text)} is a number among dates"
             raise BadLine(cell.line, f"{problem}; write it like 2025-03-31 14:05")
-    seconds = {cell: _SERIAL_EPOCH + number * scale for cell, number in values.items()}
+    seconds = {cell: _SERIAL_EPOCH.timestamp() + number * scale for cell, number in values.items()}
     return seconds, f"Times that are plain numbers are read as {unit}." if unit else AS_DAYS
