@@ -1,6 +1,7 @@
 """Values as people type them: durations, amounts and words from a list."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -9,6 +10,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, PlainSerializer, PlainValidator, WithJsonSchema
 
+from gpuwarden.errors import UserError
 from gpuwarden.text import clip, nearest
 
 _SECONDS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
@@ -106,6 +108,20 @@ Amount = Annotated[
     PlainSerializer(str),
     WithJsonSchema({"type": ["string", "integer"], "examples": [8, "10%"]}),
 ]
+
+
+class BadValue(UserError, ValueError):
+    """A command shows it as it is. In a file, pydantic adds the place."""
+
+
+def one_of(value: object, choices: Collection[str], noun: str) -> str:
+    """The choice that `value` spells, in any letter case."""
+    wanted = str(value).strip().casefold()
+    for choice in choices:
+        if choice.casefold() == wanted:
+            return choice
+    hint = f"the nearest valid name is '{nearest(wanted, choices)}'" if choices else "add one first"
+    raise BadValue(f"no {noun} {shown(str(value))}; {hint}")
 
 
 class Word(StrEnum):

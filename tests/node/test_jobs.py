@@ -4,7 +4,7 @@ import re
 import time
 
 from gpuwarden.names import EVICT_AT_ANNOTATION
-from gpuwarden_simulator.sandbox.examples.training import Training
+from gpuwarden_simulator.sandbox.examples.jobs import Training
 from gpuwarden_simulator.sandbox.workloads import toleration
 from tests.controller.reconcile.looking import until_warned
 

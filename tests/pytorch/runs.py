@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from gpuwarden.kube import kinds
-from gpuwarden_simulator.sandbox.examples import distributed
+from gpuwarden_simulator.sandbox.examples import jobs
 from gpuwarden_simulator.sandbox.names import GpuName
 from gpuwarden_simulator.sandbox.storage import volume_path
 from tests.node.supplies import BASE_IMAGE
@@ -23,7 +23,7 @@ PATIENCE = 300
 
 def job_for_the_node(ranks):
     """The node has no DNS and no PyTorch image, so the ranks use its network and mount PyTorch."""
-    job = distributed.example_job()
+    job = jobs.example_job()
     job["spec"] |= {"completions": ranks, "parallelism": ranks}
     pod = job["spec"]["template"]["spec"]
     (container,) = pod["containers"]
@@ -50,10 +50,10 @@ class Run:
         self._ended = {}
         self.first_pods = []
 
-    async def start(self, script=distributed.EXAMPLE / "train.py", grace=120, steps=100):
+    async def start(self, script=jobs.DISTRIBUTED / "train.py", grace=120, steps=100):
         volume = volume_path(self.cluster.namespaces.directory, "default", "ddp-checkpoints")
         shutil.rmtree(volume, ignore_errors=True)  # It outlives an earlier run's claim.
-        await distributed.create(self.cluster, self.job, script, grace, steps)
+        await jobs.create(self.cluster, self.job, script, grace, steps)
 
     async def until(self, check, what):
         """A pod's log goes with it, so each is followed from its start."""
@@ -61,7 +61,7 @@ class Run:
         async def checked():
             self.status = (await self.cluster.client.get(kinds.JOB, "ddp", "default"))["status"]
             assert not self.status.get("failedIndexes"), self.log(0)
-            self.pods = await distributed.running_ranks(self.cluster)
+            self.pods = await jobs.running_ranks(self.cluster)
             names = {rank: pod["metadata"]["name"] for rank, pod in self.pods.items()}
             for rank, name in names.items():
                 if (rank, name) not in self._logs:
@@ -107,7 +107,7 @@ class Run:
         return "".join(path.read_text() for (at, _), path in self._logs.items() if at == rank)
 
     def steps(self, rank=0):
-        return distributed.finished_steps(self.log(rank))
+        return jobs.steps_in(self.log(rank))
 
     @property
     def steps_lost(self):

@@ -3,7 +3,7 @@
 import json
 import re
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -18,10 +18,12 @@ _MAX_VALUES = 50_000
 _MAX_DEPTH = 40
 # JSON's types only: YAML 1.1 would read `1:30` as 90, `010` as 8 and `no` as false.
 _PLAIN = {
-    "null": "|~|null",
-    "bool": "true|false",
-    "int": "-?(0|[1-9][0-9]{0,17})",
-    "float": r"-?[0-9]{1,17}\.[0-9]*[1-9]",
+    None: [
+        ("tag:yaml.org,2002:null", re.compile("(?ai)(|~|null)$")),
+        ("tag:yaml.org,2002:bool", re.compile("(?ai)(true|false)$")),
+        ("tag:yaml.org,2002:int", re.compile("-?(0|[1-9][0-9]{0,17})$")),
+        ("tag:yaml.org,2002:float", re.compile(r"-?[0-9]{1,17}\.[0-9]*[1-9]$")),
+    ]
 }
 
 M = TypeVar("M", bound=BaseModel)
@@ -116,12 +118,7 @@ class _Refusal(Exception):
 class _Loader(Composer, yaml.CSafeLoader):
     """libyaml parses. Python composes, so that depth and size are bounded before they are spent."""
 
-    yaml_implicit_resolvers: ClassVar = {
-        None: [
-            (f"tag:yaml.org,2002:{kind}", re.compile(f"({pattern})$", re.ASCII | re.IGNORECASE))
-            for kind, pattern in _PLAIN.items()
-        ]
-    }
+    yaml_implicit_resolvers = _PLAIN
 
     def __init__(self, text: str) -> None:
         yaml.CSafeLoader.__init__(self, text)
@@ -130,7 +127,8 @@ class _Loader(Composer, yaml.CSafeLoader):
         self._sizes: dict[str, int] = {}
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
-        event, before = self.peek_event(), self._size
+        event: Any = self.peek_event()
+        before = self._size
         if self._depth > _MAX_DEPTH:
             raise _Refusal(event, f"nested more than {_MAX_DEPTH} deep; check the file")
         if isinstance(event, yaml.AliasEvent):

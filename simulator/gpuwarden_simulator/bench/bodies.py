@@ -3,17 +3,15 @@
 import time
 import uuid
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 from gpuwarden.names import MANAGED_BY, NVIDIA_DRIVER
 from gpuwarden.policy import Policy
 from gpuwarden.resources.base import Json
 from gpuwarden.units import format_time
 from gpuwarden_simulator.bench.sizes import GPUS_PER_NODE
-from gpuwarden_simulator.gpus import cards
+from gpuwarden_simulator.gpus import SimulatedGpu, cards
 from gpuwarden_simulator.replay.probed_node import ProbedNode
 from gpuwarden_simulator.sandbox import slices, workloads
-from gpuwarden_simulator.sandbox.nodes import node_object
 
 XID = 95
 NAMESPACE = "default"
@@ -28,13 +26,6 @@ _MORE_ATTRIBUTES = {
     "driverVersion": {"version": "580.95.5"},
     "resource.kubernetes.io/pcieRoot": {"string": "pci0000:15"},
 }
-
-
-class _Card(NamedTuple):
-    uuid: str
-    minor: int
-    pci: str
-    model: str
 
 
 class Bodies:
@@ -60,8 +51,10 @@ class Bodies:
         return self._status | {"heartbeat": datetime.now(UTC).isoformat(), "gpus": gpus}
 
     def resource_slice(self, node: str, uuids: list[str]) -> Json:
-        gpus = enumerate(self._status["gpus"])
-        present = [_Card(uuids[at], at, gpu["pci"], gpu["model"]) for at, gpu in gpus]
+        present = [
+            SimulatedGpu(uuids[at], at, at, gpu["pci"], gpu["model"], gpu["serial"], present=True)
+            for at, gpu in enumerate(self._status["gpus"])
+        ]
         (devices,) = slices.device_groups(present, slices.Layout())
         for device in devices:
             device["attributes"] |= _MORE_ATTRIBUTES
@@ -71,10 +64,6 @@ class Bodies:
 
 def gpu_uuids(node: str) -> list[str]:
     return [cards.identity(node, slot)["uuid"] for slot in range(GPUS_PER_NODE)]
-
-
-def node(name: str) -> Json:
-    return node_object(name, FEATURE_LABELS)
 
 
 def report(node: str, uuids: list[str]) -> Json:
@@ -95,21 +84,9 @@ def pod(name: str, node: str) -> Json:
 
 def claim(name: str) -> Json:
     from_template = {"resource.kubernetes.io/pod-claim-name": "gpu"}
-    request = {"name": "gpu", "exactly": workloads.request(tolerations=_TOLERATIONS)}
     return {
         "metadata": {"name": name, "namespace": NAMESPACE, "annotations": from_template},
-        "spec": {"devices": {"requests": [request]}},
-    }
-
-
-def allocation(pod: Json, node: str, gpu: int) -> Json:
-    """With the tolerations copied, as the scheduler does from Kubernetes 1.35."""
-    device = {"driver": NVIDIA_DRIVER, "pool": node, "device": f"gpu-{gpu}"}
-    meta = pod["metadata"]
-    result = {"request": "gpu", **device, "tolerations": _TOLERATIONS}
-    return {
-        "allocation": {"devices": {"results": [result]}},
-        "reservedFor": [{"resource": "pods", "name": meta["name"], "uid": meta["uid"]}],
+        "spec": workloads.claim_spec([workloads.request(tolerations=_TOLERATIONS)]),
     }
 
 

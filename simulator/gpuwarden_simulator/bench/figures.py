@@ -35,6 +35,9 @@ class Figure(NamedTuple):
     def verdict(self) -> str:
         return {None: "", True: "met", False: "MISSED"}[self.met]
 
+    def to_json(self) -> Json:
+        return {to_camel(name): value for name, value in self._asdict().items()} | {"met": self.met}
+
     def spelled(self, value: float) -> str:
         digits = 0 if value == int(value) or value >= 100 else 1 if value >= 10 else 2
         return f"{value:,.{digits}f} {self.unit}".strip()
@@ -46,7 +49,7 @@ def percentile(values: Sequence[float], share: float) -> float:
 
 
 class Figures:
-    def __init__(self, sizes: Sizes, say: Narrator, output: Path | None) -> None:
+    def __init__(self, sizes: Sizes | None, say: Narrator, output: Path | None) -> None:
         self.all: dict[str, Figure] = {}
         self.series: dict[str, list[float]] = {}
         self.machine = _machine()
@@ -66,17 +69,8 @@ class Figures:
         self.save()
 
     def to_json(self) -> str:
-        figures = {
-            key: {
-                "what": f.what,
-                "value": f.value,
-                "unit": f.unit,
-                "atMost": f.at_most,
-                "met": f.met,
-            }
-            for key, f in self.all.items()
-        }
-        sizes = {to_camel(name): size for name, size in asdict(self._sizes).items()}
+        figures = {key: figure.to_json() for key, figure in self.all.items()}
+        sizes = self._sizes and {to_camel(name): n for name, n in asdict(self._sizes).items()}
         whole = {"complete": self.complete, "machine": self.machine, "sizes": sizes}
         return json.dumps(whole | {"figures": figures, "series": self.series}, indent=2)
 
@@ -99,7 +93,7 @@ class Figures:
         console.width = console.width if console.is_terminal else 120
         console.print(table)
         console.print(", ".join(f"{name}: {fact}" for name, fact in self.machine.items()))
-        if self._sizes != Sizes():
+        if self._sizes not in (None, Sizes()):
             console.print("The targets were set for the default sizes, and this run had others.")
         if not self.complete:
             console.print("The run was cut short.")

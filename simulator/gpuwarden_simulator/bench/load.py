@@ -3,18 +3,22 @@
 import asyncio
 import itertools
 import random
+import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import STRATEGIC_PATCH, Client
+from gpuwarden.names import NVIDIA_DRIVER
 from gpuwarden.policy.probe import ProbePolicy
 from gpuwarden.resources.base import Json
-from gpuwarden_simulator.bench import bodies, copies
-from gpuwarden_simulator.bench.etcd import Etcd
+from gpuwarden_simulator.bench import bodies
+from gpuwarden_simulator.bench.etcd import Etcd, key_of
 from gpuwarden_simulator.bench.pacing import for_each
 from gpuwarden_simulator.bench.sizes import GPUS_PER_NODE, Sizes
+from gpuwarden_simulator.sandbox.nodes import node_object, write_report
+from gpuwarden_simulator.sandbox.workloads import allocation
 
 _HEARTBEAT = ProbePolicy().heartbeat.total_seconds()
 _KUBELET_HEARTBEAT = 300.0
@@ -68,7 +72,7 @@ class Load:
 
     async def add_node(self, place: int) -> MadeUpNode:
         node = self._new_node()
-        await self._client.create(kinds.NODE, bodies.node(node.name))
+        await self._client.create(kinds.NODE, node_object(node.name, bodies.FEATURE_LABELS))
         await self._client.create(kinds.SLICE, self.bodies.resource_slice(node.name, node.uuids))
         await self._client.create(kinds.REPORT, bodies.report(node.name, node.uuids))
         await self._write_report(node)
@@ -83,14 +87,14 @@ class Load:
         added = []
         for _, (first, *rest) in itertools.groupby(places, self.busy_gpus):
             model = await self.add_node(first)
-            jobs = list(model.jobs.values())
-            original = await copies.Original.read(self._client, self._etcd, model.name, jobs)
+            original, uids = await self._stored_for(model)
             for _ in rest:
                 added.append(node := self._new_node())
                 node.jobs = {gpu: self._new_name("job") for gpu in model.jobs}
-                stored |= original.copy(dict(zip(model.names, node.names, strict=True)))
+                names = dict(zip(model.names, node.names, strict=True))
+                stored |= _copy(original, names | {uid: str(uuid.uuid4()) for uid in uids})
         await self._etcd.put(stored)
-        await self._etcd.until_served(*copies.KINDS)
+        await self._etcd.until_served(kinds.NODE, kinds.SLICE, kinds.REPORT, kinds.POD, kinds.CLAIM)
         for node in added:
             self._bring_to_life(node)
 
@@ -114,7 +118,7 @@ class Load:
         name = self._new_name("job")
         pod = await self._client.create(kinds.POD, bodies.pod(name, node))
         claim = await self._client.create(kinds.CLAIM, bodies.claim(name))
-        claim["status"] = bodies.allocation(pod, node, gpu)
+        claim["status"] = allocation(claim, pod, node, f"gpu-{gpu}")
         await self._client.replace(kinds.CLAIM, claim, "status")
         return name
 
@@ -150,6 +154,16 @@ class Load:
         for timer in self._timers.values():
             timer.cancel()
 
+    async def _stored_for(self, node: MadeUpNode) -> tuple[dict[bytes, bytes], list[str]]:
+        """What etcd holds for it, and the UIDs in that."""
+        places = [(kinds.NODE, node.name, ""), (kinds.REPORT, node.name, "")]
+        places += [(kinds.SLICE, f"{node.name}-{NVIDIA_DRIVER}-0", "")]
+        for job in node.jobs.values():
+            places += [(kind, job, bodies.NAMESPACE) for kind in (kinds.POD, kinds.CLAIM)]
+        stored = {key_of(*place): await self._etcd.get(key_of(*place)) for place in places}
+        found = [await self._client.get(*place) for place in places]
+        return stored, [item["metadata"]["uid"] for item in found if item]
+
     def _new_name(self, kind: str) -> str:
         return f"{kind}-{next(self._numbers):07}"
 
@@ -164,13 +178,7 @@ class Load:
 
     async def _write_report(self, node: MadeUpNode) -> None:
         status = self.bodies.report_status(node.uuids, node.faults)
-        await self._client.patch(
-            kinds.REPORT,
-            node.name,
-            [{"op": "add", "path": "/status", "value": status}],
-            sub="status",
-            content_type="application/json-patch+json",
-        )
+        await write_report(self._client, node.name, status)
 
     def _schedule(self, node: MadeUpNode, wait: float, kubelet: bool) -> None:
         if old := self._timers.get((node, kubelet)):
@@ -191,3 +199,15 @@ class Load:
                     kinds.NODE, node.name, patch, sub="status", content_type=STRATEGIC_PATCH
                 )
                 self._schedule(node, _KUBELET_HEARTBEAT, kubelet=True)
+
+
+def _copy(stored: dict[bytes, bytes], changes: dict[str, str]) -> dict[bytes, bytes]:
+    """Each new name must be as long as the old one, because protobuf stores lengths."""
+    assert all(len(old) == len(new) for old, new in changes.items())
+
+    def changed(text: bytes) -> bytes:
+        for old, new in changes.items():
+            text = text.replace(old.encode(), new.encode())
+        return text
+
+    return {changed(key): changed(value) for key, value in stored.items()}

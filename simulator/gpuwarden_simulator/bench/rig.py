@@ -4,16 +4,18 @@ import asyncio
 import json
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import aiohttp
 import psutil
+from aiohttp import web
 
 from gpuwarden import names
 from gpuwarden.kube import kinds
+from gpuwarden.kube.client import Client, connect
 from gpuwarden.resources.base import Json
 from gpuwarden.text import clip
 from gpuwarden_controller.interface.access import Permission
@@ -22,14 +24,13 @@ from gpuwarden_simulator.bench.etcd import Etcd
 from gpuwarden_simulator.bench.figures import Figures
 from gpuwarden_simulator.bench.load import Load, MadeUpGpu
 from gpuwarden_simulator.bench.pacing import for_each
-from gpuwarden_simulator.bench.receiver import Receiver
 from gpuwarden_simulator.bench.rule_watch import RuleWatch
 from gpuwarden_simulator.bench.sizes import Sizes
 from gpuwarden_simulator.sandbox import chart
 from gpuwarden_simulator.sandbox.cluster import Sandbox
 from gpuwarden_simulator.sandbox.daemons import Daemon, lay_over
 from gpuwarden_simulator.sandbox.narration import Narrator
-from gpuwarden_simulator.sandbox.waiting import NotSeen, answers, until
+from gpuwarden_simulator.sandbox.waiting import until
 
 # The defaults, with open budgets and check-ups. A node with a real probe has no check-ups: it is
 # new, so all its GPUs would be fenced before their Xids.
@@ -68,13 +69,10 @@ def cpu_seconds(*processes: psutil.Process) -> float:
     return total
 
 
-async def until_quiet(*daemons: Daemon, patience: float = 5.0) -> None:
-    """Waits until they and their children are idle for a moment, or for `patience` seconds."""
-    deadline = time.monotonic() + patience
-    while time.monotonic() < deadline:
-        parents = [psutil.Process(daemon.pid) for daemon in daemons]
-        family = [*parents, *(child for parent in parents for child in parent.children())]
-        before = cpu_seconds(*family)
+async def until_quiet(daemon: Daemon) -> None:
+    """Waits until it and its children are idle for a moment, or for five seconds."""
+    for _ in range(25):
+        before = cpu_seconds(*(family := daemon.family()))
         await asyncio.sleep(0.2)
         if abs(cpu_seconds(*family) - before) < 0.025:
             return
@@ -84,12 +82,21 @@ async def until_quiet(*daemons: Daemon, patience: float = 5.0) -> None:
 class Rig:
     sandbox: Sandbox
     etcd: Etcd
-    receiver: Receiver
     sizes: Sizes
     load: Load
     rules: RuleWatch
     figures: Figures
     say: Narrator
+    webhook_messages: int = 0
+
+    @property
+    def webhook_url_file(self) -> Path:
+        return self.sandbox.directory / "webhook-url"
+
+    async def receive(self, request: web.BaseRequest) -> web.Response:
+        await request.json()
+        self.webhook_messages += 1
+        return web.Response()
 
     def control_plane_cpu_seconds(self) -> float:
         components = self.sandbox.plane.components.values()
@@ -110,15 +117,10 @@ class Rig:
     async def controller(self, policy: Json | None = None) -> AsyncIterator[Controller]:
         """A process of its own, under the chart's account, that is the leader and is idle."""
         text = json.dumps(lay_over(POLICY, policy or {}))
-        webhook = f"--webhook-url-file={self.receiver.url_file}"
+        webhook = f"--webhook-url-file={self.webhook_url_file}"
         daemon = await self.sandbox.start_controller(webhook, policy=text, repair=True, wait=False)
         began = time.monotonic()
-
-        async def ready() -> bool:
-            daemon.check_running()
-            return await answers(f"{daemon.url}/readyz", daemon.authority)
-
-        await until(ready, "the controller to be ready", _START_SECONDS)
+        await daemon.until_ready(_START_SECONDS)
         controller = Controller(daemon, psutil.Process(daemon.pid), time.monotonic() - began)
 
         async def leads() -> bool:
@@ -130,8 +132,7 @@ class Rig:
         try:
             yield controller
         finally:
-            if not daemon.running:
-                raise NotSeen(f"the controller exited: {clip(daemon.process.tail(1), 600)}")
+            daemon.check_running()
         await daemon.stop()
         complaints = [line for line in daemon.log().splitlines() if '"level": "info"' not in line]
         if complaints:
@@ -151,6 +152,11 @@ class Rig:
         headers = {"Authorization": f"Bearer {token}"}
         async with aiohttp.ClientSession(controller.daemon.url, headers=headers) as session:
             yield session
+
+    async def bare_client(self) -> AbstractAsyncContextManager[Client]:
+        """Under the controller's account, so that its writes pass the same admission policies."""
+        token = await chart.controller_token(self.sandbox.plane, self.sandbox.chart)
+        return connect("gpuwarden-bench", self.sandbox.kubeconfig_for(token))
 
     async def wipe(self, failed: Sequence[MadeUpGpu] = ()) -> None:
         """Back to a healthy fleet with no quarantines. No controller may be running."""

@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import Set
 from pathlib import Path
 
+from aiohttp.test_utils import RawTestServer
+
 from gpuwarden.errors import UserError
 from gpuwarden_simulator.bench import write_count
 from gpuwarden_simulator.bench.etcd import open_etcd
 from gpuwarden_simulator.bench.figures import Figures
 from gpuwarden_simulator.bench.load import Load
-from gpuwarden_simulator.bench.receiver import open_receiver
 from gpuwarden_simulator.bench.rig import Rig
 from gpuwarden_simulator.bench.rule_watch import RuleWatch
 from gpuwarden_simulator.bench.sections import burst, history, job, latency, storm, upkeep
@@ -33,16 +34,17 @@ async def run(
     async with (
         open_sandbox(binaries, controllers=False, kubelet=False) as sandbox,
         open_etcd(sandbox.plane) as etcd,
-        open_receiver(sandbox.directory) as receiver,
     ):
         await write_count.start_counting(sandbox)
         try:
             async with asyncio.TaskGroup() as tasks:
                 load, rules = Load(sandbox.client, etcd, sizes, tasks), RuleWatch(sandbox.client)
                 watching = tasks.create_task(rules.mirror.run())
-                rig = Rig(sandbox, etcd, receiver, sizes, load, rules, figures, say)
+                rig = Rig(sandbox, etcd, sizes, load, rules, figures, say)
                 try:
-                    await _measure(rig, sections)
+                    async with RawTestServer(rig.receive, host="127.0.0.1") as receiver:
+                        rig.webhook_url_file.write_text(str(receiver.make_url("/")))
+                        await _measure(rig, sections)
                 finally:
                     load.stop()
                     watching.cancel()

@@ -5,11 +5,10 @@ Request metrics don't name the user, but those of flow control name the FlowSche
 
 from typing import NamedTuple
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from gpuwarden.kube.kinds import Kind
 from gpuwarden_simulator.sandbox.chart import NAMESPACE
 from gpuwarden_simulator.sandbox.cluster import Sandbox
+from gpuwarden_simulator.sandbox.daemons import metric_in
 
 _FLOW_SCHEMA = Kind("FlowSchema", "flowschemas", "flowcontrol.apiserver.k8s.io")
 _METRIC = "apiserver_flowcontrol_dispatched_requests_total"
@@ -42,10 +41,4 @@ async def start_counting(sandbox: Sandbox) -> None:
 
 async def writes_so_far(sandbox: Sandbox) -> Writes:
     text = await sandbox.kubectl("get", "--raw", "/metrics")
-    wanted = "".join(line for line in text.splitlines(True) if line.startswith(_METRIC))
-    counts = {
-        sample.labels["flow_schema"]: int(sample.value)
-        for family in text_string_to_metric_families(wanted)
-        for sample in family.samples
-    }
-    return Writes(*(counts.get(name, 0) for name in _SCHEMAS))
+    return Writes(*(int(metric_in(text, _METRIC, flow_schema=name) or 0) for name in _SCHEMAS))

@@ -4,8 +4,8 @@ import asyncio
 from pathlib import Path
 from typing import Annotated, Any
 
-from gpuwarden.errors import UserError
 from gpuwarden.runtime.commands import flag
+from gpuwarden.units import one_of
 from gpuwarden_simulator.bench.sizes import Section, Sizes
 from gpuwarden_simulator.cli.flags import KubeBin, Kubernetes
 from gpuwarden_simulator.sandbox.narration import Narrator
@@ -50,11 +50,8 @@ def bench(
     from gpuwarden_simulator.bench.figures import Figures
     from gpuwarden_simulator.bench.run import run
 
-    try:
-        names = [name for words in only or () for name in words.replace(",", " ").split()]
-        sections = {Section.parse(name) for name in names} or set(Section)
-    except ValueError as error:
-        raise UserError(f"--only: {error}") from None
+    names = [name for words in only or () for name in words.replace(",", " ").split()]
+    sections = {Section(one_of(name, list(Section), "section")) for name in names} or set(Section)
     sizes = Sizes.scaled(
         nodes,
         claims=claims,

@@ -10,10 +10,8 @@ import yaml
 
 from gpuwarden.kube import kinds
 from gpuwarden.names import EVICT_AT_ANNOTATION
-from gpuwarden.resources.base import Json
 from gpuwarden_simulator.sandbox.cluster import Sandbox, open_sandbox
-from gpuwarden_simulator.sandbox.examples.distributed import DistributedJob, running_ranks
-from gpuwarden_simulator.sandbox.examples.training import Training
+from gpuwarden_simulator.sandbox.examples.jobs import DistributedJob, Training, running_ranks
 from gpuwarden_simulator.sandbox.names import GpuName
 from gpuwarden_simulator.sandbox.narration import Narrator
 from gpuwarden_simulator.sandbox.nodes import Node
@@ -134,7 +132,7 @@ class Demo:
         await until(lambda: len(training.steps(first)) >= 5, "five steps")
 
         self._overheat(place)
-        deadline = await self._see(lambda: self._warning(first), "a warning on the pod")
+        deadline = await self._see(lambda: self._pods.warning(first), "a warning on the pod")
         self._say.saw(f"the pod is warned: {EVICT_AT_ANNOTATION}={deadline}")
         saved = (await until(lambda: training.steps(first, "saved"), "a checkpoint"))[-1]
         _require(not self._sandbox.deleted_at(first), "a checkpoint before the eviction")
@@ -190,19 +188,12 @@ class Demo:
         with self._say.waiting(f"waiting for {what}"):
             return await until(check, what)
 
-    async def _pod(self, name: str) -> Json | None:
-        return await self._sandbox.client.get(kinds.POD, name, self._pods.namespace)
-
     async def _gone(self, name: str) -> bool:
-        return await self._pod(name) is None
+        return await self._pods.pod(name) is None
 
     async def _unschedulable(self, name: str) -> bool:
-        conditions = (await self._pod(name) or {}).get("status", {}).get("conditions", ())
+        conditions = (await self._pods.pod(name) or {}).get("status", {}).get("conditions", ())
         return any("cannot allocate" in c.get("message", "") for c in conditions)
-
-    async def _warning(self, name: str) -> str | None:
-        annotations = (await self._pod(name) or {}).get("metadata", {}).get("annotations", {})
-        return str(annotations.get(EVICT_AT_ANNOTATION, "")) or None
 
     async def _quote_rule(self, name: str) -> None:
         rule = await until(lambda: self._sandbox.client.get(kinds.RULE, name), "the rule")

@@ -5,9 +5,10 @@ from pathlib import Path
 from gpuwarden.errors import UserError
 from gpuwarden.kube.client import connect
 from gpuwarden.names import canonical_uuid
+from gpuwarden.units import one_of
 from gpuwarden_simulator.cli import registry
 from gpuwarden_simulator.gpus import Machine
-from gpuwarden_simulator.sandbox.names import GpuName, one_of
+from gpuwarden_simulator.sandbox.names import GpuName
 from gpuwarden_simulator.sandbox.nodes import ACTIONS, Node
 from gpuwarden_simulator.sandbox.slices import Layout
 
@@ -18,13 +19,10 @@ def list_actions() -> None:
 
 
 async def inject_into(sandbox: str, gpu: str, what: str, value: int | None) -> None:
-    try:
-        action = one_of(what, ACTIONS, "injection")
-        entry = registry.look_up(sandbox)
-        machines = {node: Machine(Path(path)) for node, path in entry.machines.items()}
-        target = _find(gpu, machines)
-    except ValueError as error:
-        raise UserError(str(error)) from None
+    action = one_of(what, ACTIONS, "injection")
+    entry = registry.look_up(sandbox)
+    machines = {node: Machine(Path(path)) for node, path in entry.machines.items()}
+    target = _find(gpu, machines)
     if value is not None and "VALUE" not in ACTIONS[action]:
         raise UserError(f"{action} takes no value; leave out {value}")
     async with connect("gpuwarden-sim", Path(entry.kubeconfig)) as client:

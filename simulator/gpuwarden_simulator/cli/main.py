@@ -63,11 +63,11 @@ def up(
     kube_bin: KubeBin = None,
 ) -> None:
     """Keep a cluster running, with the real probe and controller, until Ctrl-C."""
-    from gpuwarden_simulator.cli.up import Fleet, keep_up
+    from gpuwarden_simulator.cli.up import Up
 
     pods = nodes * gpus // 2 if pods is None else pods
-    fleet = Fleet(nodes, gpus, profile, pods, evictor=not no_evictor)
-    asyncio.run(keep_up(name, fleet, policy, kubernetes, kube_bin))
+    cluster = Up(name, nodes, gpus, profile, pods, not no_evictor, policy)
+    asyncio.run(cluster.run(kubernetes, kube_bin))
 
 
 @app.command()

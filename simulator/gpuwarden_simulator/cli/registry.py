@@ -10,7 +10,8 @@ from typing import IO, NamedTuple
 
 from gpuwarden.errors import UserError
 from gpuwarden.units import shown
-from gpuwarden_simulator.sandbox.plane.binaries import cache_directory, try_lock
+from gpuwarden_simulator.files import try_lock
+from gpuwarden_simulator.sandbox.plane.binaries import cache_directory
 
 
 class Entry(NamedTuple):
@@ -23,7 +24,7 @@ class Entry(NamedTuple):
 def register(name: str) -> Iterator[Callable[[Entry], None]]:
     """An entry counts only while its lock is held, so one left by kill -9 misleads nobody."""
     with _open(name) as file:
-        if not try_lock(file.fileno(), fcntl.LOCK_EX):
+        if not try_lock(file.fileno()):
             raise UserError(f"the sandbox {shown(name)} is already up; stop it, or give --name")
         file.truncate(0)
         yield lambda entry: print(json.dumps(entry), file=file, flush=True)

@@ -3,72 +3,60 @@
 import asyncio
 import shlex
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
-from gpuwarden.errors import UserError
 from gpuwarden.kube import kinds
 from gpuwarden.kube.mirror import Mirror
 from gpuwarden.policy import Policy, documents
 from gpuwarden.resources.base import Json
 from gpuwarden.runtime.daemon import stop_signal
 from gpuwarden.text import counted
+from gpuwarden.units import one_of
 from gpuwarden_simulator.cli import registry
 from gpuwarden_simulator.gpus import PROFILES
 from gpuwarden_simulator.sandbox.cluster import Sandbox, open_sandbox
 from gpuwarden_simulator.sandbox.daemons import Daemon
-from gpuwarden_simulator.sandbox.names import one_of
 from gpuwarden_simulator.sandbox.narration import Narrator
 from gpuwarden_simulator.sandbox.plane.binaries import Binaries, find_binaries
 from gpuwarden_simulator.sandbox.waiting import first_of
 
 
-class Fleet(NamedTuple):
+@dataclass
+class Up:
+    name: str
     nodes: int
     gpus: int
     profile: str
     pods: int
     evictor: bool
+    policy: Path | None
 
+    async def run(self, kubernetes: str, kube_bin: Path | None) -> None:
+        self.profile = one_of(self.profile, PROFILES, "profile")
+        if self.policy:
+            documents.load(self.policy, Policy)
+        with registry.register(self.name) as publish:
+            binaries = await find_binaries(kubernetes, kube_bin)
+            await first_of(self._serve(binaries, publish), stop_signal().wait())
 
-async def keep_up(
-    name: str, fleet: Fleet, policy: Path | None, kubernetes: str, kube_bin: Path | None
-) -> None:
-    try:
-        fleet = fleet._replace(profile=one_of(fleet.profile, PROFILES, "profile"))
-    except ValueError as error:
-        raise UserError(str(error)) from None
-    if policy:
-        documents.load(policy, Policy)
-    with registry.register(name) as publish:
-        binaries = await find_binaries(kubernetes, kube_bin)
-        await first_of(_serve(binaries, name, fleet, policy, publish), stop_signal().wait())
-
-
-async def _serve(
-    binaries: Binaries,
-    name: str,
-    fleet: Fleet,
-    policy: Path | None,
-    publish: Callable[[registry.Entry], None],
-) -> None:
-    narrator = Narrator()
-    narrator.did(f"start Kubernetes {binaries.version}")
-    async with open_sandbox(binaries, evictor=fleet.evictor) as sandbox:
-        sandbox.set_policy(policy or {})
-        for number in range(1, fleet.nodes + 1):
-            await sandbox.add_node(f"node-{number}", fleet.gpus, fleet.profile)
-        # With the flags always there, turning repair on takes only an edit of the policy.
-        controller, _ = await sandbox.start_gpuwarden(repair=True)
-        await sandbox.workloads.create_deployment("work", fleet.pods)
-        machines = {node.name: str(node.machine.directory) for node in sandbox.nodes.values()}
-        publish(registry.Entry(str(sandbox.kubeconfig), machines))
-        narrator.saw(
-            f"gpuwarden watches {counted(fleet.nodes, 'node')} "
-            f"of {counted(fleet.gpus, f'simulated {fleet.profile}')}"
-        )
-        await _print_access(narrator, sandbox, controller, name, policy or sandbox.policy_file)
-        await first_of(_print_events(narrator, sandbox), _supervise(sandbox))
+    async def _serve(self, binaries: Binaries, publish: Callable[[registry.Entry], None]) -> None:
+        say = Narrator()
+        say.did(f"start Kubernetes {binaries.version}")
+        async with open_sandbox(binaries, evictor=self.evictor) as sandbox:
+            sandbox.set_policy(self.policy or {})
+            for number in range(1, self.nodes + 1):
+                await sandbox.add_node(f"node-{number}", self.gpus, self.profile)
+            # With the flags always there, turning repair on takes only an edit of the policy.
+            controller, _ = await sandbox.start_gpuwarden(repair=True)
+            await sandbox.workloads.create_deployment("work", self.pods)
+            machines = {node.name: str(node.machine.directory) for node in sandbox.nodes.values()}
+            publish(registry.Entry(str(sandbox.kubeconfig), machines))
+            each = counted(self.gpus, f"simulated {self.profile}")
+            say.saw(f"gpuwarden watches {counted(self.nodes, 'node')} of {each}")
+            policy = self.policy or sandbox.policy_file
+            await _print_access(say, sandbox, controller, self.name, policy)
+            await first_of(_print_events(say, sandbox), _supervise(sandbox))
 
 
 async def _print_access(

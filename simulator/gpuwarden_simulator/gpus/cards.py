@@ -5,8 +5,7 @@ from typing import Any
 
 from gpuwarden.errors import UserError
 from gpuwarden.resources.report import MAX_GPUS
-from gpuwarden.text import nearest
-from gpuwarden.units import shown
+from gpuwarden.units import one_of
 from gpuwarden_health.sources.nvml.recording import Recording
 from gpuwarden_simulator.gpus.driver import abi
 from gpuwarden_simulator.gpus.driver.session import Card
@@ -87,12 +86,7 @@ def from_recording(node: str, recording: Recording) -> dict[str, Any]:
 
 
 def from_profile(node: str, name: str, count: int) -> dict[str, Any]:
-    profile = PROFILES.get(name.strip().lower())
-    if profile is None:
-        hint = nearest(name, PROFILES)
-        raise UserError(
-            f"GPU profile {shown(name)} is not known; the nearest valid name is '{hint}'"
-        )
+    profile = PROFILES[one_of(name, PROFILES, "profile")]
     if not 1 <= count <= MAX_GPUS:
         raise UserError(f"a node can't have {count} GPUs; give 1 to {MAX_GPUS}")
     cards = []

@@ -17,9 +17,9 @@ from pydantic import ValidationError
 
 from gpuwarden.errors import UserError
 from gpuwarden.policy import documents
-from gpuwarden.text import nearest
-from gpuwarden.units import shown
+from gpuwarden.units import one_of
 from gpuwarden_health.sources.nvml.recording import RecordedXid, Recording
+from gpuwarden_simulator.files import swap, try_lock
 from gpuwarden_simulator.gpus import cards, sysfs
 from gpuwarden_simulator.gpus.driver import abi
 from gpuwarden_simulator.gpus.driver.session import EVENT
@@ -96,10 +96,7 @@ class Machine:
         return ["--kmsg", str(self.kernel_log), "--host-root", str(self.directory)]
 
     def inject(self, minor: int, what: str, value: int | None = None) -> None:
-        injection = BY_NAME.get(what.strip().lower())
-        if injection is None:
-            hint = nearest(what, BY_NAME)
-            raise UserError(f"can't inject {shown(what)}; the nearest valid name is '{hint}'")
+        injection = BY_NAME[one_of(what, BY_NAME, "injection")]
         if value is not None and not 0 <= value < 2**31:
             raise UserError(f"can't inject the value {value}; give 0 to {2**31 - 1}")
         with self._changing(minor) as gpu:
@@ -124,7 +121,7 @@ class Machine:
         with self._locked() as machine:
             machine.update(lacks=list(lacks), opens_singly=opens_singly, one_lock=one_lock)
             machine["start_seconds"] = start_seconds
-            sysfs.write(self._state, json.dumps(machine))
+            swap(self._state, json.dumps(machine))
 
     def raise_xids(self, minor: int, xids: Sequence[int]) -> None:
         """Many Xids at once, with no other sign."""
@@ -136,7 +133,7 @@ class Machine:
         slot = _slot(machine, minor)
         deadline = time.monotonic() + _RESET_PATIENCE
         with (self.directory / "attached" / str(slot)).open() as attached:
-            while not _try_lock(attached.fileno()):
+            while not try_lock(attached.fileno()):
                 if time.monotonic() > deadline:
                     raise GpuBusy(
                         f"gpu-{minor} is in use by another process; stop or detach it, then reset"
@@ -184,9 +181,9 @@ class Machine:
             sysfs.show_binding(self.directory, card)
             sysfs.show_port(self.directory, card)
         boot_id = uuid.uuid4()
-        sysfs.write(self._state, json.dumps(machine))
-        sysfs.write(self.directory / "proc/sys/kernel/random/boot_id", f"{boot_id}\n")
-        sysfs.write(self.kernel_log, "")
+        swap(self._state, json.dumps(machine))
+        swap(self.directory / "proc/sys/kernel/random/boot_id", f"{boot_id}\n")
+        swap(self.kernel_log, "")
         self._log(machine, [f"Booting a simulated kernel, {boot_id}", *logged])
 
     def _load(self) -> dict[str, Any]:
@@ -224,7 +221,7 @@ class Machine:
             # Readings change first, so that whoever hears the Xid finds them changed.
             # After a write the driver parses the file again, which counts as the probe's CPU.
             if (state := json.dumps(machine)) != self._state.read_text():
-                sysfs.write(self._state, state)
+                swap(self._state, state)
             self._log(machine, lines_of(xids))
             slots = {card["uuid"]: at for at, card in enumerate(machine["gpus"])}
             kind = abi.EventTypeXidCriticalError
@@ -262,11 +259,3 @@ def _slot(machine: dict[str, Any], minor: int) -> int:
         names = ", ".join(f"gpu-{known}" for known in sorted(minors))
         raise UserError(f"{machine['node']} has no gpu-{minor}; choose from {names}")
     return minors.index(minor)
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -1,25 +1,16 @@
 """A simulated node's /sys: each GPU beneath a PCIe switch of its own, with its NIC beside it."""
 
 import os
-import time
 from pathlib import Path
 
+from gpuwarden_simulator.files import swap
 from gpuwarden_simulator.gpus.driver.session import Card
-
-
-def write(path: Path, text: str) -> None:
-    """In one step, so that no reader sees half of it."""
-    fresh = path.with_suffix(".new")
-    fresh.write_text(text)
-    # File times are coarse and inodes are reused, so readers could otherwise miss a change.
-    os.utime(fresh, ns=(time.time_ns(),) * 2)
-    fresh.replace(path)
 
 
 def show_binding(root: Path, card: Card) -> None:
     device = _device(root, card["pci"])
-    write(device / "vendor", "0x10de\n")
-    write(device / "class", "0x030200\n")
+    swap(device / "vendor", "0x10de\n")
+    swap(device / "class", "0x030200\n")
     link, listed = device / "driver", root / "sys/bus/pci/drivers/vfio-pci" / card["pci"]
     link.unlink(missing_ok=True)
     listed.unlink(missing_ok=True)
@@ -37,8 +28,8 @@ def show_port(root: Path, card: Card) -> None:
     (nic / "ports/1/counters").mkdir(parents=True, exist_ok=True)
     _link(nic / "device", device)
     for name, count in port["counters"].items():
-        write(nic / "ports/1/counters" / name, f"{count}\n")
-    write(nic / "ports/1/state", "4: ACTIVE\n" if port["up"] else "1: DOWN\n")
+        swap(nic / "ports/1/counters" / name, f"{count}\n")
+    swap(nic / "ports/1/state", "4: ACTIVE\n" if port["up"] else "1: DOWN\n")
     _link(root / "sys/class/infiniband" / port["nic"], nic)
 
 

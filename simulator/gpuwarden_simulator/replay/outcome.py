@@ -1,6 +1,7 @@
 """Adds up one policy's runs, beside what cordoning whole nodes would have cost."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from gpuwarden.faults import severity_rank
@@ -10,9 +11,8 @@ from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_simulator.replay.history import HOUR
 from gpuwarden_simulator.replay.placement import Placed, Replay, Slot
 from gpuwarden_simulator.replay.player import BUDGETS, Jobs, play
-from gpuwarden_simulator.replay.record import Record
+from gpuwarden_simulator.replay.record import Record, Span
 from gpuwarden_simulator.replay.repeats import Pulled, pulled_cards
-from gpuwarden_simulator.replay.spans import Span, length, merged
 from gpuwarden_simulator.replay.symptoms import UNRECOGNISED
 
 _NO_LIMIT = Share.parse(10**9)
@@ -91,7 +91,7 @@ def _by_node(record: Record) -> dict[int, list[Span]]:
     spans: defaultdict[int, list[Span]] = defaultdict(list)
     for slot, own in record.fenced.spans.items():
         spans[slot.node] += own
-    return {node: merged(own) for node, own in spans.items()}
+    return {node: _merged(own) for node, own in spans.items()}
 
 
 def _node_outages(replay: Replay, record: Record) -> list[tuple[Span, int]]:
@@ -132,7 +132,7 @@ def _unfenced_seconds(replay: Replay, run: Record) -> float:
         end = replay.history.seconds if incident.end is None else incident.end
         faulty[slot].append((incident.start, end))
     fenced = run.fenced.spans
-    return sum(length(own + fenced[slot]) - length(fenced[slot]) for slot, own in faulty.items())
+    return sum(_length(own + fenced[slot]) - _length(fenced[slot]) for slot, own in faulty.items())
 
 
 def _detections(replay: Replay, policy: Policy, run: Record) -> list[Detection]:
@@ -158,3 +158,19 @@ def _detections(replay: Replay, policy: Policy, run: Record) -> list[Detection]:
             action = "fence, then evict"
         rows.append(Detection(name, count, symptom.words, len(found), str(kind), action, why))
     return sorted(rows, key=lambda row: (-row.count_, row.fault.casefold()))
+
+
+def _merged(spans: Iterable[Span]) -> list[Span]:
+    """In order, and without overlaps."""
+    result: list[Span] = []
+    for start, end in sorted(spans):
+        if result and start <= result[-1][1]:
+            result[-1] = (result[-1][0], max(end, result[-1][1]))
+        else:
+            result.append((start, end))
+    return result
+
+
+def _length(spans: Iterable[Span]) -> float:
+    """What overlaps counts once."""
+    return sum(end - start for start, end in _merged(spans))

@@ -7,7 +7,9 @@ from gpuwarden.faults import FaultKind
 from gpuwarden.resources.quarantine import QuarantineStatus
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_simulator.replay.placement import Placed, Slot
-from gpuwarden_simulator.replay.spans import Span
+
+Span = tuple[float, float]
+"""In seconds."""
 
 
 class Stopwatch:

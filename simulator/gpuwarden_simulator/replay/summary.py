@@ -1,5 +1,7 @@
 """A replay's results as JSON, and the assumptions behind them."""
 
+from typing import NamedTuple
+
 from pydantic.alias_generators import to_camel
 
 from gpuwarden.resources.base import Json
@@ -55,37 +57,25 @@ def _policy(outcome: Outcome) -> Json:
     return {
         "name": outcome.name,
         "detected": sum(row.detected for row in outcome.detections),
-        "faults": [
-            {
-                "fault": row.fault,
-                "count": row.count_,
-                "playedAs": row.played_as,
-                "detected": row.detected,
-                "raises": row.raises or None,
-                "action": row.action or None,
-                "missedBecause": row.missed_because or None,
-            }
-            for row in outcome.detections
-        ],
+        "faults": [_fields(row) for row in outcome.detections],
         "jobs": {jobs.value: _jobs(result) for jobs, result in outcome.by_jobs.items()},
         "faultyGpuHoursUnfenced": round(outcome.unfenced_gpu_hours, 2),
         "neededPerson": outcome.needed_person,
-        "pulled": {to_camel(name): value for name, value in outcome.pulled._asdict().items()},
+        "pulled": _fields(outcome.pulled),
     }
 
 
 def _jobs(result: JobsOutcome) -> Json:
-    budgets = {
-        budget.value: {
-            "limit": use.limit,
-            "mostWanted": use.most_wanted,
-            "blocked": use.blocked,
-            "blockedHours": round(use.blocked_hours, 2),
-        }
-        for budget, use in result.budgets.items()
-    }
+    budgets = {budget.value: _fields(use) for budget, use in result.budgets.items()}
     return {"gpuwarden": _cost(result.ours), "cordon": _cost(result.cordon), "budgets": budgets}
 
 
 def _cost(cost: Cost) -> Json:
     return {"gpuHoursOut": round(cost.gpu_hours, 2), "evictions": cost.evictions}
+
+
+def _fields(row: NamedTuple) -> Json:
+    return {
+        to_camel(name.rstrip("_")): (value or None) if isinstance(value, str) else round(value, 2)
+        for name, value in row._asdict().items()
+    }

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import yaml
 
-from gpuwarden import names
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import MERGE_PATCH, connect
 from gpuwarden.kube.errors import ApiError
@@ -62,16 +61,6 @@ async def install_access(plane: ControlPlane, chart: Chart) -> None:
     await _until_enforced(plane)
 
 
-async def leave_free_lease(plane: ControlPlane) -> None:
-    """As a controller does when it stops. One that finds no Lease at all waits out a whole term."""
-    lease = {"metadata": {"name": names.LEASE, "namespace": NAMESPACE}}
-    try:
-        await plane.client.create(kinds.LEASE, lease)
-    except ApiError as error:
-        if error.status != 409:
-            raise
-
-
 async def controller_token(plane: ControlPlane, chart: Chart) -> str:
     return await accounts.mint_token(
         plane.client, chart.controller["serviceAccountName"], NAMESPACE
@@ -98,8 +87,7 @@ async def _render(plane: ControlPlane, repair: bool) -> list[Json]:
         f"--kube-version={plane.binaries.version}",
         f"--set={values}",
     )
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    return [body for body in yaml.load_all(text, loader) if body]
+    return [body for body in yaml.load_all(text, yaml.CSafeLoader) if body]
 
 
 async def _until_enforced(plane: ControlPlane) -> None:

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 from gpuwarden.kube import kinds
+from gpuwarden.kube.client import connect
+from gpuwarden.names import LEASE
 from gpuwarden.resources.base import Json
 from gpuwarden.resources.quarantine import GPUQuarantine
 from gpuwarden.resources.report import GPUReport
@@ -23,7 +25,7 @@ from gpuwarden_simulator.sandbox.local_process import LocalProcess
 from gpuwarden_simulator.sandbox.nodes import Node, node_object
 from gpuwarden_simulator.sandbox.plane import accounts, cleaning
 from gpuwarden_simulator.sandbox.plane.binaries import Binaries
-from gpuwarden_simulator.sandbox.plane.control_plane import ControlPlane, control_plane
+from gpuwarden_simulator.sandbox.plane.control_plane import ControlPlane
 from gpuwarden_simulator.sandbox.processes import ProcessGroup, free_port
 from gpuwarden_simulator.sandbox.repair_jobs import STEP_LABEL, RepairJobs, Step
 from gpuwarden_simulator.sandbox.workloads import Workloads
@@ -114,7 +116,9 @@ class Sandbox:
         command = ["gpuwarden_controller", *chart.arguments_of(pod_spec, "--tls-", *_LOCAL)]
         if tls:
             command += [f"--tls-cert={self.plane.certificate}", f"--tls-key={self.plane.key}"]
-        await chart.leave_free_lease(self.plane)
+        # As a controller leaves it when it stops. One that finds no Lease waits out a whole term.
+        lease = {"metadata": {"name": LEASE, "namespace": NAMESPACE}}
+        await accounts.ensure(self.client, kinds.LEASE, lease)
         token = await chart.controller_token(self.plane, self.chart)
         name = f"controller-{next(self._numbers)}"
         return await self._launch(name, command, flags, token, {}, options)
@@ -163,7 +167,7 @@ class Sandbox:
         environment: Mapping[str, str],
         options: Options,
     ) -> Daemon:
-        directory = self.directory / name
+        plane, directory = self.plane, self.directory / name
         directory.mkdir()
         policy_file = self.policy_file
         if (policy := options.get("policy")) is not None:
@@ -176,7 +180,9 @@ class Sandbox:
         secure = any(flag.startswith("--tls-cert") for flag in command)
         url = f"{'https' if secure else 'http'}://{address}"
         environment = {**environment, **account}
-        daemon = Daemon(self.plane, name, url, directory, policy_file, command, environment)
+        daemon = Daemon(
+            plane, name, url, directory, policy_file, command, environment, plane.certificate
+        )
         self.daemons.append(await daemon.start(wait=False))
         if options.get("wait", True):
             await daemon.until_ready()
@@ -257,26 +263,24 @@ async def open_sandbox(
 
     Without `evictor`, the controller-manager evicts nothing for a device taint.
     """
-    async with (
-        ProcessGroup() as processes,
-        control_plane(
-            binaries,
-            processes,
-            controllers=controllers,
-            evictor=evictor,
-            install_crds=install_crds,
-            taints=taints,
-        ) as plane,
-    ):
-        sandbox = Sandbox(plane, await chart.render(plane))
-        if install_access:
-            await chart.install_access(plane, sandbox.chart)
-        for body in slices.device_classes(extended_resources=binaries.minor >= 34):
-            await plane.client.create(kinds.DEVICE_CLASS, body)
-        if controllers:
-            await plane.wait_for_controllers()
-        async with Background() as background:
+    async with ProcessGroup() as processes:
+        plane = ControlPlane(binaries, processes, taints)
+        connection = connect("gpuwarden-sim", plane.kubeconfig)
+        async with connection as plane.client, Background() as tasks:
+            await plane.start_etcd()
+            await plane.start_api_server()
+            if install_crds:
+                await plane.install_crds()
+            if controllers:
+                await plane.start_controllers(evictor)
+            sandbox = Sandbox(plane, await chart.render(plane))
+            if install_access:
+                await chart.install_access(plane, sandbox.chart)
+            for body in slices.device_classes(extended_resources=binaries.minor >= 34):
+                await plane.client.create(kinds.DEVICE_CLASS, body)
+            if controllers:
+                await plane.wait_for_controllers()
             if kubelet:
-                background.start("kubelet", sandbox.kubelet.run())
-                background.start("storage", storage.provision(plane.client, sandbox.directory))
+                tasks.start("kubelet", sandbox.kubelet.run())
+                tasks.start("storage", storage.provision(plane.client, sandbox.directory))
             yield sandbox

@@ -2,8 +2,9 @@
 
 import signal
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from gpuwarden.resources.base import Json
 from gpuwarden.text import clip
 from gpuwarden_simulator.sandbox.plane.control_plane import ControlPlane
 from gpuwarden_simulator.sandbox.processes import Process
-from gpuwarden_simulator.sandbox.waiting import NotSeen, answers, fetch, until
+from gpuwarden_simulator.sandbox.waiting import PATIENCE, NotSeen, answers, fetch, until
 
 PolicySource = Mapping[str, Any] | str | Path
 """A mapping is laid over `QUICK_POLICY`. Text is used as it is, and a file is read in place."""
@@ -44,32 +45,21 @@ def write_policy(path: Path, policy: PolicySource) -> None:
     fresh.replace(path)
 
 
+@dataclass(eq=False)
 class Daemon:
     """Starts again with the same address, files and account after `stop` or `kill`."""
 
-    process: Process
-
-    def __init__(
-        self,
-        plane: ControlPlane,
-        name: str,
-        url: str,
-        directory: Path,
-        policy_file: Path,
-        command: Sequence[str],
-        environment: Mapping[str, str],
-    ) -> None:
-        self.name = name
-        self.url = url
-        self.directory = directory
-        self.policy_file = policy_file
-        self.command = list(command)
-        """What follows `python -m`."""
-        self.environment = dict(environment)
-        self.authority = plane.certificate
-        """What its certificate, if it serves one, is checked against."""
-        self._plane = plane
-        self._log = directory / "log"
+    plane: ControlPlane
+    name: str
+    url: str
+    directory: Path
+    policy_file: Path
+    command: list[str]
+    """What follows `python -m`."""
+    environment: dict[str, str]
+    authority: Path
+    """What its certificate, if it serves one, is checked against."""
+    process: Process = field(init=False)
 
     @property
     def pid(self) -> int:
@@ -81,7 +71,9 @@ class Daemon:
 
     async def start(self, wait: bool = True) -> Self:
         command = [sys.executable, "-m", *self.command]
-        self.process = await self._plane.processes.start(command, self._log, self.environment)
+        self.process = await self.plane.processes.start(
+            command, self.directory / "log", self.environment
+        )
         if wait:
             await self.until_ready()
         return self
@@ -90,12 +82,12 @@ class Daemon:
         if not self.running:
             raise NotSeen(f"{self.name} exited: {clip(self.process.tail(1), 600)}")
 
-    async def until_ready(self) -> None:
+    async def until_ready(self, timeout: float = PATIENCE) -> None:
         async def ready() -> bool:
             self.check_running()
             return await answers(f"{self.url}/readyz", self.authority)
 
-        await until(ready, f"{self.name} to be ready")
+        await until(ready, f"{self.name} to be ready", timeout)
 
     async def stop(self) -> int:
         """SIGTERM. Gives the exit code."""
@@ -104,15 +96,19 @@ class Daemon:
     async def kill(self) -> None:
         await self.process.kill()
 
+    def family(self) -> list[psutil.Process]:
+        """It and its children, while it runs."""
+        with suppress(psutil.Error):
+            parent = psutil.Process(self.pid)
+            return [parent, *parent.children(recursive=True)] if self.running else []
+        return []
+
     async def discard(self) -> None:
         """Kill it with its children, which a pod's end would take too."""
-        children = []
-        with suppress(psutil.Error):
-            children = psutil.Process(self.pid).children(recursive=True) if self.running else []
-        await self.kill()
-        for child in children:
+        for process in self.family():
             with suppress(psutil.Error):
-                child.kill()
+                process.kill()
+        await self.kill()
 
     async def restart(self, kill: bool = False) -> None:
         await (self.kill() if kill else self.stop())
@@ -129,18 +125,23 @@ class Daemon:
         write_policy(self.policy_file, policy)
 
     def log(self) -> str:
-        return self._log.read_text(errors="replace")
+        return self.process.log.read_text(errors="replace")
 
     async def get(self, path: str) -> tuple[int, str]:
         return await fetch(self.url + path, self.authority)
 
     async def metric(self, name: str, **labels: str) -> float | None:
-        """The sum of the samples that have these labels; None if there is none."""
         status, text = await self.get("/metrics")
-        values = [
-            sample.value
-            for family in text_string_to_metric_families(text if status == 200 else "")
-            for sample in family.samples
-            if sample.name == name and labels.items() <= sample.labels.items()
-        ]
-        return sum(values) if values else None
+        return metric_in(text if status == 200 else "", name, **labels)
+
+
+def metric_in(text: str, name: str, **labels: str) -> float | None:
+    """The sum of the samples that have these labels; None if there is none."""
+    wanted = "".join(line for line in text.splitlines(True) if line.startswith(name))
+    values = [
+        sample.value
+        for family in text_string_to_metric_families(wanted)
+        for sample in family.samples
+        if sample.name == name and labels.items() <= sample.labels.items()
+    ]
+    return sum(values) if values else None

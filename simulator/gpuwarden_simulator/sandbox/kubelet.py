@@ -23,16 +23,10 @@ class LivePod:
 
     def __init__(self, body: Json) -> None:
         self.body = body
+        self.name: str = body["metadata"]["name"]
+        self.namespace: str = body["metadata"]["namespace"]
         self.deleted = asyncio.Event()
         self.on_update: Callable[[], None] = lambda: None
-
-    @property
-    def name(self) -> str:
-        return str(self.body["metadata"]["name"])
-
-    @property
-    def namespace(self) -> str:
-        return str(self.body["metadata"]["namespace"])
 
 
 Container = Callable[[LivePod], Awaitable[int]]

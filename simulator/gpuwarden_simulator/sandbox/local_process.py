@@ -9,6 +9,7 @@ from pathlib import Path
 from gpuwarden.errors import UserError
 from gpuwarden.kube.client import Client
 from gpuwarden.resources.base import Json
+from gpuwarden_simulator.files import swap
 from gpuwarden_simulator.sandbox import kinds
 from gpuwarden_simulator.sandbox.kubelet import LivePod
 from gpuwarden_simulator.sandbox.processes import ProcessGroup
@@ -42,7 +43,7 @@ class LocalProcess:
         def project() -> None:
             for volume in spec.get("volumes", ()):
                 for item in volume.get("downwardAPI", {}).get("items", ()):
-                    _swap(volumes[volume["name"]] / item["path"], _field(pod.body, item))
+                    swap(volumes[volume["name"]] / item["path"], _field(pod.body, item))
 
         project()
         pod.on_update = project
@@ -79,7 +80,7 @@ class LocalProcess:
                 f"the ConfigMap {source['name']}",
             )
             for name, text in config.get("data", {}).items():
-                _swap(path / name, text)
+                swap(path / name, text)
         return path
 
 
@@ -99,9 +100,3 @@ def _field(pod: Json, source: Json) -> str:
     if isinstance(value, dict):
         return "\n".join(f"{k}={json.dumps(value[k], ensure_ascii=False)}" for k in sorted(value))
     return str(value)
-
-
-def _swap(path: Path, text: str) -> None:
-    fresh = path.with_name(f".{path.name}.new")
-    fresh.write_text(text)
-    fresh.replace(path)

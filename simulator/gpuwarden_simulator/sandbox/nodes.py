@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from gpuwarden.errors import UserError
@@ -35,6 +36,13 @@ def node_object(name: str, labels: Mapping[str, str] = {}) -> Json:
         "metadata": {"name": name, "labels": usual | dict(labels)},
         "status": {"capacity": room, "allocatable": room, "conditions": [ready]},
     }
+
+
+async def write_report(client: Client, node: str, status: Json) -> Json:
+    patch = [{"op": "add", "path": "/status", "value": status}]
+    return await client.patch(
+        kinds.REPORT, node, patch, sub="status", content_type="application/json-patch+json"
+    )
 
 
 class Node:
@@ -84,18 +92,14 @@ class Node:
 
     async def reset(self, minor: int) -> None:
         """Keeps trying while the probe is attached, as a person with nvidia-smi would."""
-        deadline = asyncio.get_running_loop().time() + _BUSY_SECONDS
-        while True:
-            try:
-                await asyncio.to_thread(self.machine.reset, minor)
-                return
-            except GpuBusy:
-                if asyncio.get_running_loop().time() > deadline:
-                    raise UserError(
-                        f"gpu-{minor} of {self.name} can't be reset while the probe is attached; "
-                        "it lets go only of a GPU whose fault a reset can cure"
-                    ) from None
-            await asyncio.sleep(0.05)
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(GpuBusy):
+                return await asyncio.to_thread(self.machine.reset, minor)
+        raise UserError(
+            f"gpu-{minor} of {self.name} can't be reset while the probe is attached; "
+            "it lets go only of a GPU whose fault a reset can cure"
+        )
 
     async def replace(self, minor: int) -> None:
         self.machine.replace(minor)
@@ -146,7 +150,4 @@ class Node:
         body = ReportStatus.model_validate(usual | status).to_json()
         if not await self._client.get(kinds.REPORT, self.name):
             await self._client.create(kinds.REPORT, {"metadata": {"name": self.name}})
-        patch = [{"op": "add", "path": "/status", "value": body}]
-        return await self._client.patch(
-            kinds.REPORT, self.name, patch, sub="status", content_type="application/json-patch+json"
-        )
+        return await write_report(self._client, self.name, body)

@@ -49,18 +49,16 @@ def inherited_environment() -> dict[str, str]:
 
 
 class Process:
-    def __init__(self, pid: int, log: Path, exit_code: asyncio.Future[int]) -> None:
-        self.pid = pid
+    def __init__(self, child: asyncio.subprocess.Process, log: Path) -> None:
+        self.pid = child.pid
         self.log = log
-        self._exit_code = exit_code
+        self.wait = child.wait
+        """Gives the exit code, or minus the signal that ended it."""
+        self._child = child
 
     @property
     def running(self) -> bool:
-        return not self._exit_code.done()
-
-    async def wait(self) -> int:
-        """The exit code, or minus the signal that ended it."""
-        return await asyncio.shield(self._exit_code)
+        return self._child.returncode is None
 
     def signal(self, number: signal.Signals) -> None:
         if self.running:
@@ -73,7 +71,8 @@ class Process:
 
     async def stop(self, grace: float = 30.0) -> int:
         self.signal(signal.SIGTERM)
-        await asyncio.wait([self._exit_code], timeout=grace)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.wait(), grace)
         return await self.kill()
 
     def tail(self, lines: int) -> str:
@@ -130,7 +129,7 @@ class ProcessGroup:
         exit_code = asyncio.ensure_future(child.wait())
         self._children.add(exit_code)
         exit_code.add_done_callback(self._children.discard)
-        return Process(child.pid, log, exit_code)
+        return Process(child, log)
 
     async def run(
         self, command: Sequence[str | Path], environment: Mapping[str, str] = {}, stdin: str = ""

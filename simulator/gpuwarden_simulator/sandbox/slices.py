@@ -3,10 +3,10 @@
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from gpuwarden.names import NVIDIA_DRIVER, canonical_pci
 from gpuwarden.resources.base import Json
+from gpuwarden_simulator.gpus import SimulatedGpu
 
 CLASSES = {"gpu": NVIDIA_DRIVER, "mig": "mig.nvidia.com", "vfio": "vfio.gpu.nvidia.com"}
 _MOST_PER_SLICE = 64
@@ -20,17 +20,6 @@ _MIG_PROFILES = (
     ("4g40gb", 5, (0,)),
     ("7g80gb", 0, (0,)),
 )
-
-
-class Card(Protocol):
-    @property
-    def uuid(self) -> str: ...
-    @property
-    def minor(self) -> int: ...
-    @property
-    def pci(self) -> str: ...
-    @property
-    def model(self) -> str: ...
 
 
 @dataclass
@@ -65,7 +54,7 @@ def selector(attributes: dict[str, str]) -> Json:
     return {"cel": {"expression": " && ".join([f"device.driver == '{NVIDIA_DRIVER}'", *tests])}}
 
 
-def device_groups(cards: Iterable[Card], layout: Layout) -> list[list[Json]]:
+def device_groups(cards: Iterable[SimulatedGpu], layout: Layout) -> list[list[Json]]:
     """One list of devices for each ResourceSlice."""
     shared: list[Json] = []
     groups = [shared]
@@ -89,7 +78,7 @@ def resource_slice(
     }
 
 
-def _devices(card: Card, layout: Layout) -> list[Json]:
+def _devices(card: SimulatedGpu, layout: Layout) -> list[Json]:
     bus = "pcieBusID" if layout.old_attributes else "resource.kubernetes.io/pciBusID"
 
     def device(name: str, kind: str, **own: str) -> Json:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
-from gpuwarden.names import NVIDIA_DRIVER
+from gpuwarden.names import EVICT_AT_ANNOTATION, NVIDIA_DRIVER
 from gpuwarden.policy import Policy
 from gpuwarden.resources.base import Json
 from gpuwarden_simulator.sandbox import slices
@@ -53,6 +53,30 @@ def pod_spec(claim: Json | None) -> Json:
     return spec
 
 
+def allocation(claim: Json, pod: Json, node: str, device: str) -> Json:
+    """The claim's status, with the tolerations copied as the scheduler does from 1.35."""
+    meta = pod["metadata"]
+    asked = claim["spec"]["devices"]["requests"][0]
+    chosen = asked.get("exactly") or asked["firstAvailable"][0]
+    result = {
+        "request": asked["name"] if "exactly" in asked else f"{asked['name']}/{chosen['name']}",
+        "driver": NVIDIA_DRIVER,
+        "pool": node,
+        "device": device,
+        "tolerations": chosen.get("tolerations", []),
+    }
+    here = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
+    user = {"resource": "pods", "name": meta["name"], "uid": meta["uid"]}
+    others = claim.get("status", {}).get("reservedFor", [])
+    return {
+        "allocation": {
+            "devices": {"results": [result]},
+            "nodeSelector": {"nodeSelectorTerms": [here]},
+        },
+        "reservedFor": others if user in others else [*others, user],
+    }
+
+
 class Workloads:
     def __init__(self, client: Client, namespace: str = "default") -> None:
         self.namespace = namespace
@@ -60,11 +84,11 @@ class Workloads:
 
     async def create_claim(self, name: str, *requests: Json) -> Json:
         """A named claim, which pods share. Give each request as `request` makes it, or whole."""
-        body = {"metadata": self._meta(name), "spec": _claim_spec(requests)}
+        body = {"metadata": self._meta(name), "spec": claim_spec(requests)}
         return await self._client.create(kinds.CLAIM, body)
 
     async def create_template(self, name: str, *requests: Json) -> Json:
-        body = {"metadata": self._meta(name), "spec": {"spec": _claim_spec(requests)}}
+        body = {"metadata": self._meta(name), "spec": {"spec": claim_spec(requests)}}
         return await self._client.create(kinds.CLAIM_TEMPLATE, body)
 
     async def run_pod(
@@ -117,17 +141,25 @@ class Workloads:
         }
         return await self._client.create(DEPLOYMENT, {"metadata": self._meta(name), "spec": spec})
 
+    async def pod(self, name: str) -> Json | None:
+        return await self._client.get(kinds.POD, name, self.namespace)
+
+    async def warning(self, name: str) -> str | None:
+        """When the pod was told that it would be evicted."""
+        annotations = (await self.pod(name) or {}).get("metadata", {}).get("annotations", {})
+        return str(annotations.get(EVICT_AT_ANNOTATION, "")) or None
+
     async def until_running(self, name: str) -> Json:
         return await until(lambda: self.running(name), f"pod {name} to run")
 
     async def running(self, name: str) -> Json | None:
         """The pod, if it is running and not being deleted."""
-        pod = await self._client.get(kinds.POD, name, self.namespace)
+        pod = await self.pod(name)
         alive = pod and "deletionTimestamp" not in pod["metadata"]
         return pod if pod and alive and pod["status"].get("phase") == "Running" else None
 
     async def claim_of(self, name: str) -> Json | None:
-        pod = await self._client.get(kinds.POD, name, self.namespace)
+        pod = await self.pod(name)
         if pod is None:
             return None
         status = pod["status"]
@@ -150,25 +182,7 @@ class Workloads:
     async def _allocate(self, pod: Json, node: Node, device: str) -> None:
         meta = pod["metadata"]
         claim = await until(lambda: self.claim_of(meta["name"]), f"the claim of {meta['name']}")
-        asked = claim["spec"]["devices"]["requests"][0]
-        chosen = asked.get("exactly") or asked["firstAvailable"][0]
-        result = {
-            "request": asked["name"] if "exactly" in asked else f"{asked['name']}/{chosen['name']}",
-            "driver": NVIDIA_DRIVER,
-            "pool": node.name,
-            "device": device,
-            "tolerations": chosen.get("tolerations", []),
-        }
-        here = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]}
-        user = {"resource": "pods", "name": meta["name"], "uid": meta["uid"]}
-        others = claim.get("status", {}).get("reservedFor", [])
-        status = {
-            "allocation": {
-                "devices": {"results": [result]},
-                "nodeSelector": {"nodeSelectorTerms": [here]},
-            },
-            "reservedFor": others if user in others else [*others, user],
-        }
+        status = allocation(claim, pod, node.name, device)
         name = claim["metadata"]["name"]
         # With the scheduler's finalizer, Kubernetes frees the device when the pod has gone.
         guard = {"metadata": {"finalizers": ["resource.kubernetes.io/delete-protection"]}}
@@ -179,7 +193,7 @@ class Workloads:
         return {"name": name, "namespace": self.namespace}
 
 
-def _claim_spec(requests: Sequence[Json]) -> Json:
+def claim_spec(requests: Sequence[Json]) -> Json:
     whole = [
         body if "name" in body else {"name": f"gpu-{index}" if index else "gpu", "exactly": body}
         for index, body in enumerate(requests or [request()])

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-from gpuwarden.kube import kinds
-from gpuwarden.names import EVICT_AT_ANNOTATION
 from gpuwarden_simulator.sandbox.cluster import Sandbox
 from gpuwarden_simulator.sandbox.names import GpuName
 from gpuwarden_simulator.scenarios.model import Expect
@@ -48,10 +46,10 @@ def devices_of(sandbox: Sandbox, gpu: GpuName) -> list[str]:
 
 
 async def _states(sandbox: Sandbox, name: str) -> list[str]:
-    pod = await sandbox.client.get(kinds.POD, name, "default")
+    pod = await sandbox.workloads.pod(name)
     if pod is None or "deletionTimestamp" in pod["metadata"]:
         return ["evicted"]
-    warned = EVICT_AT_ANNOTATION in pod["metadata"].get("annotations", {})
+    warned = await sandbox.workloads.warning(name)
     return [pod["status"]["phase"].lower(), *(["warned"] if warned else [])]
 
 

@@ -16,7 +16,7 @@ import rattler
 from gpuwarden.errors import UserError
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import connect
-from gpuwarden_simulator.sandbox.examples.training import EXAMPLE
+from gpuwarden_simulator.sandbox.examples.jobs import TRAINING
 from gpuwarden_simulator.sandbox.plane import binaries as installing
 from gpuwarden_simulator.sandbox.plane.control_plane import switches
 from gpuwarden_simulator.sandbox.waiting import until, until_no
@@ -96,7 +96,7 @@ async def test_up_serves_a_cluster_for_inject_and_leaves_nothing_after_kill_9(
                 kubectl = (binaries["kubectl"], f"--kubeconfig={printed['KUBECONFIG']}")
                 cache = f"--cache-dir={tmp_path}/kubectl"
                 apply = await asyncio.create_subprocess_exec(
-                    *kubectl, cache, "apply", "-k", EXAMPLE
+                    *kubectl, cache, "apply", "-k", TRAINING
                 )
                 assert await apply.wait() == 0
                 running = {"fieldSelector": "status.phase=Running"}

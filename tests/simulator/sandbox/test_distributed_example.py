@@ -3,15 +3,15 @@
 import yaml
 
 from gpuwarden.kube import kinds
-from gpuwarden_simulator.sandbox.examples.distributed import (
-    EXAMPLE,
+from gpuwarden_simulator.sandbox.examples.jobs import (
+    DISTRIBUTED,
     NAME,
     DistributedJob,
     example_job,
 )
 from gpuwarden_simulator.sandbox.names import GpuName
 
-(JOBSET,) = yaml.safe_load_all((EXAMPLE / "jobset.yaml").read_text())
+(JOBSET,) = yaml.safe_load_all((DISTRIBUTED / "jobset.yaml").read_text())
 (WORKERS,) = JOBSET["spec"]["replicatedJobs"]
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from gpuwarden.kube import kinds
 from gpuwarden.names import EVICT_AT_ANNOTATION
-from gpuwarden_simulator.sandbox.examples.training import Training
+from gpuwarden_simulator.sandbox.examples.jobs import Training
 from gpuwarden_simulator.sandbox.names import GpuName
 
 STEPS = 40

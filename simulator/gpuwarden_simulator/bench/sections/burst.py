@@ -5,14 +5,13 @@ from collections import defaultdict
 
 from gpuwarden import names
 from gpuwarden.kube import kinds
-from gpuwarden.kube.client import Client, connect
+from gpuwarden.kube.client import Client
 from gpuwarden.resources.base import Json
 from gpuwarden_controller.cluster.facts import Role
 from gpuwarden_simulator.bench.bodies import NAMESPACE
 from gpuwarden_simulator.bench.load import MadeUpGpu
 from gpuwarden_simulator.bench.pacing import WIDTH, for_each
 from gpuwarden_simulator.bench.rig import Rig, until_quiet
-from gpuwarden_simulator.sandbox import chart
 
 _Made = dict[str, list[tuple[kinds.Kind, Json]]]
 
@@ -32,8 +31,7 @@ async def measure(rig: Rig) -> None:
     made = await _what_was_made(sandbox.client, gpus)
     await rig.wipe(gpus)
 
-    token = await chart.controller_token(sandbox.plane, sandbox.chart)
-    async with connect("gpuwarden-bench", sandbox.kubeconfig_for(token)) as client:
+    async with await rig.bare_client() as client:
 
         async def repeat(gpu: MadeUpGpu) -> None:
             await rig.load.fail(gpu)

@@ -6,7 +6,7 @@ import time
 
 from gpuwarden import names
 from gpuwarden.kube import kinds
-from gpuwarden.kube.client import Client, connect
+from gpuwarden.kube.client import Client
 from gpuwarden.kube.mirror import Mirror
 from gpuwarden.resources.base import Json
 from gpuwarden_controller.cluster.facts import Role
@@ -16,7 +16,6 @@ from gpuwarden_simulator.bench.load import MadeUpGpu
 from gpuwarden_simulator.bench.pacing import for_each
 from gpuwarden_simulator.bench.rig import Rig, until_quiet
 from gpuwarden_simulator.bench.sizes import GPUS_PER_NODE
-from gpuwarden_simulator.sandbox import chart
 from gpuwarden_simulator.sandbox.waiting import until
 
 _LABELS = {names.JOB_LABEL: "large"}
@@ -68,8 +67,7 @@ async def measure(rig: Rig) -> None:
         beside = await _fence_times(rig, others[-_FENCES:])
         ours = await warnings.last_of(size) - began
 
-    token = await chart.controller_token(rig.sandbox.plane, rig.sandbox.chart)
-    async with connect("gpuwarden-bench", rig.sandbox.kubeconfig_for(token)) as bare_client:
+    async with await rig.bare_client() as bare_client:
 
         async def annotate(value: str | None) -> None:
             patch = {"metadata": {"annotations": {names.CHECKPOINT_BY_ANNOTATION: value}}}

@@ -49,7 +49,7 @@ async def measure(rig: Rig) -> None:
         await rig.load.fail(gpus[number])
 
     async with rig.controller() as controller, rig.reader(controller) as session:
-        before, messages = await writes_so_far(rig.sandbox), rig.receiver.messages
+        before, messages = await writes_so_far(rig.sandbox), rig.webhook_messages
         # Prometheus was scraping before the storm too.
         await _Reader(session).read(1)
         reader, cpu = _Reader(session), cpu_seconds(controller.process)
@@ -72,7 +72,7 @@ async def measure(rig: Rig) -> None:
     evicted = [1000 * (b - a) for a, b in zip(failed_at, evicted_at, strict=True)]
     figures.add("storm.noExecute", "  to the NoExecute rule, p90", percentile(evicted, 90), "ms")
     figures.add("storm.writes", "  controller writes meanwhile, for each fault", writes / count, "")
-    figures.add("storm.webhook", "  webhook messages", rig.receiver.messages - messages, "")
+    figures.add("storm.webhook", "  webhook messages", rig.webhook_messages - messages, "")
     figures.add("storm.cpu", "  controller CPU time", cpu, "s")
     figures.add("storm.controlPlaneCpu", "  API server and etcd CPU time", their_cpu, "s")
     for key, times in reader.times.items():

@@ -1,7 +1,6 @@
 """Finds the control plane's programs, and installs the pinned ones into the user's cache."""
 
 import asyncio
-import fcntl
 import os
 import platform
 import re
@@ -16,6 +15,7 @@ import platformdirs
 from gpuwarden.errors import UserError
 from gpuwarden.text import clip
 from gpuwarden.units import shown
+from gpuwarden_simulator.files import try_lock
 
 DEFAULT_KUBERNETES = "1.34"
 _RELEASES = {"1.33": "1.33.4", "1.34": "1.34.3"}
@@ -121,7 +121,7 @@ async def install_packages(
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
         with (prefix.parent / "install.lock").open("w") as lock:
-            while not try_lock(lock.fileno(), fcntl.LOCK_EX):  # noqa: ASYNC110
+            while not try_lock(lock.fileno()):  # noqa: ASYNC110
                 await asyncio.sleep(0.2)
             if not complete():
                 shutil.rmtree(prefix, ignore_errors=True)
@@ -133,14 +133,6 @@ async def install_packages(
             "point XDG_CACHE_HOME at a writable directory with 1 GB free"
         ) from None
     return prefix / "bin"
-
-
-def try_lock(descriptor: int, mode: int) -> bool:
-    try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 async def _download(specs: list[str], prefix: Path, release: str) -> None:

@@ -1,4 +1,4 @@
-"""Throwaway keys for one sandbox."""
+"""A throwaway key and certificate for one sandbox."""
 
 import ipaddress
 from datetime import UTC, datetime, timedelta
@@ -9,21 +9,11 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 
-def write_key(path: Path) -> ec.EllipticCurvePrivateKey:
-    key = ec.generate_private_key(ec.SECP256R1())
-    path.write_bytes(
-        key.private_bytes(
-            serialization.Encoding.PEM,
-            serialization.PrivateFormat.TraditionalOpenSSL,
-            serialization.NoEncryption(),
-        )
-    )
-    return key
-
-
 def write_loopback_certificate(path: Path, key_path: Path, *addresses: str) -> None:
     """Self-signed, so the same file is what clients trust."""
-    key = write_key(key_path)
+    key, pem = ec.generate_private_key(ec.SECP256R1()), serialization.Encoding.PEM
+    plain = serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+    key_path.write_bytes(key.private_bytes(pem, *plain))
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "gpuwarden sandbox")])
     hosts = [x509.IPAddress(ipaddress.ip_address(text)) for text in ("127.0.0.1", *addresses)]
     now = datetime.now(UTC)
@@ -40,4 +30,4 @@ def write_loopback_certificate(path: Path, key_path: Path, *addresses: str) -> N
         )
         .sign(key, hashes.SHA256())
     )
-    path.write_bytes(certificate.public_bytes(serialization.Encoding.PEM))
+    path.write_bytes(certificate.public_bytes(pem))

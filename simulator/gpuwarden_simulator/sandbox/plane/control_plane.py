@@ -6,13 +6,12 @@ import platform
 import secrets
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
 from gpuwarden.errors import UserError
 from gpuwarden.kube import kinds
-from gpuwarden.kube.client import Client, connect
+from gpuwarden.kube.client import Client
 from gpuwarden.kube.credentials import ACCOUNT_VARIABLE
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.resources import crds
@@ -38,6 +37,7 @@ _CONTROLLERS = (
     "ttl-after-finished-controller",
     "validatingadmissionpolicy-status-controller",
 )
+_OURS = (kinds.REPORT, kinds.QUARANTINE, kinds.EVICTION, kinds.HISTORY, kinds.MAINTENANCE)
 _START_SECONDS = 180.0
 
 
@@ -75,7 +75,6 @@ class ControlPlane:
             self._gates = [gate for gate in self._gates if "Taint" not in gate]
             self._versions = [version for version in self._versions if version != "v1alpha3"]
         certificates.write_loopback_certificate(self.certificate, self.key)
-        certificates.write_key(self.directory / "accounts.key")
         (self.directory / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
         self.kubeconfig = self.write_kubeconfig(self.directory / "kubeconfig", self.token)
 
@@ -166,8 +165,8 @@ class ControlPlane:
             f"--token-auth-file={self.directory / 'tokens.csv'}",
             "--authorization-mode=RBAC",
             "--service-account-issuer=https://kubernetes.default.svc",
-            f"--service-account-key-file={self.directory / 'accounts.key'}",
-            f"--service-account-signing-key-file={self.directory / 'accounts.key'}",
+            f"--service-account-key-file={self.key}",
+            f"--service-account-signing-key-file={self.key}",
             "--service-cluster-ip-range=10.96.0.0/24",
             "--endpoint-reconciler-type=none",
             "--allow-privileged=true",
@@ -184,15 +183,8 @@ class ControlPlane:
         await asyncio.gather(*(self.client.create(kinds.CRD, crd) for crd in crds.definitions()))
 
         async def served() -> bool:
-            ours = (
-                kinds.REPORT,
-                kinds.QUARANTINE,
-                kinds.EVICTION,
-                kinds.HISTORY,
-                kinds.MAINTENANCE,
-            )
             try:
-                return all([await self.client.discover(kind) for kind in ours])
+                return all([await self.client.discover(kind) for kind in _OURS])
             except ApiError:
                 return False
 
@@ -274,25 +266,3 @@ class ControlPlane:
             return check()
 
         await until(checked, what, _START_SECONDS)
-
-
-@asynccontextmanager
-async def control_plane(
-    binaries: Binaries,
-    processes: ProcessGroup,
-    *,
-    controllers: bool = True,
-    evictor: bool = True,
-    install_crds: bool = True,
-    taints: bool = True,
-) -> AsyncIterator[ControlPlane]:
-    """`processes` ends it. The controllers may still be starting: see `wait_for_controllers`."""
-    plane = ControlPlane(binaries, processes, taints)
-    async with connect("gpuwarden-sim", plane.kubeconfig) as plane.client:
-        await plane.start_etcd()
-        await plane.start_api_server()
-        if install_crds:
-            await plane.install_crds()
-        if controllers:
-            await plane.start_controllers(evictor)
-        yield plane
