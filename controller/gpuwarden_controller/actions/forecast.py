@@ -1,22 +1,32 @@
-"""Asks the planner what a change to a quarantine's spec would lead to."""
+"""Asks the planner what a change would lead to."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 from gpuwarden.kube.client import Client
-from gpuwarden.resources.quarantine import QuarantineSpec, QuarantineStatus
+from gpuwarden.resources.quarantine import PodStatus, QuarantineSpec, QuarantineStatus
 from gpuwarden_controller.cluster.budgets import Budgets, seats_of
 from gpuwarden_controller.cluster.facts import Pod, PodRef, Quarantine, View
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.cluster.pods import reader
+from gpuwarden_controller.interface.answers import State
 from gpuwarden_controller.planning.plan import plan
+from gpuwarden_controller.queries.describe import pod_info
+from gpuwarden_controller.queries.states import STATE_OF_PHASE
 
 Pods = Mapping[PodRef, Pod | None]
 
 
-async def read_pods(client: Client, view: View) -> Pods:
-    return await reader.read_pods(client, {pod for use in view.uses for pod in use.pods})
+async def read_pods(client: Client, *views: View) -> Pods:
+    refs = {pod for view in views for use in view.uses for pod in use.pods}
+    return await reader.read_pods(client, refs)
+
+
+def spec_of(view: View) -> QuarantineSpec:
+    assert view.target is not None
+    return view.quarantine.spec if view.quarantine else QuarantineSpec(target=view.target)
 
 
 def forecast(
@@ -58,3 +68,16 @@ def with_pods(view: View, pods: Pods) -> View:
     seen = {ref.uid: pods.get(ref, reader.unread("")) for use in view.uses for ref in use.pods}
     running = {uid: pod._replace(unread="") for uid, pod in seen.items() if pod}
     return replace(view, pods=running)
+
+
+def outlook_of(status: QuarantineStatus, dry_run: bool) -> dict[str, Any]:
+    state = STATE_OF_PHASE[status.phase] if status.phase else State.PENDING
+    fields = {"state": state, "message": status.message, "devices": status.devices}
+    return fields | fates(status.pods) | {"dry_run": dry_run}
+
+
+def fates(pods: Sequence[PodStatus]) -> dict[str, Any]:
+    return {
+        "pods": tuple(pod_info(pod) for pod in pods if pod.evict_at),
+        "staying": tuple(pod_info(pod) for pod in pods if not pod.evict_at),
+    }

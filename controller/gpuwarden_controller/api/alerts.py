@@ -11,8 +11,9 @@ from gpuwarden.names import digest
 from gpuwarden.resources.base import Stored
 from gpuwarden.resources.quarantine import MAX_REASON, Effect, Target
 from gpuwarden.text import clip, printable
-from gpuwarden_controller.actions.changes import Actions, hold_id
+from gpuwarden_controller.actions.changes import Actions
 from gpuwarden_controller.actions.maintenance import maintenance_id
+from gpuwarden_controller.actions.quarantine import hold_id
 from gpuwarden_controller.api.errors import as_problem
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.fleet import Fleet
@@ -20,7 +21,6 @@ from gpuwarden_controller.interface.problems import Cause, Problem, invalid
 from gpuwarden_controller.interface.requests import EXAMPLE_UUID, HoldTerms, parse_uuid
 from gpuwarden_controller.queries import targets
 from gpuwarden_controller.queries.alert_targets import GPU_LABELS, NODE_LABELS, gpu_of, node_of
-from gpuwarden_controller.queries.maintenance import Scope, node_with_gpus
 
 Result = Literal["held", "lifted", "ignored", "refused", "failed"]
 _AT_ONCE = 8
@@ -129,12 +129,11 @@ async def _apply(actions: Actions, alert: _Alert, receiver: Receiver) -> Outcome
         "ttl": labels.get("gpuwarden_ttl") or None,
     }
     terms = HoldTerms.model_validate(fields)
-    if not has_gpu:
-        scope = Scope((node_with_gpus(fleet, node_of(fleet, labels)),))
-        id_ = await actions.maintenance.enqueue(scope, terms, by, topic, name)
-        return Outcome(result="held", id=id_)
-    hold = await actions.enqueue(_card(fleet, labels, by, topic), terms, by, topic, name)
-    return Outcome(result="held", id=hold.id)
+    if has_gpu:
+        scope = targets.Scope(targets=(_card(fleet, labels, by, topic),))
+    else:
+        scope = targets.Scope((targets.node_with_gpus(fleet, node_of(fleet, labels)),))
+    return Outcome(result="held", id=await actions.enqueue(scope, terms, by, topic, name))
 
 
 def _card(fleet: Fleet, labels: dict[str, str], by: str, topic: str) -> Target:

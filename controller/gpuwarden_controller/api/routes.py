@@ -25,7 +25,6 @@ from gpuwarden_controller.interface.report import Report
 from gpuwarden_controller.interface.requests import EXAMPLE_UUID, HoldRequest, ReleaseRequest
 from gpuwarden_controller.queries import listings, targets
 from gpuwarden_controller.queries.describe import gpu_detail
-from gpuwarden_controller.queries.maintenance import scope_of_request
 from gpuwarden_controller.queries.report import build_report, read_rows
 from gpuwarden_controller.queries.states import Overview
 
@@ -91,7 +90,7 @@ def router(
         """Take GPUs out of service. The same caller, target and reason give the same hold."""
         if body.force:
             await callers.require(caller, Permission.FORCE)
-        scope = await scope_of_request(client, fleet, body)
+        scope = await targets.scope_of_request(client, fleet, body)
         placed = await actions.hold(scope, body, caller.name, dry_run)
         response.status_code = 201 if placed.created else 200
         if not dry_run:

@@ -11,28 +11,23 @@ from gpuwarden.names import MAINTENANCE_PREFIX
 from gpuwarden.resources.maintenance import MAX_NAMED
 from gpuwarden.resources.quarantine import Target
 from gpuwarden.text import counted
-from gpuwarden.units import format_time, parse_duration
+from gpuwarden.units import format_time, parse_duration, shown
 from gpuwarden_controller.cli import terminal
 from gpuwarden_controller.cli.drained import until_drained
 from gpuwarden_controller.cli.explain import pod_row
-from gpuwarden_controller.cli.maintenance import holds_by_selector, holds_on_node, part_of, span
 from gpuwarden_controller.cli.session import EXIT_NO, agreed, open_session
+from gpuwarden_controller.cli.status import span
 from gpuwarden_controller.cli.terminal import Terminal, warn
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.cluster.version import known_bad
 from gpuwarden_controller.interface.access import Permission
-from gpuwarden_controller.interface.answers import Placed, Released, State
+from gpuwarden_controller.interface.answers import HoldInfo, Placed, Released, State
 from gpuwarden_controller.interface.problems import Cause, Problem, invalid
 from gpuwarden_controller.interface.requests import HoldTerms, ReleaseRequest
 from gpuwarden_controller.queries import targets
 from gpuwarden_controller.queries.describe import gpu_detail, holds_on
-from gpuwarden_controller.queries.maintenance import (
-    as_node,
-    covered,
-    scope_of_names,
-    scope_of_selector,
-)
+from gpuwarden_controller.queries.maintenance import covered, maintenance_at
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -70,27 +65,27 @@ async def taint(
             session.fleet.halted = known_bad(await client.server_version())
         # Its nodes are fixed here, so a label that changes while the question waits adds none.
         if selector is None:
-            scope = scope_of_names(session.fleet, names)
+            scope = targets.scope_of_names(session.fleet, names)
         else:
-            scope = await scope_of_selector(client, session.fleet, selector)
-        shown: set[str] | None = None
+            scope = await targets.scope_of_selector(client, session.fleet, selector)
+        seen: set[str] | None = None
         # Another job may land on the GPU while the question waits.
         while not (flags.yes or flags.dry_run):
             preview = await actions.hold(scope, terms, by, dry_run=True)
             going = {pod_row(pod)[0] for pod in preview.pods}
-            if shown is not None and going <= shown:
+            if seen is not None and going <= seen:
                 break
             _print_hold(out, preview)
             question = f"Evict {counted(len(going), 'pod')}?" if going else "Place the hold?"
             if not agreed(question, client):
                 return _declined()
-            shown = going
+            seen = going
             await session.caches.load(kinds.CLAIM)
         placed = await actions.hold(scope, terms, by, flags.dry_run)
         if flags.as_json:
             terminal.print_json(placed)
         else:
-            if shown is None:
+            if seen is None:
                 _print_hold(out, placed)
             done = f"{'Placed' if placed.created else 'Renewed'} hold {placed.id}"
             out.line("Dry run: nothing was changed." if flags.dry_run else done)
@@ -124,11 +119,7 @@ async def untaint(subject: str | None, selector: str | None, every: bool, as_jso
     async with open_session() as session:
         fleet, actions = session.fleet, session.actions
         by = await session.caller(Permission.HOLD)
-        whose, target = None if every else by, None
-        if subject is None:
-            ids = holds_by_selector(fleet, selector or "", whose)
-        else:
-            ids, target = _holds_meant(fleet, subject, whose)
+        ids, target = _holds_meant(fleet, subject, selector, None if every else by)
         lifted = [await actions.lift(id_, by) for id_ in ids]
         left = (await gpu_detail(session.client, fleet, target)).returns_when if target else ()
     if as_json:
@@ -142,24 +133,38 @@ async def untaint(subject: str | None, selector: str | None, every: bool, as_jso
     return 0
 
 
-def _holds_meant(fleet: Fleet, text: str, by: str | None) -> tuple[list[str], Target | None]:
+def _holds_meant(
+    fleet: Fleet, text: str | None, selector: str | None, by: str | None
+) -> tuple[list[str], Target | None]:
     """Their ids, and their device if it is one. `by` is None for anyone's."""
-    key, dot, _ = (folded := text.strip().lower()).partition(".")
-    if dot and key in fleet.quarantines:
+    now, target = clock.now(), None
+    key, dot, _ = (folded := (text or "").strip().lower()).partition(".")
+    if text is None:
+        what, reaching = f"the selector {shown(selector)}", tuple[HoldInfo, ...]()
+        own = [h for h in maintenance_at(fleet, now) if h.node_selector == (selector or "").strip()]
+    elif dot and key in fleet.quarantines:
         return [text], fleet.quarantines[key].spec.target
-    if folded.startswith(MAINTENANCE_PREFIX) and folded not in fleet.nodes and "/" not in folded:
+    elif folded.startswith(MAINTENANCE_PREFIX) and folded not in fleet.nodes and "/" not in folded:
         return [text], None
-    if node := as_node(fleet, text):
-        return holds_on_node(fleet, node, by), None
-    target = targets.by_text(fleet, text)
-    view = fleet.view(targets.key_of(fleet, target), target)
-    holds = holds_on(fleet, view.key, view.identity.node, clock.now())
-    own = [hold for hold in holds if hold.gpu or hold.device]
+    elif node := targets.as_node(fleet, text):
+        what, reaching = f"node {node}", maintenance_at(fleet, now, node)
+        own = [h for h in reaching if h.node == node and h.maintenance and h.maintenance.nodes]
+    else:
+        target = targets.by_text(fleet, text)
+        view = fleet.view(targets.key_of(fleet, target), target)
+        what, reaching = str(target), holds_on(fleet, view.key, view.identity.node, now)
+        own = [hold for hold in reaching if hold.gpu or hold.device]
     if ids := [hold.id for hold in own if by in (None, hold.by)]:
         return ids, target
-    others = ", ".join(sorted({hold.by or "someone" for hold in own}))
-    cure = f"--all lifts those of {others}" if own else part_of(holds) or "`release` is for faults"
-    raise Problem(Cause.NOT_FOUND, f"you have no hold on {target}; {cure}")
+    if own:
+        cure = f"--all lifts those of {', '.join(sorted({hold.by or 'someone' for hold in own}))}"
+    elif reaching:
+        # Lifting one GPU or node must not return a whole rack to service unasked.
+        wider = (f"`gpuwarden untaint {hold.id}` lifts {covered(hold)}" for hold in reaching)
+        cure = f"maintenance is lifted whole: {', and '.join(wider)}"
+    else:
+        cure = "`release` is for faults" if target else "`gpuwarden status` lists the holds"
+    raise Problem(Cause.NOT_FOUND, f"you have no hold on {what}; {cure}")
 
 
 async def release(gpu: str, reason: str, flags: Flags) -> int:

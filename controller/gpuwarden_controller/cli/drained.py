@@ -1,19 +1,20 @@
 """`gpuwarden taint --wait`"""
 
-import asyncio
 from datetime import timedelta
 
 from gpuwarden.kube import kinds
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.resources.quarantine import QuarantineStatus
+from gpuwarden.text import listed
 from gpuwarden.units import format_time
+from gpuwarden_controller.actions.holds import poll
+from gpuwarden_controller.actions.quarantine import standing
 from gpuwarden_controller.cli.session import EXIT_NO, Session
 from gpuwarden_controller.cli.terminal import Terminal, warn
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.interface.answers import Placed
 
-_POLL_SECONDS = 0.5
 _MOST_PODS = 10
 
 
@@ -21,10 +22,14 @@ async def until_drained(
     session: Session, hold: Placed, patience: timedelta | None, out: Terminal
 ) -> int:
     key, _, own_id = hold.id.partition(".")
-    started, said = clock.now(), ""
-    while patience is None or clock.now() - started < patience:
+    said = ""
+
+    async def look() -> int | None:
+        nonlocal said
         try:
-            await _refresh(session, hold)
+            await session.actions.specs.refresh(key)
+            if hold.maintenance:
+                await session.caches.load(kinds.QUARANTINE)
         except ApiError as error:
             if not error.transient:
                 raise
@@ -42,29 +47,22 @@ async def until_drained(
             news = _waiting_for(hold, statuses) or said
         if news != said:
             out.line(said := news)
-        await asyncio.sleep(_POLL_SECONDS * (4 if hold.maintenance else 1))
+        return None
+
+    seconds = None if patience is None else patience.total_seconds()
+    if (code := await poll(look, seconds, longest=3.0 if hold.maintenance else 0.7)) is not None:
+        return code
     command = "status" if hold.maintenance else f"explain {key}"
     warn(f"not drained in time; the hold stays, and `gpuwarden {command}` says why")
     return EXIT_NO
-
-
-async def _refresh(session: Session, hold: Placed) -> None:
-    key, mirror = hold.id.partition(".")[0], session.caches.mirrors[kinds.QUARANTINE]
-    if hold.maintenance:
-        await session.caches.load(kinds.MAINTENANCE, kinds.QUARANTINE)
-    elif found := await session.client.get(kinds.QUARANTINE, key):
-        mirror.wrote(found)
-    elif before := session.fleet.quarantines.get(key):
-        mirror.deleted(key, before.uid)
 
 
 def _statuses(fleet: Fleet, key: str, own_id: str) -> list[QuarantineStatus] | None:
     """Of the hold's GPUs. None once it has ended."""
     now, quarantines = clock.now(), fleet.quarantines
     if own_id:
-        holds = quarantines[key].spec.holds if key in quarantines else ()
-        active = any(hold.id == own_id and hold.active(now) for hold in holds)
-        return [quarantines[key].status] if active else None
+        own = quarantines.get(key)
+        return [own.status] if own and standing(own.spec, own_id, now) else None
     found = fleet.maintenance.by_name.get(key)
     if found is None or found.spec.ended(now):
         return None
@@ -81,5 +79,4 @@ def _waiting_for(hold: Placed, statuses: list[QuarantineStatus]) -> str:
     if hold.start and clock.now() < hold.start:
         return f"Waiting for its start, at {format_time(hold.start)}"
     pods = sorted({f"{pod.namespace}/{pod.name}" for status in statuses for pod in status.pods})
-    more = f" and {len(pods) - _MOST_PODS} more" if len(pods) > _MOST_PODS else ""
-    return f"Waiting for {', '.join(pods[:_MOST_PODS])}{more}" if pods else ""
+    return f"Waiting for {listed(pods, _MOST_PODS)}" if pods else ""

@@ -9,9 +9,8 @@ from gpuwarden.kube.errors import ApiError
 from gpuwarden.resources.history import Incident
 from gpuwarden.units import format_time
 from gpuwarden_controller.cli import terminal
-from gpuwarden_controller.cli.maintenance import print_maintenance
 from gpuwarden_controller.cli.session import AGENT, open_session
-from gpuwarden_controller.cli.status import print_gpus
+from gpuwarden_controller.cli.status import print_gpus, print_maintenance
 from gpuwarden_controller.cli.terminal import Terminal, relative
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.interface.answers import FaultInfo, GpuDetail, PodInfo

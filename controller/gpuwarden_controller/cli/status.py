@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from gpuwarden.policy import Mode
 from gpuwarden.resources.quarantine import MAINTENANCE_CAUSE
 from gpuwarden.text import counted
+from gpuwarden.units import format_time
 from gpuwarden_controller.cli import terminal
-from gpuwarden_controller.cli.maintenance import print_maintenance
 from gpuwarden_controller.cli.session import EXIT_NO, open_session
 from gpuwarden_controller.cli.terminal import Terminal, relative
 from gpuwarden_controller.cluster import clock
-from gpuwarden_controller.interface.answers import FleetInfo, GpuInfo, ProbeState, State
+from gpuwarden_controller.interface.answers import FleetInfo, GpuInfo, HoldInfo, ProbeState, State
 from gpuwarden_controller.queries import listings
+from gpuwarden_controller.queries.maintenance import covered
 from gpuwarden_controller.queries.states import Overview
 
 _NO_LIMIT = 10**9
@@ -86,3 +87,21 @@ def _detail(gpu: GpuInfo) -> str:
         return f"the next pod goes {relative(gpu.evict_at)}"
     others = {taint.key for taint in gpu.outside_taints} - {gpu.cause}
     return gpu.message + (f"; also tainted {', '.join(sorted(others))}" if others else "")
+
+
+def span(hold: HoldInfo) -> str:
+    """Its effect, and when."""
+    later = hold.start if hold.start and hold.start > clock.now() else None
+    start = f" from {format_time(later)} ({relative(later)})" if later else ""
+    end = f" until {format_time(hold.expires_at)}" if hold.expires_at else ", with no end"
+    return f"{hold.effect}{start}{end}"
+
+
+def print_maintenance(out: Terminal, holds: Sequence[HoldInfo]) -> None:
+    rows = []
+    for hold in holds:
+        if about := hold.maintenance:
+            waits = f"; it waits, as {about.waits_for}" if about.waits_for else ""
+            what = f"{covered(hold)}, {span(hold)}, by {hold.by or 'someone'}: {hold.reason}"
+            rows.append((hold.id, about.stage, what + waits))
+    out.section("Maintenance", rows)

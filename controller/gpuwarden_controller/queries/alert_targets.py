@@ -7,7 +7,7 @@ from gpuwarden.resources.quarantine import Target
 from gpuwarden.units import shown
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.interface.problems import Cause, Problem
-from gpuwarden_controller.queries.targets import near
+from gpuwarden_controller.queries.targets import no_such_node
 
 NODE_LABELS = ("Hostname", "hostname", "node", "nodename", "kubernetes_node")
 # With any of these, an alert is about one GPU, and must never be widened to its node.
@@ -29,8 +29,7 @@ def node_of(fleet: Fleet, labels: Mapping[str, str]) -> str:
             raise Problem(Cause.INVALID, f"{len(fits)} nodes have the host name {shown(name)}")
         if fits:
             return fits[0]
-    detail = f"no node is named {shown(names[0])}"
-    raise Problem(Cause.NOT_FOUND, detail, near(names[0], fleet.nodes))
+    raise no_such_node(fleet, names[0])
 
 
 def gpu_of(fleet: Fleet, node: str, labels: Mapping[str, str]) -> Target:

@@ -72,8 +72,7 @@ async def _gpu(client: Client, fleet: Fleet, text: str) -> GpuDetail:
 
 def _node(fleet: Fleet, name: str) -> NodeStory:
     if name not in fleet.nodes:
-        detail = f"no node is named {shown(name)}"
-        raise Problem(Cause.NOT_FOUND, detail, targets.near(name, fleet.nodes))
+        raise targets.no_such_node(fleet, name)
     now = clock.now()
     entries = [(name, entry) for row in Overview(fleet).rows(now, only=name) for entry in row.gpus]
     return NodeStory(

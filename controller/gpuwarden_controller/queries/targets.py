@@ -1,11 +1,15 @@
-"""Finds the physical device that a caller means, or says what is near."""
+"""Finds the devices and nodes that a caller means, or says what is near."""
 
 import difflib
 from collections.abc import Iterable
+from typing import NamedTuple
 
+from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
+from gpuwarden.kube.errors import ApiError
 from gpuwarden.names import canonical_uuid
 from gpuwarden.resources.quarantine import Target
+from gpuwarden.text import counted
 from gpuwarden.units import shown
 from gpuwarden_controller.cluster import dra_driver
 from gpuwarden_controller.cluster.facts import Name
@@ -18,6 +22,98 @@ from gpuwarden_controller.queries.states import by_its_name
 _MOST_COMPARED = 200
 
 
+class Scope(NamedTuple):
+    """What one hold names."""
+
+    nodes: tuple[str, ...] = ()
+    targets: tuple[Target, ...] = ()
+    node_selector: str | None = None
+
+    @property
+    def only_target(self) -> Target | None:
+        return self.targets[0] if len(self.targets) == 1 and not self.nodes else None
+
+    @property
+    def identity(self) -> list[str]:
+        """A selector is the same request again, whichever nodes it matches by then."""
+        names = [*self.nodes, *map(str, self.targets)]
+        return [f"-l {self.node_selector}"] if self.node_selector else names
+
+
+async def scope_of_request(client: Client, fleet: Fleet, request: HoldRequest) -> Scope:
+    if request.node:
+        return Scope((node_with_gpus(fleet, request.node.lower()),))
+    if request.targets:
+        return scope_of_names(fleet, request.targets)
+    if request.gpu:
+        return Scope(targets=(by_id(fleet, request.gpu),))
+    if request.driver and request.pool and request.device:
+        return Scope(targets=(by_name(fleet, request.driver, request.pool, request.device),))
+    scope = await scope_of_selector(client, fleet, request.node_selector or "")
+    expected = request.expected_nodes
+    if expected is not None and (more := sorted({*scope.nodes} - {*expected})):
+        count = f"{counted(len(more), 'node')} that the preview lacked, such as {more[0]}"
+        raise Problem(Cause.CONFLICT, f"the selector now matches {count}; preview it again")
+    return scope
+
+
+def scope_of_names(fleet: Fleet, names: Iterable[str]) -> Scope:
+    """Each is a node, or a device as `by_text` takes it."""
+    nodes, found = set(), set()
+    for name in names:
+        if node := as_node(fleet, name):
+            nodes.add(node_with_gpus(fleet, node))
+        else:
+            found.add(by_text(fleet, name))
+    return Scope(tuple(sorted(nodes)), tuple(sorted(found, key=str)))
+
+
+def as_node(fleet: Fleet, text: str) -> str | None:
+    """The node that `text` names, rightly or wrongly. None if it is meant for a device."""
+    name = text.strip().lower()
+    first, _, rest = name.partition("/")
+    if name in fleet.nodes:
+        return name
+    if rest:
+        return rest if first in ("node", "nodes") and first not in fleet.nodes else None
+    return None if canonical_uuid(name) or name.startswith("device-") else name
+
+
+def no_such_node(fleet: Fleet, name: str) -> Problem:
+    return Problem(Cause.NOT_FOUND, f"no node is named {shown(name)}", near(name, fleet.nodes))
+
+
+def node_with_gpus(fleet: Fleet, name: str) -> str:
+    if name not in fleet.nodes:
+        raise no_such_node(fleet, name)
+    if not fleet.maintenance.gpus_on(name):
+        raise Problem(Cause.NOT_FOUND, f"no ResourceSlice or report has a GPU on node {name}")
+    return name
+
+
+async def scope_of_selector(client: Client, fleet: Fleet, selector: str) -> Scope:
+    """The API server matches the labels, so a selector means just what it does to kubectl."""
+    if not (selector := selector.strip()):
+        sizes = [size for node in fleet.nodes if (size := len(fleet.maintenance.gpus_on(node)))]
+        every = f"all {counted(sum(sizes), 'GPU')} on {counted(len(sizes), 'node')}"
+        detail = f"the selector is empty, and would match {every}; give one such as rack=r7"
+        raise Problem(Cause.INVALID, detail)
+    try:
+        pages = client.pages(kinds.NODE, query={"labelSelector": selector}, metadata_only=True)
+        matched = [item["metadata"]["name"] async for page in pages for item in page["items"]]
+    except ApiError as error:
+        if error.status != 400:
+            raise
+        raise Problem(Cause.INVALID, f"{shown(selector)} is no label selector: {error}") from None
+    # One whose driver is down just now is covered too, for the GPUs that it will have again.
+    nodes = [node for node in matched if fleet.maintenance.gpus_on(node) or node in fleet.reports]
+    if not any(map(fleet.maintenance.gpus_on, nodes)):
+        count = f"{counted(len(matched), 'node')} and 0 GPUs"
+        cure = "see `kubectl get nodes --show-labels`"
+        raise Problem(Cause.NOT_FOUND, f"the selector {shown(selector)} matches {count}; {cure}")
+    return Scope(tuple(sorted(nodes)), node_selector=selector)
+
+
 def key_of(fleet: Fleet, target: Target) -> str:
     """The name of its quarantine. One that was made by hand for a device may have any."""
     if target.device and target.quarantine_name not in fleet.quarantines:
@@ -25,11 +121,6 @@ def key_of(fleet: Fleet, target: Target) -> str:
             if quarantine.spec.target.device == target.device:
                 return key
     return target.quarantine_name
-
-
-def of_request(fleet: Fleet, request: HoldRequest) -> Target:
-    name = request.driver or "", request.pool or "", request.device or ""
-    return by_id(fleet, request.gpu) if request.gpu else by_name(fleet, *name)
 
 
 def by_id(fleet: Fleet, text: str) -> Target:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from enum import StrEnum
 
 from gpuwarden.resources.base import Stored
+from gpuwarden.text import listed
 
 _MOST_NAMED = 5
 
@@ -31,7 +32,5 @@ def found(
     level: Level, check: str, message: str, cure: str, subjects: Collection[str] = ()
 ) -> Finding:
     names = sorted(subjects)
-    if names:
-        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-        message = f"{message}: {', '.join(names[:_MOST_NAMED])}{more}"
+    message += f": {listed(names, _MOST_NAMED)}" if names else ""
     return Finding(check=check, level=level, message=message, cure=cure, subjects=tuple(names))
