@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.security import HTTPBearer
-from pydantic import BeforeValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from gpuwarden.kube.client import Client
 from gpuwarden.log import log
 from gpuwarden.resources.quarantine import Effect
 from gpuwarden.text import counted, nearest
-from gpuwarden.units import parse_duration, shown
+from gpuwarden.units import shown
 from gpuwarden_controller.actions.changes import Actions
 from gpuwarden_controller.api import alerts
 from gpuwarden_controller.api.callers import Caller, Callers
@@ -22,7 +22,12 @@ from gpuwarden_controller.interface import answers
 from gpuwarden_controller.interface.access import Permission
 from gpuwarden_controller.interface.problems import Cause, Problem
 from gpuwarden_controller.interface.report import Report
-from gpuwarden_controller.interface.requests import EXAMPLE_UUID, HoldRequest, ReleaseRequest
+from gpuwarden_controller.interface.requests import (
+    EXAMPLE_UUID,
+    HoldRequest,
+    ReleaseRequest,
+    checked_duration,
+)
 from gpuwarden_controller.queries import listings, targets
 from gpuwarden_controller.queries.describe import gpu_detail
 from gpuwarden_controller.queries.report import build_report, read_rows
@@ -36,6 +41,9 @@ _States = Annotated[
     tuple[Annotated[answers.State, BeforeValidator(answers.State.parse)], ...],
     Query(description="Repeat it for any of several."),
 ]
+_Folded = Annotated[str, AfterValidator(lambda text: text.strip().lower())]
+_Search = Annotated[_Folded, Query(description="Part of NODE/DEVICE, a UUID or a cause.")]
+_Fault = Annotated[_Folded, Query(description="A kind of fault, or any other cause.")]
 _Uuid = Annotated[str, Path(examples=[EXAMPLE_UUID], description="In any letter case.")]
 
 
@@ -48,10 +56,6 @@ async def _known_parameters(request: Request) -> None:
             raise Problem(Cause.INVALID, f"unknown parameter {shown(name)}; {hint}")
         if name != "state" and len(request.query_params.getlist(name)) > 1:
             raise Problem(Cause.INVALID, f"the parameter {name} is repeated; keep one")
-
-
-def _folded(text: str) -> str | None:
-    return text.strip().lower() or None
 
 
 def router(
@@ -99,24 +103,15 @@ def router(
 
     @v1.get("/taints", dependencies=reading)
     async def list_holds(
-        gpu: str = "",
-        node: str = "",
+        gpu: _Folded = "",
+        node: _Folded = "",
         effect: _Effect | None = None,
         by: str = "",
         cursor: _Cursor = "",
         limit: _Limit = 100,
     ) -> answers.HoldPage:
         """The holds that are in force or planned."""
-        return listings.hold_page(
-            fleet,
-            clock.now(),
-            gpu=_folded(gpu),
-            node=_folded(node),
-            effect=effect,
-            by=by.strip() or None,
-            cursor=cursor,
-            limit=limit,
-        )
+        return listings.hold_page(fleet, clock.now(), gpu, node, effect, by.strip(), cursor, limit)
 
     @v1.delete("/taints/{id:path}", status_code=204, responses=documented(404, 409))
     async def lift_hold(id: str, caller: Caller = holder) -> None:
@@ -125,22 +120,14 @@ def router(
 
     @v1.get("/gpus", dependencies=reading)
     async def list_gpus(
-        node: str = "",
+        node: _Folded = "",
         state: _States = (),
-        fault: Annotated[str, Query(description="A kind of fault, or any other cause.")] = "",
+        fault: _Fault = "",
         cursor: _Cursor = "",
         limit: _Limit = 100,
     ) -> answers.GpuPage:
         """Every GPU, and any other driver's device that is held, by node and name."""
-        return listings.gpu_page(
-            overview,
-            clock.now(),
-            node=_folded(node),
-            states=state,
-            fault=_folded(fault),
-            cursor=cursor,
-            limit=limit,
-        )
+        return listings.gpu_page(overview, clock.now(), node, state, fault, cursor, limit=limit)
 
     @v1.get("/gpus/{uuid}", dependencies=reading, responses=documented(404))
     async def get_gpu(uuid: _Uuid) -> answers.GpuDetail:
@@ -171,10 +158,7 @@ def router(
         since: Annotated[str, Query(description="How far back, such as 7d.")] = "30d",
     ) -> Report:
         """Past incidents by fault, model and node, and the worst cards."""
-        try:
-            span = parse_duration(since)
-        except ValueError as error:
-            raise Problem(Cause.INVALID, f"since: {error}") from None
+        span = checked_duration("since", since)
         # Each reads every history, so several at once would multiply the memory that takes.
         async with one_report:
             now = clock.now()
@@ -183,16 +167,13 @@ def router(
 
     @v1.get("/nodes", dependencies=reading)
     async def list_nodes(
-        search: Annotated[str, Query(description="Part of NODE/DEVICE, a UUID or a cause.")] = "",
+        search: _Search = "",
         state: _States = (),
         offset: Annotated[int, Query(ge=0)] = 0,
         limit: _Limit = 100,
     ) -> answers.NodePage:
         """Nodes with the state of each GPU, trouble first."""
-        search = _folded(search) or ""
-        return listings.node_page(
-            overview, clock.now(), search=search, states=state, offset=offset, limit=limit
-        )
+        return listings.node_page(overview, clock.now(), search, state, offset, limit=limit)
 
     @v1.post("/alertmanager")
     async def take_alerts(

@@ -24,7 +24,7 @@ from gpuwarden_controller.cluster.version import known_bad
 from gpuwarden_controller.interface.access import Permission
 from gpuwarden_controller.interface.answers import HoldInfo, Placed, Released, State
 from gpuwarden_controller.interface.problems import Cause, Problem, invalid
-from gpuwarden_controller.interface.requests import HoldTerms, ReleaseRequest
+from gpuwarden_controller.interface.requests import HoldTerms, ReleaseRequest, checked_duration
 from gpuwarden_controller.queries import targets
 from gpuwarden_controller.queries.describe import gpu_detail, holds_on
 from gpuwarden_controller.queries.maintenance import covered, maintenance_at
@@ -54,10 +54,7 @@ async def taint(
         with suppress(ValueError):
             fields["start"] = format_time(clock.now() + parse_duration(fields["start"]))
     terms, out = _checked(HoldTerms, fields), Terminal(stderr=flags.as_json)
-    try:
-        patience = parse_duration(timeout) if timeout else None
-    except ValueError as error:
-        raise UserError(f"--timeout: {error}") from None
+    patience = None if timeout is None else checked_duration("--timeout", timeout)
     async with open_session() as session:
         client, actions = session.client, session.actions
         by = await session.caller(Permission.HOLD, *[Permission.FORCE] * terms.force)

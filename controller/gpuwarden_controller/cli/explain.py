@@ -92,10 +92,11 @@ def _grouped(records: list[PodRecord]) -> Iterator[tuple[str, str, str]]:
     """A line for all the pods that share a fate, as a job may have thousands."""
     groups: defaultdict[tuple[str, str], list[PodRecord]] = defaultdict(list)
     for record in sorted(records, key=lambda record: bool(record.reason))[::-1]:
-        groups[record.outcome, record.reason and f"{record.gpu}: {record.reason}"].append(record)
+        why = ": ".join(filter(None, [record.gpu, record.reason])) if record.reason else ""
+        groups[record.outcome, why].append(record)
     for (outcome, why), (first, *rest) in islice(groups.items(), _MOST_GROUPS):
         pods = f"{first.pod} and {len(rest)} more" if rest else first.pod
-        yield pods, outcome, "; ".join(filter(None, [first.message, why.removeprefix(": ")]))
+        yield pods, outcome, "; ".join(filter(None, [first.message, why]))
     if len(groups) > _MOST_GROUPS:
         yield "...", "", "-o json has every pod"
 

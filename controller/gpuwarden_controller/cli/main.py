@@ -52,10 +52,13 @@ def controller(
     from gpuwarden.runtime.daemon import is_loopback, listen
     from gpuwarden.runtime.logs import configure_logs
     from gpuwarden_controller.api.server import Certificate
+    from gpuwarden_controller.interface.requests import checked_namespace
     from gpuwarden_controller.reconcile.remedies.repair_jobs import RepairSite
     from gpuwarden_controller.service import Options, serve
 
     configure_logs()
+    for given in (namespace, repair_namespace):
+        checked_namespace(given or "")
     if bool(tls_cert) != bool(tls_key):
         raise UserError("--tls-cert and --tls-key go together; give both")
     certificate = Certificate(tls_cert, tls_key) if tls_cert and tls_key else None

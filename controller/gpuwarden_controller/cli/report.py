@@ -5,14 +5,14 @@ import sys
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from gpuwarden.errors import UserError
 from gpuwarden.text import counted, printable
-from gpuwarden.units import format_duration, format_time, parse_duration
+from gpuwarden.units import format_duration, format_time
 from gpuwarden_controller.cli import terminal
 from gpuwarden_controller.cli.session import open_session
 from gpuwarden_controller.cli.terminal import Terminal
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.interface.report import Report, Tally
+from gpuwarden_controller.interface.requests import checked_duration
 from gpuwarden_controller.queries.report import Row, build_report, read_rows
 
 _COLUMNS = ("incidents", "gpu-hours", "jobs", "to recover")
@@ -21,10 +21,7 @@ _SHOWN = 10
 
 
 async def show(since_text: str, output: str) -> int:
-    try:
-        span = parse_duration(since_text)
-    except ValueError as error:
-        raise UserError(f"--since: {error}") from None
+    span = checked_duration("--since", since_text)
     async with open_session() as session:
         now = clock.now()
         rows = await read_rows(session.client, now - span)

@@ -209,6 +209,8 @@ class NodeInfo(Stored):
     """Set while the node needs a reboot or a new card."""
     gpus: tuple[Tile, ...]
     faults: tuple[NodeFault, ...] = ()
+    remedies: tuple[str, ...] = ()
+    """What `needs` says in words: reboot, replace, or both."""
 
 
 class BudgetInfo(Stored):

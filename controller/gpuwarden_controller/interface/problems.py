@@ -55,7 +55,9 @@ def _describe(error: ErrorDetails) -> str:
         return f"{place or 'a JSON body'} is required"
     if error["type"] in ("model_type", "model_attributes_type"):
         return f"{place or 'the body'} must be a JSON object"
-    message = error["msg"].removeprefix("Value error, ")
-    if error["type"] not in ("bad_key", "value_error"):
+    message = error["msg"]
+    if error["type"] == "value_error":
+        message = str(error["ctx"]["error"])
+    elif error["type"] != "bad_key":
         message = f"{message[0].lower()}{message[1:]}, found {shown(error['input'])}"
     return f"{place}: {message}" if place else message

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -19,7 +19,7 @@ from gpuwarden.names import canonical_uuid
 from gpuwarden.policy.settings import Settings
 from gpuwarden.resources.maintenance import MAX_SELECTOR
 from gpuwarden.resources.quarantine import MAX_REASON, Effect
-from gpuwarden.units import PositiveDuration, format_time, shown
+from gpuwarden.units import PositiveDuration, format_time, parse_duration, shown
 from gpuwarden_controller.interface.problems import Cause, Problem
 
 EXAMPLE_UUID = "GPU-5e0c7a9d-41b2-4c6f-8d3a-92f1b7e6c054"
@@ -29,6 +29,31 @@ def parse_uuid(text: str) -> str:
     if uuid := canonical_uuid(text):
         return uuid
     raise ValueError(f"{shown(text)} is not a GPU's UUID; `nvidia-smi -L` lists them, as GPU-…")
+
+
+def checked_selector(text: str) -> str:
+    """The API server stops reading at a NUL, and a URL drops what is not UTF-8. Both widen it."""
+    if odd := re.search(r"[^ -~\t\r\n]", text := text.strip()):
+        detail = f"{shown(text)} is no label selector: no label has the character {odd[0]!a}"
+        raise Problem(Cause.INVALID, detail)
+    if len(text) > MAX_SELECTOR:
+        raise Problem(Cause.INVALID, f"the selector has more than {MAX_SELECTOR} characters")
+    return text
+
+
+def checked_namespace(text: str) -> str:
+    """Empty is none. In a URL, `..` would be dropped, and so mean every namespace."""
+    if text and not re.fullmatch("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
+        rule = "one has at most 63 lowercase letters, digits and dashes"
+        raise Problem(Cause.INVALID, f"{shown(text)} is not a namespace's name; {rule}")
+    return text
+
+
+def checked_duration(parameter: str, text: str) -> timedelta:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise Problem(Cause.INVALID, f"{parameter}: {error}") from None
 
 
 _RFC_3339 = re.compile(r"2\d{3}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)")

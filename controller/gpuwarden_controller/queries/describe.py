@@ -23,7 +23,7 @@ from gpuwarden_controller.queries.foreign_taints import (
     spelled,
     taints_on,
 )
-from gpuwarden_controller.queries.maintenance import maintenance_on
+from gpuwarden_controller.queries.maintenance import maintenance_holds
 from gpuwarden_controller.queries.states import Entry
 
 
@@ -40,7 +40,8 @@ def holds_on(fleet: Fleet, key: str, node: str, now: datetime) -> tuple[answers.
         return ()
     spec = quarantine.spec
     own = (hold_info(key, spec.target, node, hold) for hold in spec.holds if hold.active(now))
-    return (*own, *maintenance_on(fleet, node, spec.target, now))
+    wider = (hold.id for hold in fleet.maintenance.covering(node, spec.target) if hold.active(now))
+    return (*own, *maintenance_holds(fleet, now, wider))
 
 
 def pod_info(pod: PodStatus) -> answers.PodInfo:
@@ -158,20 +159,15 @@ async def gpu_detail(client: Client, fleet: Fleet, target: Target) -> answers.Gp
     incidents = history.incidents if history else status.incidents
     probe = probe_info(view.report, now)
     spots = probe.blind_spots + (card.blind_spots if card else ())
+    serial = status.hardware.serial or (history.serial if history else "")
+    xids = {xid for fault in (*info.faults, *past) for xid in fault.xids}
+    xids.update(*(incident.xids for incident in incidents))
     return answers.GpuDetail(
         **dict(info),
-        serial=card.serial
-        if card
-        else status.hardware.serial or (history.serial if history else ""),
+        serial=card.serial if card else serial,
         pci=card.pci if card else status.hardware.pci,
         driver_version=reported.driver_version if reported else "",
-        xids=tuple(
-            sorted(
-                {xid for fault in (*info.faults, *past) for xid in fault.xids}.union(
-                    *(i.xids for i in incidents)
-                )
-            )
-        ),
+        xids=tuple(sorted(xids)),
         counters=card.baselines if card else {},
         probe=probe.model_copy(update={"blind_spots": spots}),
         returns_when=_returns_when(info, status, probe),

@@ -22,6 +22,7 @@ from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.cluster.pods.jobs import job_of
 from gpuwarden_controller.interface.answers import GpuDetail
 from gpuwarden_controller.interface.problems import Cause, Problem
+from gpuwarden_controller.interface.requests import checked_namespace
 from gpuwarden_controller.planning.moves.pod_errors import KILLS_WORK
 from gpuwarden_controller.queries import targets
 from gpuwarden_controller.queries.describe import gpu_detail
@@ -51,7 +52,7 @@ async def job_story(
 ) -> JobStory:
     """`text` names a pod or its job. `fleet` is None for a caller who may not read that."""
     given, _, name = text.rpartition("/")
-    namespace = given or namespace or ""
+    namespace = checked_namespace(given or namespace or "")
     stored = list(all_records(fleet)) if fleet else []
     records: defaultdict[str, list[PodRecord]] = defaultdict(list)
     for _, record in stored:

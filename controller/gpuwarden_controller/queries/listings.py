@@ -8,7 +8,7 @@ from functools import cache
 from itertools import islice
 
 from gpuwarden.faults import FaultKind
-from gpuwarden.resources.quarantine import MAINTENANCE_CAUSE, Effect
+from gpuwarden.resources.quarantine import MAINTENANCE_CAUSE, Effect, Hold
 from gpuwarden.text import nearest
 from gpuwarden.units import shown
 from gpuwarden_controller.cluster.budgets import Budget
@@ -93,11 +93,11 @@ def fleet_info(overview: Overview, now: datetime, most: int) -> answers.FleetInf
 def gpu_page(
     overview: Overview,
     now: datetime,
-    *,
-    node: str | None = None,
+    node: str = "",
     states: Sequence[State] = (),
-    fault: str | None = None,
+    fault: str = "",
     cursor: str = "",
+    *,
     limit: int,
 ) -> answers.GpuPage:
     """By node and name. A cursor is a place in that order, so changes between pages skip nobody."""
@@ -106,7 +106,7 @@ def gpu_page(
         _check_cause(overview, now, fault)
 
     def matching() -> Iterator[tuple[str, Entry]]:
-        for row in overview.rows(now, only=node, start=first_node):
+        for row in overview.rows(now, only=node or None, start=first_node):
             for entry in row.gpus:
                 if (
                     (not states or entry.state in states)
@@ -135,29 +135,28 @@ def _check_cause(overview: Overview, now: datetime, name: str) -> None:
 def hold_page(
     fleet: Fleet,
     now: datetime,
-    *,
-    gpu: str | None = None,
-    node: str | None = None,
-    effect: Effect | None = None,
-    by: str | None = None,
-    cursor: str = "",
+    gpu: str,
+    node: str,
+    effect: Effect | None,
+    by: str,
+    cursor: str,
     limit: int,
 ) -> answers.HoldPage:
+    """By id. An empty filter takes any."""
+
+    def wanted(id_: str, hold: Hold | answers.HoldInfo) -> bool:
+        return id_ > cursor and effect in (None, hold.effect) and by in ("", hold.by)
+
     found = []
     for key, quarantine in fleet.quarantines.items():
-        if not quarantine.spec.holds or gpu not in (None, key):
+        if not quarantine.spec.holds or gpu not in ("", key):
             continue
         where = quarantine.status.node or fleet.view(key).identity.node
         for hold in quarantine.spec.holds:
-            wanted = node in (None, where) and effect in (None, hold.effect)
-            if wanted and by in (None, hold.by) and hold.active(now):
-                found.append((f"{key}.{hold.id}", key, quarantine.spec.target, where, hold))
-    page = heapq.nsmallest(limit + 1, (row for row in found if row[0] > cursor), key=lambda r: r[0])
-    holds = [hold_info(*row[1:]) for row in page] + [
-        hold
-        for hold in maintenance_at(fleet, now, node, gpu)
-        if effect in (None, hold.effect) and by in (None, hold.by) and hold.id > cursor
-    ]
+            if node in ("", where) and hold.active(now) and wanted(id_ := f"{key}.{hold.id}", hold):
+                found.append((id_, key, quarantine.spec.target, where, hold))
+    holds = [hold_info(*row[1:]) for row in heapq.nsmallest(limit + 1, found)]
+    holds += [h for h in maintenance_at(fleet, now, node or None, gpu or None) if wanted(h.id, h)]
     items = tuple(sorted(holds, key=lambda hold: hold.id)[:limit])
     return answers.HoldPage(items=items, next=items[-1].id if len(holds) > limit else None)
 
@@ -165,10 +164,10 @@ def hold_page(
 def node_page(
     overview: Overview,
     now: datetime,
-    *,
     search: str = "",
     states: Sequence[State] = (),
     offset: int = 0,
+    *,
     limit: int,
 ) -> answers.NodePage:
     """The most urgent first. `search` is part of NODE/DEVICE, a UUID or a cause."""
@@ -191,6 +190,7 @@ def node_page(
             probe=row.probe,
             faults=tuple(faults_of(row.node, overview.fleet.reports.get(row.node))),
             needs=nodes[row.node].needs if row.node in nodes else "",
+            remedies=tuple(sorted(_remedies(overview.fleet, row.node))),
             gpus=tuple(
                 answers.Tile(
                     id=e.id,
@@ -205,3 +205,7 @@ def node_page(
         for row in rows[offset : offset + limit]
     )
     return answers.NodePage(items=items, total=len(rows))
+
+
+def _remedies(fleet: Fleet, node: str) -> set[str]:
+    return {q.status.node_needs for q in fleet.quarantines_on(node) if q.status.node_needs}

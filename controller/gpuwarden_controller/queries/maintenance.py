@@ -50,11 +50,6 @@ def maintenance_holds(
     return tuple(found)
 
 
-def maintenance_on(fleet: Fleet, node: str, target: Target, now: datetime) -> tuple[HoldInfo, ...]:
-    names = (hold.id for hold in fleet.maintenance.covering(node, target) if hold.active(now))
-    return maintenance_holds(fleet, now, names)
-
-
 def maintenance_at(
     fleet: Fleet, now: datetime, node: str | None = None, key: str | None = None
 ) -> tuple[HoldInfo, ...]:

@@ -51,11 +51,6 @@ def probe_state(report: facts.Report | None, now: datetime) -> ProbeState:
     return ProbeState.BLIND if report.blind else ProbeState.READING
 
 
-def is_held(quarantine: Quarantine, now: datetime) -> bool:
-    holds = quarantine.spec.holds
-    return bool(holds) and any(hold.active(now) for hold in holds)
-
-
 def open_faults(quarantine: Quarantine | None, gpu: facts.Gpu | None) -> list[Fault]:
     """Those in the status, and those only the report has: notes, and news. Gravest first."""
     status = quarantine.status if quarantine else None
@@ -187,7 +182,8 @@ class Overview:
         self, node: str, quarantines: list[Quarantine], foreign: ForeignRules, now: datetime
     ) -> Row | None:
         fleet, report = self.fleet, self.fleet.reports.get(node)
-        out = [q for q in quarantines if q.status.phase not in _RESTING or is_held(q, now)]
+        held = {q.name for q in quarantines for hold in q.spec.holds if hold.active(now)}
+        out = [q for q in quarantines if q.status.phase not in _RESTING or q.name in held]
         pools = fleet.inventory.on_node(node)
         devices = devices_by_gpu(fleet, pools)
         gpus = {uuid: devices.get(uuid, []) for uuid in cards_in(report, pools)}

@@ -16,7 +16,7 @@ from gpuwarden_controller.cluster.facts import Name
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.cluster.histories import find_history
 from gpuwarden_controller.interface.problems import Cause, Problem
-from gpuwarden_controller.interface.requests import HoldRequest
+from gpuwarden_controller.interface.requests import HoldRequest, checked_selector
 from gpuwarden_controller.queries.states import by_its_name
 
 _MOST_COMPARED = 200
@@ -93,7 +93,7 @@ def node_with_gpus(fleet: Fleet, name: str) -> str:
 
 async def scope_of_selector(client: Client, fleet: Fleet, selector: str) -> Scope:
     """The API server matches the labels, so a selector means just what it does to kubectl."""
-    if not (selector := selector.strip()):
+    if not (selector := checked_selector(selector)):
         sizes = [size for node in fleet.nodes if (size := len(fleet.maintenance.gpus_on(node)))]
         every = f"all {counted(sum(sizes), 'GPU')} on {counted(len(sizes), 'node')}"
         detail = f"the selector is empty, and would match {every}; give one such as rack=r7"

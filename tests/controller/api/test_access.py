@@ -120,6 +120,8 @@ def test_plain_http_off_loopback_needs_its_flag(monkeypatch, tmp_path):
             )
 
     assert "give --tls-cert and --tls-key, or --insecure-http" in error_of()
+    for flag in ("--namespace=..", "--repair-namespace=.."):
+        assert "not a namespace's name" in error_of(flag)
     assert "give both" in error_of("--tls-key=key.pem")
     assert f"can't read {tmp_path}/none" in error_of("--insecure-http")
     assert f"can't read {tmp_path}/none" in error_of(GPUWARDEN_INSECURE_HTTP="true")

@@ -103,6 +103,8 @@ async def test_metrics_show_queues_needs_and_a_bad_policy_under_bounded_labels(
         lambda: metric("gpuwarden_budget_waiting", budget="evict-class"), "the queue"
     )
 
+    (listed,) = (await connect(controller).read("/v1/nodes", search=" NODE-1 "))["items"]
+    assert "replace" in listed["remedies"]
     assert await metric("gpuwarden_leader") == 1
     assert await metric("gpuwarden_gpus") == 4
     assert await metric("gpuwarden_budget_used", budget="evict-class") == 1

@@ -77,6 +77,43 @@ async def test_a_wait_that_runs_out_keeps_the_hold_and_a_withdrawn_eviction_is_t
     assert [stay["outcome"] for stay in stays] == ["withdrawn", "running"]
 
 
+async def test_a_node_is_drained_and_lifted_by_its_name_or_selector_and_never_in_part(
+    sandbox, gpuwarden
+):
+    node = await sandbox.add_node(count=2, labels={"rack": "r7"})
+    await node.report()
+    await asyncio.gather(sandbox.start_controller(), sandbox.run_pod("train", node, "gpu-0"))
+
+    said = await gpuwarden("taint", "-l", "rack=r7", "-m", "PDUs", "-y", "--wait")
+
+    assert "all 2 GPUs are fenced" in said and sandbox.deleted_at("train")
+    assert "maintenance is lifted whole" in await gpuwarden("untaint", "node-1/gpu-0", code=3)
+    assert "lists the holds" in await gpuwarden("untaint", "-l", "rack=r8", code=3)
+    assert "Lifted hold maintenance-" in await gpuwarden("untaint", "-l", " rack=r7")
+    await gpuwarden("taint", "node-1", "-m", "fans", "-y")
+    assert "on 2 GPUs (node-1): fans" in await gpuwarden("untaint", "node-1")
+    await sandbox.until_no(sandbox.rules, "the rules")
+
+
+async def test_what_would_not_reach_the_api_server_whole_is_refused(sandbox, gpuwarden):
+    node = await sandbox.add_node(count=1, labels={"rack": "r7"})
+    await sandbox.run_pod("train", node, "gpu-0")
+    taint = ("taint", "-m", "PDUs", "--dry-run")
+
+    for arguments, words in [
+        ((*taint, "-l", "\0rack=r8"), "no label has the character"),
+        ((*taint, "-l", "rack=r7\0,zone=none"), "no label has the character"),
+        # How Python reads an argument's byte that is not UTF-8.
+        ((*taint, "-l", "\udcff"), "no label has the character"),
+        ((*taint, "-l", ",".join(["rack=r7"] * 200)), "more than 1024 characters"),
+        ((*taint, "node-1", "--timeout="), "--timeout: '' is not a duration"),
+        (("explain", "job/train", "-n", ".."), "not a namespace's name"),
+        (("explain", "pod/../train"), "not a namespace's name"),
+        (("doctor", "--probe-account=gpuwarden/"), "names no account"),
+    ]:
+        assert words in await gpuwarden(*arguments, code=2), arguments
+
+
 async def test_explain_leads_a_jobs_owner_to_the_gpu_that_mattered(sandbox, node, gpuwarden):
     crash = defaultdict(asyncio.Event)
 

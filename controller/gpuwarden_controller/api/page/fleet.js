@@ -88,8 +88,8 @@ export function drawMap({ items, total }, view, change) {
   ]);
 }
 
-function node({ name, probe, needs, faults, gpus }, { gpu: chosen, search }) {
-  const needed = needs && (needs.includes("replace:") ? "needs a card" : "needs a reboot");
+function node({ name, probe, remedies, faults, gpus }, { gpu: chosen, search }) {
+  const needed = remedies.length > 0 && (remedies.includes("replace") ? "needs a card" : "needs a reboot");
   const flag = needed || faults.find((fault) => !fault.note)?.kind || (name && probe !== "reading" && `probe ${probe}`);
   const wanted = search.trim().toLowerCase();
   const title = wanted && name.includes(wanted) ? el("mark", {}, name) : name || "on no node";

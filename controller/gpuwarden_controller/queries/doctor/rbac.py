@@ -1,6 +1,7 @@
 """Whether the caller and the two daemons may do what they need to."""
 
 import asyncio
+import re
 
 from gpuwarden import names
 from gpuwarden.kube import kinds
@@ -8,9 +9,12 @@ from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.kube.kinds import Kind
 from gpuwarden.resources.base import Json
+from gpuwarden.units import shown
 from gpuwarden_controller.cluster.caches import NEEDED
 from gpuwarden_controller.interface import access
 from gpuwarden_controller.interface.access import action, spelled
+from gpuwarden_controller.interface.problems import Cause, Problem
+from gpuwarden_controller.interface.requests import checked_namespace
 from gpuwarden_controller.queries.doctor.findings import Finding, Level, fine, found
 
 
@@ -67,7 +71,9 @@ async def _account(
     client: Client, namespace: str, account: str, daemon: str, needs: list[Json]
 ) -> Finding:
     given, _, name = account.rpartition("/")
-    namespace = given or namespace
+    if not re.fullmatch("[-.a-z0-9]{1,253}", name):
+        raise Problem(Cause.INVALID, f"--{daemon}-account: {shown(account)} names no account")
+    namespace = checked_namespace(given) or namespace
     groups = [
         "system:serviceaccounts",
         f"system:serviceaccounts:{namespace}",
