@@ -14,10 +14,10 @@ from gpuwarden_controller.cli.status import print_gpus, print_maintenance
 from gpuwarden_controller.cli.terminal import Terminal, relative
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.interface.answers import FaultInfo, GpuDetail, PodInfo
-from gpuwarden_controller.queries.explain import NodeStory, as_job, explain, may_be_job
+from gpuwarden_controller.queries.explain import NodeStory, as_job, explain
 from gpuwarden_controller.queries.foreign_taints import spelled
-from gpuwarden_controller.queries.job_story import JobStory, job_story
-from gpuwarden_controller.queries.pod_history import PodRecord
+from gpuwarden_controller.queries.jobs.records import PodRecord
+from gpuwarden_controller.queries.jobs.story import JobStory, job_story
 
 _RECENT = 15
 _MOST_GROUPS = 5
@@ -28,11 +28,10 @@ async def show(subject: str, namespace: str | None, as_json: bool) -> int:
         async with open_session() as session:
             story = await explain(session.client, session.fleet, subject, namespace)
     except ApiError as error:
-        if error.status != 403 or not may_be_job(subject):
+        if error.status != 403 or (name := as_job(subject)) is None:
             raise
         # A job's owner often has rights in one namespace only.
         async with connect(AGENT) as client:
-            name = as_job(subject) or subject.strip().lower()
             story = await job_story(client, None, name, namespace)
     if as_json:
         terminal.print_json(story)
@@ -109,17 +108,18 @@ def _headline(out: Terminal, gpu: GpuDetail) -> None:
     out.table([(gpu.message,)], indent=2)
 
 
+def _evidence(seen: FaultInfo | Incident) -> str:
+    xids = (f"Xid {xid}" for xid in seen.xids)
+    return ", ".join([*xids, *(f"{name}={value}" for name, value in seen.evidence.items())])
+
+
 def _fault_row(fault: FaultInfo) -> tuple[str, str, str]:
-    evidence = [f"Xid {xid}" for xid in fault.xids]
-    evidence += [f"{name}={value}" for name, value in fault.evidence.items()]
-    detail = f"{fault.message} ({', '.join(evidence)})" if evidence else fault.message
+    detail = f"{fault.message} ({evidence})" if (evidence := _evidence(fault)) else fault.message
     return fault.kind, format_time(fault.since), detail.strip()
 
 
 def _incident_row(incident: Incident) -> tuple[str, str, str, str]:
-    evidence = [f"Xid {xid}" for xid in incident.xids]
-    evidence += [f"{name}={value}" for name, value in incident.evidence.items()]
-    detail = "; ".join(filter(None, (incident.message, ", ".join(evidence), incident.outcome)))
+    detail = "; ".join(filter(None, (incident.message, _evidence(incident), incident.outcome)))
     return format_time(incident.started_at), incident.node, incident.fault, detail
 
 

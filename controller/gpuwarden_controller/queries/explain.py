@@ -10,9 +10,11 @@ from gpuwarden_controller.interface.answers import GpuDetail, GpuInfo, HoldInfo,
 from gpuwarden_controller.interface.problems import Cause, Problem
 from gpuwarden_controller.queries import listings, targets
 from gpuwarden_controller.queries.describe import gpu_detail, probe_info
-from gpuwarden_controller.queries.job_story import JobStory, job_story
+from gpuwarden_controller.queries.jobs.story import JobStory, job_story
 from gpuwarden_controller.queries.maintenance import maintenance_at
 from gpuwarden_controller.queries.states import Overview
+
+_JOB_KINDS = ("pod", "pods", "job", "jobs")
 
 
 class NodeStory(Stored):
@@ -24,14 +26,11 @@ class NodeStory(Stored):
 
 
 def as_job(text: str) -> str | None:
-    """The name after pod/ or job/."""
-    kind, _, rest = text.strip().lower().partition("/")
-    return rest if rest and kind in ("pod", "pods", "job", "jobs") else None
-
-
-def may_be_job(text: str) -> bool:
-    kind, _, rest = text.strip().lower().partition("/")
-    return not (kind in ("node", "nodes", "gpu") and rest) and not canonical_uuid(text)
+    """The job that `text` would name. None if it can only be a node or a GPU."""
+    kind, _, rest = (text := text.strip().lower()).partition("/")
+    if (rest and kind in ("node", "nodes", "gpu")) or canonical_uuid(text):
+        return None
+    return rest if rest and kind in _JOB_KINDS else text
 
 
 async def explain(
@@ -40,8 +39,8 @@ async def explain(
     """`text` may start with pod/, job/, node/ or gpu/. Otherwise its kind is guessed."""
     text = text.strip()
     kind, _, rest = text.lower().partition("/")
-    if job := as_job(text):
-        return await job_story(client, fleet, job, namespace)
+    if rest and kind in _JOB_KINDS:
+        return await job_story(client, fleet, rest, namespace)
     if rest and kind in ("node", "nodes"):
         return _node(fleet, rest)
     if rest and kind == "gpu":

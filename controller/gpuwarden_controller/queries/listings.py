@@ -183,29 +183,24 @@ def node_page(
     ]
     faulty = {fault.node for fault in node_faults(overview.fleet) if not fault.note}
     rows.sort(key=lambda row: min(row.urgency, _TROUBLE - 1) if row.node in faulty else row.urgency)
-    nodes = overview.fleet.nodes
+    fleet = overview.fleet
+
+    def tile(node: str, entry: Entry) -> answers.Tile:
+        return answers.Tile(**entry._asdict(), matches=search not in node and matches(node, entry))
+
     items = tuple(
         answers.NodeInfo(
             name=row.node,
             probe=row.probe,
-            faults=tuple(faults_of(row.node, overview.fleet.reports.get(row.node))),
-            needs=nodes[row.node].needs if row.node in nodes else "",
-            remedies=tuple(sorted(_remedies(overview.fleet, row.node))),
-            gpus=tuple(
-                answers.Tile(
-                    id=e.id,
-                    name=e.name,
-                    state=e.state,
-                    cause=e.cause,
-                    matches=search not in row.node and matches(row.node, e),
-                )
-                for e in row.gpus
-            ),
+            faults=tuple(faults_of(row.node, fleet.reports.get(row.node))),
+            needs=fleet.nodes[row.node].needs if row.node in fleet.nodes else "",
+            remedies=_remedies(fleet, row.node),
+            gpus=tuple(tile(row.node, entry) for entry in row.gpus),
         )
         for row in rows[offset : offset + limit]
     )
     return answers.NodePage(items=items, total=len(rows))
 
 
-def _remedies(fleet: Fleet, node: str) -> set[str]:
-    return {q.status.node_needs for q in fleet.quarantines_on(node) if q.status.node_needs}
+def _remedies(fleet: Fleet, node: str) -> tuple[str, ...]:
+    return tuple(sorted(filter(None, {q.status.node_needs for q in fleet.quarantines_on(node)})))

@@ -148,9 +148,7 @@ def by_name(fleet: Fleet, driver: str, pool: str, device: str) -> Target:
     for name in (wanted, (driver.lower(), *wanted[1:])):
         found = fleet.inventory.pools.get(name[:2])
         if found and name[2] in found.devices:
-            if uuid := fleet.gpu_behind(name):
-                return Target(gpu=uuid)
-            return by_its_name(name)
+            return Target(gpu=uuid) if (uuid := fleet.gpu_behind(name)) else by_its_name(name)
     # A driver may withdraw a sick device, and its quarantine still knows the name.
     for quarantine in fleet.quarantines.values():
         if any(str(last) == "/".join(wanted) for last in quarantine.status.devices):

@@ -9,9 +9,9 @@ from gpuwarden.resources.pod_error import PodError
 from gpuwarden.units import format_time
 from gpuwarden_controller.planning.moves.pod_errors import concerns
 from gpuwarden_controller.planning.writes import Announce
-from gpuwarden_controller.queries.job_story import main_record, members
-from gpuwarden_controller.queries.pod_evidence import completed
-from gpuwarden_controller.queries.pod_history import PodRecord, all_records
+from gpuwarden_controller.queries.jobs.evidence import completed
+from gpuwarden_controller.queries.jobs.records import PodRecord, all_records
+from gpuwarden_controller.queries.jobs.story import main_record, members
 from tests.controller.planning.world import START, World, tolerating, uuid
 
 

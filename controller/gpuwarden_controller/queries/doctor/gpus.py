@@ -73,10 +73,8 @@ def _devices(fleet: Fleet) -> Iterator[Finding]:
     tainted: defaultdict[str, set[str]] = defaultdict(set)
     nameless = []
     for node in fleet.nodes:
-        named, report = (
-            devices_by_gpu(fleet, fleet.inventory.on_node(node)),
-            fleet.reports.get(node),
-        )
+        named = devices_by_gpu(fleet, fleet.inventory.on_node(node))
+        report = fleet.reports.get(node)
         for gpu in report.gpus if report else ():
             if gpu.uuid not in named and not has_partial_pool(fleet, node):
                 cure = cures.WITHDRAWN if named else cures.NO_DRIVER

@@ -11,7 +11,7 @@ from gpuwarden_controller.cluster.pods.ends import Crash, crash_of
 from gpuwarden_controller.planning.moves.countdown import EVICTION_WAITS
 from gpuwarden_controller.planning.moves.drain import LEFT_EARLY
 from gpuwarden_controller.planning.moves.pod_errors import KILLS_WORK
-from gpuwarden_controller.queries.pod_history import Outcome, PodRecord
+from gpuwarden_controller.queries.jobs.records import Outcome, PodRecord
 
 ONE_INCIDENT = timedelta(minutes=5)
 _WARNED = "GPUEvictionScheduled"

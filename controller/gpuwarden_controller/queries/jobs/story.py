@@ -26,8 +26,8 @@ from gpuwarden_controller.interface.requests import checked_namespace
 from gpuwarden_controller.planning.moves.pod_errors import KILLS_WORK
 from gpuwarden_controller.queries import targets
 from gpuwarden_controller.queries.describe import gpu_detail
-from gpuwarden_controller.queries.pod_evidence import ONE_INCIDENT, completed
-from gpuwarden_controller.queries.pod_history import Outcome, PodRecord, all_records
+from gpuwarden_controller.queries.jobs.evidence import ONE_INCIDENT, completed
+from gpuwarden_controller.queries.jobs.records import Outcome, PodRecord, all_records
 
 _MOST_GPUS = 20
 _HARMLESS = (Outcome.RUNNING, Outcome.WITHDRAWN)

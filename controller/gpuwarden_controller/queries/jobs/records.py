@@ -7,14 +7,14 @@ from enum import StrEnum
 from gpuwarden.faults import severity_rank
 from gpuwarden.resources.base import Stored, Time
 from gpuwarden.resources.eviction import EvictionSpec
-from gpuwarden.resources.quarantine import Device, HistoryEntry, Phase, QuarantineStatus, Target
+from gpuwarden.resources.quarantine import HistoryEntry, Phase, QuarantineStatus, Target
 from gpuwarden.resources.report import Fault
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.planning.causes.demands import HOLD_CAUSE
 from gpuwarden_controller.planning.moves.drain import LEFT_EARLY
 from gpuwarden_controller.planning.moves.pod_errors import KILLS_WORK
-from gpuwarden_controller.queries.states import open_faults
+from gpuwarden_controller.queries.states import by_its_name, open_faults
 
 # A countdown's start is rounded up, and may be later than the entry that records it.
 _ROUNDING = timedelta(seconds=2)
@@ -139,8 +139,7 @@ def _current(fleet: Fleet) -> Iterator[tuple[Target, PodRecord]]:
             name = (driver, pool_name, device)
             given = {pod: fleet.gpu_given(use) for use in fleet.uses_of(name) for pod in use.pods}
             for pod, uuid in sorted(given.items()):
-                own = None if uuid else Device(driver=driver, pool=pool_name, device=device)
-                target = Target(gpu=uuid, device=own)
+                target = Target(gpu=uuid) if uuid else by_its_name(name)
                 seen.add((target.quarantine_name, str(pod)))
                 yield target, _running(fleet, str(pod), target, pool.node)
     # A driver may withdraw a sick device from under its pods.
