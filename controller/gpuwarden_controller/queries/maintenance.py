@@ -9,6 +9,8 @@ from gpuwarden.text import counted, listed
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.interface.answers import HoldInfo, MaintenanceInfo, Stage
 
+_SHOWN = {"effect", "reason", "by", "created_at", "expires_at", "start", "node_selector"}
+
 
 def maintenance_info(
     fleet: Fleet, name: str, spec: MaintenanceSpec, now: datetime, waits_for: str | None = None
@@ -24,7 +26,7 @@ def maintenance_info(
         device=only.device,
         node=node,
         force=False,
-        **spec.model_dump(include=set(HoldInfo.model_fields), by_alias=False),
+        **spec.model_dump(include=_SHOWN, by_alias=False),
         maintenance=MaintenanceInfo(
             stage=stage if waits_for is None else Stage.WAITING,
             nodes=spec.nodes,
