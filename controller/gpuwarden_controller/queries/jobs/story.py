@@ -22,11 +22,12 @@ from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.cluster.pods.jobs import job_of
 from gpuwarden_controller.interface.answers import GpuDetail
 from gpuwarden_controller.interface.problems import Cause, Problem
+from gpuwarden_controller.interface.requests import checked_namespace
 from gpuwarden_controller.planning.moves.pod_errors import KILLS_WORK
 from gpuwarden_controller.queries import targets
 from gpuwarden_controller.queries.describe import gpu_detail
-from gpuwarden_controller.queries.pod_evidence import ONE_INCIDENT, completed
-from gpuwarden_controller.queries.pod_history import Outcome, PodRecord, all_records
+from gpuwarden_controller.queries.jobs.evidence import ONE_INCIDENT, completed
+from gpuwarden_controller.queries.jobs.records import Outcome, PodRecord, all_records
 
 _MOST_GPUS = 20
 _HARMLESS = (Outcome.RUNNING, Outcome.WITHDRAWN)
@@ -51,7 +52,7 @@ async def job_story(
 ) -> JobStory:
     """`text` names a pod or its job. `fleet` is None for a caller who may not read that."""
     given, _, name = text.rpartition("/")
-    namespace = given or namespace or ""
+    namespace = checked_namespace(given or namespace or "")
     stored = list(all_records(fleet)) if fleet else []
     records: defaultdict[str, list[PodRecord]] = defaultdict(list)
     for _, record in stored:
