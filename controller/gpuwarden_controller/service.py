@@ -5,6 +5,7 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpuwarden.kube.choice import Cluster
 from gpuwarden.kube.client import Client, connect
 from gpuwarden.kube.requirements import require
 from gpuwarden.policy.file import PolicyFile
@@ -33,11 +34,11 @@ class Options:
     webhook_url_file: Path | None = None
 
 
-async def serve(options: Options) -> None:
+async def serve(options: Options, cluster: Cluster) -> None:
     # Loading a fleet makes millions of objects, and hardly a cycle.
     gc.set_threshold(50_000)
     policy_file = PolicyFile(options.policy)
-    async with connect("gpuwarden-controller") as client:
+    async with connect("gpuwarden-controller", *cluster) as client:
         await require(client, *NEEDED)
         await _run(client, policy_file, options)
 

@@ -12,6 +12,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from gpuwarden.errors import UserError
 from gpuwarden.kube import kinds
+from gpuwarden.kube.choice import Cluster
 from gpuwarden.kube.client import Client, connect
 from gpuwarden.kube.errors import ApiError, NotServed
 from gpuwarden.kube.mirror import Mirror
@@ -28,11 +29,13 @@ _CLUSTER_SECONDS = 2.0
 _LIBRARY_SECONDS = 5.0
 
 
-async def run(name: str, host: Host, policy: Path | None, address: str, state: Path | None) -> None:
+async def run(
+    name: str, host: Host, policy: Path | None, address: str, state: Path | None, cluster: Cluster
+) -> None:
     stop = stop_signal()
     policy_file, memory = PolicyFile(policy), MemoryFile(state, name)
     with listen(address) as server:
-        async with connect("gpuwarden-probe") as client, Background() as background:
+        async with connect("gpuwarden-probe", *cluster) as client, Background() as background:
             probe = Probe(name, host, policy_file, memory, client)
             _die_with_callbacks(background)
             try:

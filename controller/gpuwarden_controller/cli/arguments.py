@@ -5,17 +5,20 @@ from typing import Annotated, Literal
 
 import typer
 
-from gpuwarden.runtime.commands import flag, uses_cluster
+from gpuwarden.kube.choice import Cluster
+from gpuwarden.runtime.commands import Context, Kubeconfig, flag
 
 operate = typer.Typer()
 policy_commands = typer.Typer(help="Work with policy files.", no_args_is_help=True)
 _LOOK, _ACT = "Look", "Act"
 
 
-def _complete(incomplete: str) -> list[str]:
+def _complete(ctx: typer.Context, incomplete: str) -> list[str]:
     from gpuwarden_controller.cli.completion import complete
 
-    return complete(incomplete)
+    # No command runs here, so flags that came before it have not been handed down.
+    chosen = (ctx.params.get(name) or ctx.find_root().params.get(name) for name in Cluster._fields)
+    return complete(incomplete, Cluster(*chosen))
 
 
 Output = Annotated[
@@ -32,20 +35,21 @@ Gpu = Annotated[str, typer.Argument(metavar="GPU", help=_GPU_HELP, autocompletio
 
 
 @operate.command(rich_help_panel=_LOOK)
-@uses_cluster
 def status(
     every: Annotated[bool, flag("all", "List the healthy GPUs too.", "-A")] = False,
     check: Annotated[bool, flag("check", "Exit with 1 unless every GPU is healthy.")] = False,
     output: Output = "table",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Show the GPUs that are in trouble, and the budgets."""
     from gpuwarden_controller.cli import session, status
 
-    session.run(status.show(every, check, output == "json"))
+    cluster = Cluster(kubeconfig, context)
+    session.run(status.show(cluster, every, check, output == "json"))
 
 
 @operate.command(rich_help_panel=_LOOK)
-@uses_cluster
 def explain(
     subject: Annotated[
         str,
@@ -57,30 +61,34 @@ def explain(
     ],
     namespace: Annotated[str | None, flag("namespace", "The job's. Default: any.", "-n")] = None,
     output: Output = "table",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Say why a job died, or why a GPU is out and what brings it back."""
     from gpuwarden_controller.cli import explain, session
 
-    session.run(explain.show(subject, namespace, output == "json"))
+    cluster = Cluster(kubeconfig, context)
+    session.run(explain.show(cluster, subject, namespace, output == "json"))
 
 
 @operate.command(rich_help_panel=_LOOK)
-@uses_cluster
 def report(
     since: Annotated[str, flag("since", "How far back to look, such as 7d.")] = "30d",
     output: Annotated[
         Literal["table", "json", "csv"],
         flag("output", "csv has a row for each incident.", "-o", case_sensitive=False),
     ] = "table",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Add up past incidents, and name the cards behind them."""
     from gpuwarden_controller.cli import report, session
 
-    session.run(report.show(since, output))
+    cluster = Cluster(kubeconfig, context)
+    session.run(report.show(cluster, since, output))
 
 
 @operate.command(rich_help_panel=_LOOK)
-@uses_cluster
 def doctor(
     controller_account: Annotated[
         str, flag("controller-account", "The controller's service account, as NAME or NS/NAME.")
@@ -89,15 +97,17 @@ def doctor(
         str, flag("probe-account", "The probe's service account.")
     ] = "gpuwarden-probe",
     output: Output = "table",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Check the installation, and give each finding its cure. Exits with 1 on an error."""
     from gpuwarden_controller.cli import doctor, session
 
-    session.run(doctor.show(controller_account, probe_account, output == "json"))
+    cluster = Cluster(kubeconfig, context)
+    session.run(doctor.show(cluster, controller_account, probe_account, output == "json"))
 
 
 @operate.command(rich_help_panel=_ACT)
-@uses_cluster
 def taint(
     reason: Annotated[str, flag("reason", "Why; the job's owner sees it too.", "-m")],
     targets: Annotated[
@@ -124,6 +134,8 @@ def taint(
     yes: Yes = False,
     dry_run: DryRun = False,
     output: Output = "table",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Take GPUs or whole nodes out of service with one hold. Shows the pods, and asks first."""
     from gpuwarden_controller.cli import changes, session
@@ -131,13 +143,15 @@ def taint(
     terms = {"effect": effect, "reason": reason, "ttl": ttl, "force": force}
     terms |= {"start": start, "end": end}
     flags = changes.Flags(yes, dry_run, output == "json")
+    cluster = Cluster(kubeconfig, context)
     session.run(
-        changes.taint(targets or [], selector, terms, flags, wait, timeout, allow_known_bad_version)
+        changes.taint(
+            cluster, targets or [], selector, terms, flags, wait, timeout, allow_known_bad_version
+        )
     )
 
 
 @operate.command(rich_help_panel=_ACT)
-@uses_cluster
 def untaint(
     gpu: Annotated[
         str | None,
@@ -150,26 +164,33 @@ def untaint(
     selector: Selector = None,
     every: Annotated[bool, flag("all", "Lift other people's holds on it too.", "-A")] = False,
     output: Output = "table",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Lift your holds on a GPU or node, or one hold by its id."""
     from gpuwarden_controller.cli import changes, session
 
-    session.run(changes.untaint(gpu, selector, every, output == "json"))
+    cluster = Cluster(kubeconfig, context)
+    session.run(changes.untaint(cluster, gpu, selector, every, output == "json"))
 
 
 @operate.command(rich_help_panel=_ACT)
-@uses_cluster
 def release(
     gpu: Gpu,
     reason: Annotated[str, flag("reason", "Why it is good again.", "-m")] = "",
     yes: Yes = False,
     dry_run: DryRun = False,
     output: Output = "table",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Return a GPU to service, and clear its faults and strikes. Its holds stay."""
     from gpuwarden_controller.cli import changes, session
 
-    session.run(changes.release(gpu, reason, changes.Flags(yes, dry_run, output == "json")))
+    cluster = Cluster(kubeconfig, context)
+    session.run(
+        changes.release(cluster, gpu, reason, changes.Flags(yes, dry_run, output == "json"))
+    )
 
 
 @policy_commands.command()

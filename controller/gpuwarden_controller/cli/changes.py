@@ -7,6 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from gpuwarden.errors import UserError
 from gpuwarden.kube import kinds
+from gpuwarden.kube.choice import Cluster
 from gpuwarden.names import MAINTENANCE_PREFIX
 from gpuwarden.resources.maintenance import MAX_NAMED
 from gpuwarden.resources.quarantine import Target
@@ -39,6 +40,7 @@ class Flags(NamedTuple):
 
 
 async def taint(
+    cluster: Cluster,
     names: list[str],
     selector: str | None,
     fields: dict[str, Any],
@@ -55,7 +57,7 @@ async def taint(
             fields["start"] = format_time(clock.now() + parse_duration(fields["start"]))
     terms, out = _checked(HoldTerms, fields), Terminal(stderr=flags.as_json)
     patience = None if timeout is None else checked_duration("--timeout", timeout)
-    async with open_session() as session:
+    async with open_session(cluster) as session:
         client, actions = session.client, session.actions
         by = await session.caller(Permission.HOLD, *[Permission.FORCE] * terms.force)
         if not allow_known_bad:
@@ -110,10 +112,12 @@ def _print_hold(out: Terminal, hold: Placed) -> None:
     out.table(rows or [("no pod is on it" if hold.devices else hold.message,)], indent=2)
 
 
-async def untaint(subject: str | None, selector: str | None, every: bool, as_json: bool) -> int:
+async def untaint(
+    cluster: Cluster, subject: str | None, selector: str | None, every: bool, as_json: bool
+) -> int:
     if (subject is None) == (selector is None):
         raise UserError("give either a GPU, a node or a hold's id, or --selector")
-    async with open_session() as session:
+    async with open_session(cluster) as session:
         fleet, actions = session.fleet, session.actions
         by = await session.caller(Permission.HOLD)
         ids, target = _holds_meant(fleet, subject, selector, None if every else by)
@@ -164,9 +168,9 @@ def _holds_meant(
     raise Problem(Cause.NOT_FOUND, f"you have no hold on {what}; {cure}")
 
 
-async def release(gpu: str, reason: str, flags: Flags) -> int:
+async def release(cluster: Cluster, gpu: str, reason: str, flags: Flags) -> int:
     request, out = _checked(ReleaseRequest, {"reason": reason}), Terminal(stderr=flags.as_json)
-    async with open_session() as session:
+    async with open_session(cluster) as session:
         actions = session.actions
         by = await session.caller(Permission.RELEASE)
         target = targets.by_text(session.fleet, gpu)

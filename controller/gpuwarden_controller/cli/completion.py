@@ -5,6 +5,7 @@ import re
 
 from gpuwarden.errors import UserError
 from gpuwarden.kube import kinds
+from gpuwarden.kube.choice import Cluster
 from gpuwarden.kube.client import connect
 from gpuwarden.names import canonical_uuid
 from gpuwarden_controller.cluster import objects
@@ -12,16 +13,16 @@ from gpuwarden_controller.cluster import objects
 _PATIENCE = 3.0
 
 
-def complete(typed: str) -> list[str]:
+def complete(typed: str, cluster: Cluster) -> list[str]:
     try:
-        return asyncio.run(asyncio.wait_for(_candidates(typed), _PATIENCE))
+        return asyncio.run(asyncio.wait_for(_candidates(typed, cluster), _PATIENCE))
     except (UserError, TimeoutError):
         return []
 
 
-async def _candidates(typed: str) -> list[str]:
+async def _candidates(typed: str, cluster: Cluster) -> list[str]:
     node, slash, _ = typed.partition("/")
-    async with connect("gpuwarden") as client:
+    async with connect("gpuwarden", *cluster) as client:
         names = {}
         for kind in (kinds.NODE, kinds.QUARANTINE) if not slash else ():
             pages = client.pages(kind, metadata_only=True)

@@ -1,5 +1,6 @@
 """`gpuwarden doctor`"""
 
+from gpuwarden.kube.choice import Cluster
 from gpuwarden.kube.client import connect
 from gpuwarden_controller.cli import terminal
 from gpuwarden_controller.cli.session import AGENT, EXIT_NO
@@ -9,8 +10,8 @@ from gpuwarden_controller.queries.doctor.findings import Level
 _STYLES = {Level.OK: "green", Level.WARNING: "yellow", Level.ERROR: "bold red"}
 
 
-async def show(controller_account: str, probe_account: str, as_json: bool) -> int:
-    async with connect(AGENT) as client:
+async def show(cluster: Cluster, controller_account: str, probe_account: str, as_json: bool) -> int:
+    async with connect(AGENT, *cluster) as client:
         findings = await examine(client, controller_account, probe_account)
     failed = any(finding.level is Level.ERROR for finding in findings)
     if as_json:

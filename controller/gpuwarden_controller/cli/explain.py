@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
+from gpuwarden.kube.choice import Cluster
 from gpuwarden.kube.client import connect
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.resources.history import Incident
@@ -23,15 +24,15 @@ _RECENT = 15
 _MOST_GROUPS = 5
 
 
-async def show(subject: str, namespace: str | None, as_json: bool) -> int:
+async def show(cluster: Cluster, subject: str, namespace: str | None, as_json: bool) -> int:
     try:
-        async with open_session() as session:
+        async with open_session(cluster) as session:
             story = await explain(session.client, session.fleet, subject, namespace)
     except ApiError as error:
         if error.status != 403 or (name := as_job(subject)) is None:
             raise
         # A job's owner often has rights in one namespace only.
-        async with connect(AGENT) as client:
+        async with connect(AGENT, *cluster) as client:
             story = await job_story(client, None, name, namespace)
     if as_json:
         terminal.print_json(story)

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Annotated
 
 from gpuwarden.errors import UserError
-from gpuwarden.runtime.commands import flag, program, run_program, uses_cluster
+from gpuwarden.kube.choice import Cluster
+from gpuwarden.runtime.commands import Context, Kubeconfig, flag, program, run_program
 from gpuwarden_controller.cli.arguments import operate, policy_commands
 
 app = program(
@@ -16,7 +17,6 @@ app.add_typer(policy_commands, name="policy", rich_help_panel=_INSTALL)
 
 
 @app.command(rich_help_panel=_INSTALL)
-@uses_cluster
 def controller(
     policy: Annotated[Path | None, flag("policy", "The policy file; it is reloaded.")] = None,
     address: Annotated[str, flag("listen", "HOST:PORT for HTTP.")] = "127.0.0.1:9470",
@@ -45,6 +45,8 @@ def controller(
     webhook_url_file: Annotated[
         Path | None, flag("webhook-url-file", "Post news of incidents to the URL in this file.")
     ] = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Run the controller: turn faults and holds into DeviceTaintRules."""
     import asyncio
@@ -74,7 +76,7 @@ def controller(
     options = Options(
         policy, server, certificate, namespace, allow_known_bad_version, site, webhook_url_file
     )
-    asyncio.run(serve(options))
+    asyncio.run(serve(options, Cluster(kubeconfig, context)))
 
 
 @app.command(rich_help_panel=_INSTALL)

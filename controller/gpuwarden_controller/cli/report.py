@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from gpuwarden.kube.choice import Cluster
 from gpuwarden.text import counted, printable
 from gpuwarden.units import format_duration, format_time
 from gpuwarden_controller.cli import terminal
@@ -20,9 +21,9 @@ _BARS = "▁▂▃▄▅▆▇█"
 _SHOWN = 10
 
 
-async def show(since_text: str, output: str) -> int:
+async def show(cluster: Cluster, since_text: str, output: str) -> int:
     span = checked_duration("--since", since_text)
-    async with open_session() as session:
+    async with open_session(cluster) as session:
         now = clock.now()
         rows = await read_rows(session.client, now - span)
     if output == "csv":

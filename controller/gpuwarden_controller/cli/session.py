@@ -11,6 +11,7 @@ from typing import Any
 import typer
 
 from gpuwarden.errors import UserError
+from gpuwarden.kube.choice import Cluster
 from gpuwarden.kube.client import Client, connect
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.kube.requirements import require
@@ -49,8 +50,8 @@ class Session:
 
 
 @asynccontextmanager
-async def open_session() -> AsyncIterator[Session]:
-    async with connect(AGENT) as client:
+async def open_session(cluster: Cluster) -> AsyncIterator[Session]:
+    async with connect(AGENT, *cluster) as client:
         await require(client, *NEEDED)
         leaders = await find_leaders(client)
         caches = Caches(client, fleet := Fleet(policy_of(leaders)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from gpuwarden.kube.choice import Cluster
 from gpuwarden.policy import Mode
 from gpuwarden.resources.quarantine import MAINTENANCE_CAUSE
 from gpuwarden.text import counted
@@ -18,8 +19,8 @@ from gpuwarden_controller.queries.states import Overview
 _NO_LIMIT = 10**9
 
 
-async def show(every: bool, check: bool, as_json: bool) -> int:
-    async with open_session() as session:
+async def show(cluster: Cluster, every: bool, check: bool, as_json: bool) -> int:
+    async with open_session(cluster) as session:
         overview, now = Overview(session.fleet), clock.now()
     fleet = listings.fleet_info(overview, now, _NO_LIMIT)
     if every:

@@ -1,7 +1,9 @@
-"""What --kubeconfig and --context chose, for each connection that names no cluster of its own."""
+"""What --kubeconfig and --context chose. It imports no client, so that help is quick."""
 
-from contextvars import ContextVar
 from pathlib import Path
+from typing import NamedTuple
 
-KUBECONFIG: ContextVar[Path | None] = ContextVar("kubeconfig", default=None)
-CONTEXT: ContextVar[str | None] = ContextVar("context", default=None)
+
+class Cluster(NamedTuple):
+    kubeconfig: Path | None = None
+    context: str | None = None

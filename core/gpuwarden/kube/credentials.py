@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpuwarden.errors import UserError
-from gpuwarden.kube import choice
 
 if TYPE_CHECKING:
     from kubernetes_asyncio.client import Configuration
@@ -95,8 +94,6 @@ async def load_credentials(
     kubeconfig: Path | None = None, context: str | None = None
 ) -> Credentials:
     """Reads everything afresh, so calling it again picks up a rotated token."""
-    if kubeconfig is None:
-        kubeconfig, context = choice.KUBECONFIG.get(), context or choice.CONTEXT.get()
     files = _files(kubeconfig, context)
     try:
         if not files:

@@ -1,11 +1,8 @@
 """What the three programs share at the command line."""
 
-import functools
-import inspect
 import io
 import sys
 from collections.abc import Callable
-from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,10 +10,17 @@ import typer
 from typer.core import TyperGroup, TyperOption
 
 from gpuwarden.errors import UserError
-from gpuwarden.kube import choice
 from gpuwarden.text import printable
 
 EXIT_ERROR = 2
+
+Kubeconfig = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Default: KUBECONFIG, or ~/.kube/config.")
+]
+Context = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The kubeconfig's context. Default: the current one."),
+]
 
 
 class _Commands(TyperGroup):
@@ -46,14 +50,20 @@ def program(
         context_settings={"help_option_names": ["--help", "-h"]},
     )
 
-    def options(
-        version: Annotated[
-            bool, typer.Option("--version", help="Print the version.", callback=_print_version)
-        ] = False,
-    ) -> None:
+    def options(version: _Version = False) -> None:
         before()
 
-    app.callback()(uses_cluster(options) if cluster else options)
+    def with_cluster(
+        ctx: typer.Context,
+        version: _Version = False,
+        kubeconfig: Kubeconfig = None,
+        context: Context = None,
+    ) -> None:
+        before()
+        chosen = {"kubeconfig": kubeconfig, "context": context}
+        ctx.default_map = {str(ctx.invoked_subcommand): chosen}
+
+    app.callback()(with_cluster if cluster else options)
     return app
 
 
@@ -65,39 +75,15 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+_Version = Annotated[
+    bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+]
+
+
 def flag(name: str, description: str, *aliases: str, **options: Any) -> Any:
     """The option `--name`, which `GPUWARDEN_NAME` sets too."""
     variable = "GPUWARDEN_" + name.upper().replace("-", "_")
     return typer.Option(f"--{name}", *aliases, help=description, envvar=variable, **options)
-
-
-def uses_cluster(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command kubectl's --kubeconfig and --context."""
-
-    @functools.wraps(command)
-    def choosing(kubeconfig: Path | None, context: str | None, **arguments: Any) -> None:
-        command(**arguments)
-
-    signature = inspect.signature(command)
-    added = (
-        _choice(choice.KUBECONFIG, Path, "FILE", "Default: KUBECONFIG, or ~/.kube/config."),
-        _choice(choice.CONTEXT, str, "NAME", "The kubeconfig's context. Default: the current one."),
-    )
-    # Typer reads a command's options from its signature.
-    whole = signature.replace(parameters=[*signature.parameters.values(), *added])
-    choosing.__signature__ = whole  # type: ignore[attr-defined]
-    return choosing
-
-
-def _choice(variable: ContextVar[Any], kind: type, metavar: str, text: str) -> inspect.Parameter:
-    def keep(value: Any) -> None:
-        # While flags are parsed, so that completion asks the same cluster.
-        if value:
-            variable.set(value)
-
-    option = typer.Option(None, help=text, metavar=metavar, callback=keep)
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    return inspect.Parameter(variable.name, keyword, default=option, annotation=kind)
 
 
 def run_program(app: typer.Typer, name: str) -> None:

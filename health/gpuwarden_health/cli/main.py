@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Annotated
 
 from gpuwarden.errors import UserError
-from gpuwarden.runtime.commands import flag, program, run_program, uses_cluster
+from gpuwarden.kube.choice import Cluster
+from gpuwarden.runtime.commands import Context, Kubeconfig, flag, program, run_program
 from gpuwarden.runtime.logs import configure_logs
 from gpuwarden.units import shown
 from gpuwarden_health.sources.host import Host
@@ -29,7 +30,6 @@ HostRoot = Annotated[Path, flag("host-root", "Where to find proc/ and sys/.", me
 
 
 @app.command()
-@uses_cluster
 def run(
     node: Annotated[str, flag("node", "This node's name in the cluster.", metavar="NAME")],
     policy: PolicyPath = None,
@@ -43,6 +43,8 @@ def run(
     ] = None,
     driver_root: DriverRoot = None,
     host_root: HostRoot = Path("/"),
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Watch this node's GPUs, and keep its GPUReport up to date."""
     name = node.strip().lower()
@@ -52,7 +54,8 @@ def run(
     from gpuwarden_health import daemon
 
     configure_logs()
-    asyncio.run(daemon.run(name, Host(host_root, kmsg, driver_root), policy, listen, state_dir))
+    host, cluster = Host(host_root, kmsg, driver_root), Cluster(kubeconfig, context)
+    asyncio.run(daemon.run(name, host, policy, listen, state_dir, cluster))
 
 
 @app.command()

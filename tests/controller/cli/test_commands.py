@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from gpuwarden import names
 from gpuwarden.kube import kinds
+from gpuwarden.kube.choice import Cluster
 from gpuwarden.resources.report import Fault
 from gpuwarden_controller.cli.completion import complete
 from gpuwarden_controller.cli.main import app
@@ -273,10 +274,12 @@ async def test_doctor_passes_a_sound_install_and_gives_each_finding_a_cure(
 
 async def test_completion_offers_nodes_and_then_their_devices(sandbox, node, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(sandbox.kubeconfig))
-    assert await asyncio.to_thread(complete, "no") == ["node-1"]
-    assert await asyncio.to_thread(complete, "node-1/") == [f"node-1/gpu-{n}" for n in range(4)]
+    assert await asyncio.to_thread(complete, "no", Cluster()) == ["node-1"]
+    assert await asyncio.to_thread(complete, "node-1/", Cluster()) == [
+        f"node-1/gpu-{n}" for n in range(4)
+    ]
     monkeypatch.setenv("KUBECONFIG", str(sandbox.directory / "none"))
-    assert await asyncio.to_thread(complete, "no") == []
+    assert await asyncio.to_thread(complete, "no", Cluster()) == []
 
 
 def test_policy_check_shows_what_a_file_means_or_the_line_that_is_wrong(tmp_path):

@@ -44,3 +44,15 @@ async def test_the_flags_choose_the_cluster_and_a_question_names_it(sandbox, nod
         assert done.exit_code == 1, done.exception
         named = f"Cluster sandbox (context staging, {sandbox.plane.url})"
         assert named in done.stderr.partition("[y/N]")[0]
+
+
+@pytest.mark.parametrize("line", ["gpuwarden {} explain no", "gpuwarden explain {} no"])
+async def test_completion_asks_the_cluster_that_the_flags_choose(sandbox, node, line):
+    variables = {
+        "KUBECONFIG": str(sandbox.directory / "absent"),
+        "_GPUWARDEN_COMPLETE": "complete_bash",
+        "COMP_WORDS": line.format(f"--kubeconfig={sandbox.kubeconfig}"),
+        "COMP_CWORD": "3",
+    }
+    done = await asyncio.to_thread(CliRunner().invoke, app, env=variables, prog_name="gpuwarden")
+    assert done.output.split() == ["node-1"]
