@@ -5,10 +5,11 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpuwarden.errors import UserError
 from gpuwarden.kube.client import Client, connect
 from gpuwarden.kube.requirements import require
 from gpuwarden.policy.file import PolicyFile
-from gpuwarden.runtime.daemon import Background, stop_signal
+from gpuwarden.runtime.daemon import Background, stop_signal, watch_exit
 from gpuwarden_controller.api.app import application
 from gpuwarden_controller.api.server import Certificate, serve_http
 from gpuwarden_controller.cluster.caches import NEEDED, Caches
@@ -73,7 +74,10 @@ async def _run(client: Client, policy_file: PolicyFile, options: Options) -> Non
         await caches.until_current()
         # Or each full collection would walk the whole fleet, and stall everything meanwhile.
         gc.freeze()
-        await leadership.run(lead)
+        try:
+            await leadership.run(lead)
+        finally:
+            stop.set()
 
     stop = stop_signal()
     async with Background() as background:
@@ -89,3 +93,6 @@ async def _run(client: Client, policy_file: PolicyFile, options: Options) -> Non
         if certificate:
             background.start("certificate", certificate.follow())
         await stop.wait()
+        watch_exit()
+        if "leadership" in background.dead:
+            raise UserError("this controller can neither lead nor stand by; its log says why")

@@ -18,7 +18,7 @@ from gpuwarden.kube.mirror import Mirror
 from gpuwarden.kube.requirements import require
 from gpuwarden.log import log
 from gpuwarden.policy.file import PolicyFile
-from gpuwarden.runtime.daemon import Background, listen, stop_signal
+from gpuwarden.runtime.daemon import Background, listen, stop_signal, watch_exit
 from gpuwarden_health.probe import Probe
 from gpuwarden_health.report.state_file import MemoryFile
 from gpuwarden_health.sources.host import Host
@@ -41,6 +41,7 @@ async def run(name: str, host: Host, policy: Path | None, address: str, state: P
                     log.info("probe started", node=name, listen=_address_of(server))
                     await stop.wait()
             finally:
+                watch_exit()
                 probe.close()
 
 

@@ -12,7 +12,7 @@ import secrets
 import socket
 import time
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
 from pydantic import ValidationError
@@ -26,6 +26,7 @@ from gpuwarden.log import log
 from gpuwarden.policy import Policy
 from gpuwarden.policy.file import PolicyFile
 from gpuwarden.resources.base import Json
+from gpuwarden.runtime.daemon import Watchdog
 from gpuwarden.text import clip, printable
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.reconcile.events import Events, subject
@@ -35,7 +36,11 @@ _WRITE_SECONDS = 10.0
 _RENEW_SECONDS = 2.0
 _POLL_SECONDS = 0.5
 _CALL_SECONDS = 3.0
+_STOP_SECONDS = 5.0
+_STALL_SECONDS = 30.0
+_TURN = "the Lease loop to turn"
 _MAX_POLICY_BYTES = 200_000
+_Work = Callable[[], Coroutine[Any, Any, None]]
 
 
 class Leadership:
@@ -80,24 +85,38 @@ class Leadership:
                     "create it and grant access, or choose another --namespace"
                 ) from None
 
-    async def run(self, lead: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    async def run(self, lead: _Work) -> None:
         """Run `lead` whenever this process holds the Lease, and give it up when cancelled."""
         try:
-            while True:
+            with closing(Watchdog(_TURN, _STALL_SECONDS)) as watchdog:
                 while True:
                     wait = await self._try()
-                    if self._holding:
-                        break
-                    await asyncio.sleep(wait)
-                async with asyncio.TaskGroup() as group:
-                    work = group.create_task(self._lead_when_safe(lead))
-                    await self._keep()
-                    work.cancel()
-                log.warning("lost the Lease; standing by", identity=self.identity)
+                    watchdog.expect(_TURN, wait + _STALL_SECONDS)
+                    await (
+                        self._serve_term(lead, watchdog) if self._holding else asyncio.sleep(wait)
+                    )
         finally:
             await self._resign()
 
-    async def _lead_when_safe(self, lead: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    async def _serve_term(self, lead: _Work, watchdog: Watchdog) -> None:
+        async with asyncio.TaskGroup() as group:
+            work, pause = group.create_task(self._lead_when_safe(lead)), _RENEW_SECONDS
+            try:
+                while self._holding:
+                    if work.done():
+                        raise RuntimeError("the leader's work ended while it held the Lease")
+                    watchdog.expect(_TURN, _STALL_SECONDS)
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(self._write_until - time.monotonic()):
+                            await asyncio.sleep(pause)
+                            pause = await self._try() or _RENEW_SECONDS
+            finally:
+                watchdog.expect("the term's work to stop", _STOP_SECONDS)
+                work.cancel()
+        watchdog.expect(_TURN, _STALL_SECONDS)
+        log.warning("lost the Lease; standing by", identity=self.identity)
+
+    async def _lead_when_safe(self, lead: _Work) -> None:
         if (wait := self._write_from - time.monotonic()) > 0:
             log.info(
                 "made a new Lease; waiting for any earlier leader to stop", seconds=round(wait)
@@ -107,14 +126,6 @@ class Leadership:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._events.run())
             await lead()
-
-    async def _keep(self) -> None:
-        pause = _RENEW_SECONDS
-        while self._holding:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._write_until - time.monotonic()):
-                    await asyncio.sleep(pause)
-                    pause = await self._try() or _RENEW_SECONDS
 
     async def _try(self) -> float:
         """Take or renew the Lease. Returns 0 on success, or else the seconds to wait."""

@@ -1,15 +1,20 @@
-"""What both daemons need to run: a socket, a stop signal, and tasks that must not die."""
+"""What both daemons need to run: a socket, a stop signal, and tasks that must not die or hang."""
 
 import asyncio
 import ipaddress
+import os
 import signal
 import socket
+import threading
 from collections.abc import Coroutine
 from typing import Any
 
 from gpuwarden.errors import UserError
 from gpuwarden.log import log
 from gpuwarden.units import shown
+
+_TICK_SECONDS = 0.5
+_EXIT_SECONDS = 15.0
 
 
 def listen(address: str) -> socket.socket:
@@ -59,6 +64,38 @@ class Background:
     def _ended(task: asyncio.Task[None]) -> None:
         if not task.cancelled():
             log.error("background task died", task=task.get_name(), exc_info=task.exception())
+
+
+class Watchdog:
+    """Ends the process when what it expects doesn't happen, so that Kubernetes starts another.
+
+    A task can swallow its cancellation or block the event loop, so it watches from a thread.
+    """
+
+    def __init__(self, what: str, seconds: float) -> None:
+        self._closed = threading.Event()
+        self.expect(what, seconds)
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def expect(self, what: str, seconds: float) -> None:
+        """Replaces the last expectation."""
+        # Counted in ticks, so that the time for which the whole process is frozen doesn't count.
+        self._expected = what, iter(range(round(seconds / _TICK_SECONDS)))
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _watch(self) -> None:
+        while not self._closed.wait(_TICK_SECONDS):
+            what, ticks = self._expected
+            if next(ticks, None) is None:
+                log.critical("stuck; exiting", expected=what)
+                os._exit(1)
+
+
+def watch_exit() -> None:
+    """Call as a daemon begins to stop. asyncio would wait for ever for a task that won't."""
+    Watchdog("every task to stop", _EXIT_SECONDS)
 
 
 def stop_signal() -> asyncio.Event:
