@@ -45,7 +45,7 @@ class Monitor:
             lambda: (gpu.identity.pci for gpu in self.node.gpus.values()),
             self.step,
         )
-        vfio = VfioSource(self._host.root, lambda: self.node.policy.probe)
+        vfio = VfioSource(self._host, lambda: self.node.policy.probe)
         # The log comes first: an Xid explains the reading that follows it.
         self._sources: list[Source] = [self.log, self.ports, vfio, self.nvml]
         self.settled = False

@@ -24,8 +24,5 @@ class Host:
         except OSError:
             return ""
 
-    def in_a_vm(self, pci: str) -> bool:
-        try:
-            return "vfio" in (self.root / "sys/bus/pci/devices" / pci / "driver").readlink().name
-        except OSError:
-            return False
+    def bound_to_vfio(self, pci: str = "*:*") -> list[Path]:
+        return list(self.root.glob(f"sys/bus/pci/drivers/*vfio*/{pci}")) if pci else []

@@ -84,7 +84,7 @@ class NvmlSource:
         off = {u for u, card in cards.items() if card.detach or self.keep_off & {u, ALL}}
         # A driver that opens all its GPUs together can't reach one that is already in a VM.
         all_off = not survey.singly and any(
-            not self._host.in_a_vm(cards[uuid].identity.pci) for uuid in off
+            not self._host.bound_to_vfio(cards[uuid].identity.pci) for uuid in off
         )
         jobs = {}
         if now >= survey.settles_at and not all_off:
@@ -172,7 +172,7 @@ class NvmlSource:
         (self._watched.add if watching else self._watched.discard)(uuid)
         self.poll_seconds[uuid] = sample["seconds"]
         self._assignments.answered(uuid, with_error=isinstance(outcome, Silence))
-        if isinstance(outcome, Silence) and self._host.in_a_vm(known.pci):
+        if isinstance(outcome, Silence) and self._host.bound_to_vfio(known.pci):
             return Silence.PASSED_THROUGH
         return outcome
 
@@ -182,7 +182,8 @@ class NvmlSource:
             self._news.append(Wired(uuid, wiring_of(sample)))
 
     def _is_in_a_vm(self, card: Card) -> bool:
-        return card.silence is Silence.PASSED_THROUGH and self._host.in_a_vm(card.identity.pci)
+        passed = card.silence is Silence.PASSED_THROUGH
+        return passed and bool(self._host.bound_to_vfio(card.identity.pci))
 
     def _wants_survey(self, now: float, slow: float) -> bool:
         missing = any(card.silence is Silence.MISSING for card in self._cards.values())
