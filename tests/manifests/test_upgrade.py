@@ -7,13 +7,16 @@ import yaml
 
 from gpuwarden import names
 from gpuwarden.kube import kinds
+from gpuwarden.resources.history import GPUHistory
 from gpuwarden_controller.cluster import clock, objects
 from gpuwarden_simulator.sandbox import chart
 from gpuwarden_simulator.sandbox.slices import Layout
-from tests.controller.reconcile.looking import BOTH, until_sights, until_status, until_taints
+from tests.controller.reconcile.looking import BOTH, OPEN, until_sights, until_status, until_taints
+from tests.controller.reconcile.test_repair import VERIFY
 
 STORED = Path(__file__).with_name("stored")
-KINDS = (kinds.POD, kinds.CLAIM, kinds.REPORT, kinds.QUARANTINE, kinds.RULE, kinds.EVICTION)
+KINDS = (kinds.POD, kinds.CLAIM, kinds.REPORT, kinds.MAINTENANCE, kinds.QUARANTINE)
+KINDS += (kinds.RULE, kinds.EVICTION, kinds.HISTORY)
 
 
 async def restore(client, text):
@@ -71,6 +74,42 @@ async def test_what_a_release_stored_opens_whole_and_changes_no_rule(sandbox):
     rules, *rest = await what_counts()
     assert [r for r in rules if r["spec"]["deviceSelector"]["device"] != "gpu-3"] == stored[0]
     assert tuple(rest) == stored[1:]
+
+
+async def test_a_warned_job_a_maintenance_a_check_up_and_histories_carry_on(sandbox):
+    sandbox.set_policy(OPEN | {"checkups": {"enabled": True}, "repair": {"verify": VERIFY}})
+    node = await sandbox.add_node(count=6)
+    await node.replace(3)
+    await restore(sandbox.client, (STORED / "5a32d15.yaml").read_text())
+    before = (await sandbox.report(node)).status
+    node.machine.inject(0, "ecc-uncorrectable")
+    (node.machine.directory / "proc/sys/kernel/random/boot_id").write_text(before.boot_id)
+    (state := sandbox.directory / "probe-state" / node.name).mkdir(parents=True)
+    shutil.copy(STORED / "5a32d15-probe-state.json", state / "node-1.json")
+
+    async def what_counts():
+        rules, listed = await sandbox.rules(), sandbox.client.list_all
+        statuses = [(await sandbox.quarantine(node.uuid(minor))).status for minor in (0, 2, 3, 4)]
+        histories = (GPUHistory.model_validate(h).spec for h in await listed(kinds.HISTORY))
+        return {
+            "rules": [r for r in rules if r["spec"]["deviceSelector"]["device"] != "gpu-5"],
+            "pods": [pod["metadata"]["annotations"] for pod in await listed(kinds.POD, "default")],
+            "maintenance": [m["status"]["accepted"] for m in await listed(kinds.MAINTENANCE)],
+            "histories": [history for history in histories if history.gpu != node.uuid(5)],
+            "phases": [(s.phase, s.fence, s.strikes, [f.id for f in s.faults]) for s in statuses],
+            "check-ups": [s.checkup.result for s in statuses if s.checkup],
+            "deadlines": [pod.evict_at for s in statuses for pod in s.pods],
+        }
+
+    stored = await what_counts()
+    assert [len(part) for part in stored.values()] == [6, 2, 1, 3, 4, 1, 1]
+    assert all(names.CHECKPOINT_BY_ANNOTATION in pod for pod in stored["pods"])
+    await sandbox.start_gpuwarden(repair=True)
+
+    # Once this has its history, the new controller has been through all that was there before.
+    node.machine.inject(5, "ecc-uncorrectable")
+    await sandbox.until(lambda: sandbox.client.get(kinds.HISTORY, node.uuid(5).lower()), "it")
+    assert await what_counts() == stored
 
 
 async def test_a_new_controller_works_beside_a_released_probe(sandbox, tmp_path):
