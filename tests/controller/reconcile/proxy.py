@@ -32,23 +32,28 @@ class Proxy:
         self.trouble = lambda request: None
         """Gives an HTTP status, "stall", "cut", or "lose" (the write lands, unanswered)."""
         self.calls = []
+        self.on_answer = lambda call, content: None
+        """Hears each success, and each line of a watch, that is passed on."""
         self._upstream = plane.url
         self._session = session
-        self._watches = set()
+        self._watches = {}
         self._stalled = set()
 
     def cut_watches(self):
         for transport in list(self._watches):
             transport.abort()
 
-    def stall_watches(self):
+    def watched(self, plural):
+        return {each for each, path in self._watches.items() if path.endswith(plural)}
+
+    def stall_watches(self, plural=""):
         """They stay open, and never say another word."""
-        self._stalled |= self._watches
+        self._stalled |= self.watched(plural)
 
     async def handle(self, request):
         body = await request.read()
         who = request.headers.get("Authorization", "")
-        self.calls.append(Call(time.monotonic(), request.method, request.path, body, who))
+        self.calls.append(call := Call(time.monotonic(), request.method, request.path, body, who))
         trouble = self.trouble(request)
         if trouble in ("401", "403", "429", "500"):
             return _status(int(trouble), {"Retry-After": "1"} if trouble == "429" else {})
@@ -60,15 +65,15 @@ class Proxy:
         response = web.Response()
         with suppress(aiohttp.ClientError, OSError):
             if trouble != "cut":
-                response = await self._forward(request, body)
+                response = await self._forward(request, call)
                 if trouble != "lose":
                     return response
         if request.transport:
             request.transport.abort()
         return response
 
-    async def _forward(self, request, body):
-        path, shown = request.rel_url.raw_path, self.rule_version
+    async def _forward(self, request, call):
+        path, body, shown = request.rel_url.raw_path, call.body, self.rule_version
         old, new = (f'"resource.k8s.io/{v}"'.encode() for v in (REAL, shown))
         rules = "/devicetaintrules" in path
         if rules and not path.startswith(f"{GROUP}{shown}/"):
@@ -84,19 +89,22 @@ class Proxy:
             response.content_type = "application/json"
             if "watch" not in request.query:
                 content = await answer.read()
+                if answer.ok:
+                    self.on_answer(call, content)
                 return web.Response(
                     status=answer.status, body=content.replace(old, new) if rules else content
                 )
             transport = request.transport
-            self._watches.add(transport)
+            self._watches[transport] = request.path
             try:
                 await response.prepare(request)
                 async for line in answer.content:
                     if transport in self._stalled:
                         await asyncio.Future()
                     await response.write(line.replace(old, new) if rules else line)
+                    self.on_answer(call, line)
             finally:
-                self._watches.discard(transport)
+                del self._watches[transport]
                 self._stalled.discard(transport)
             return response
 

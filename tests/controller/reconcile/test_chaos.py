@@ -11,10 +11,12 @@ import os
 import random
 import signal
 import ssl
+import tempfile
 import time
 from collections import Counter
-from contextlib import suppress
-from datetime import datetime, timedelta
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import NamedTuple
 
 import aiohttp
@@ -46,8 +48,9 @@ WEIGHTS = {
     "lose": 15,
 }
 CAP, EVICTIONS, WINDOW, RELEASE_AFTER, PATIENCE = 2, 2, 8, 2, 300
-# A warning is timed when this process hears of it, which on a busy machine is a little late.
-GRACE, LAG = 4, 1
+GRACE = 4
+# A claim that the proxy has just passed on may still be in the controller's socket.
+IN_FLIGHT = 0.25
 # Within a leader's ten seconds to write, past them, and past its Lease.
 PAUSES = (3, 12, 18)
 POLICY = {
@@ -85,6 +88,8 @@ class Chaos:
         self.controllers, self.probes = [], []
         self.changes, self.outages, self.takeovers = [], [], []
         self.rules, self.warned, self.evicted = {}, {}, {}
+        self.handed, self.writes, self.races = {}, [], []
+        proxy.on_answer = self.overhear
         self.injected = Counter()
         self.over = asyncio.Event()
 
@@ -121,10 +126,50 @@ class Chaos:
 
     async def observe_pods(self):
         async for name, stored in self.watch_etcd(b"/registry/pods/default/"):
-            if names.EVICT_AT_ANNOTATION.encode() in stored:
-                self.warned.setdefault(name, time.monotonic())
             if not stored or b"DisruptionTarget" in stored:
                 self.evicted.setdefault(name, time.monotonic())
+
+    def overhear(self, call, content):
+        """Notes when each controller was handed each pod's claim, and the writes that landed."""
+        if call.path.endswith("/resourceclaims"):
+            answer = json.loads(content)
+            for claim in answer.get("items") or [answer.get("object", {})]:
+                status = claim.get("status")
+                for pod in status.get("reservedFor", ()) if isinstance(status, dict) else ():
+                    self.handed.setdefault((call.authorization, pod["name"]), time.monotonic())
+        elif call.method != "GET" and "/leases" not in call.path:
+            self.writes.append(call)
+            if "/pods/" in call.path and f'"{names.EVICT_AT_ANNOTATION}":"'.encode() in call.body:
+                self.warned.setdefault(call.path.rpartition("/")[2], call.at)
+
+    @asynccontextmanager
+    async def observed(self):
+        observer = asyncio.gather(self.observe_rules(), self.observe_pods())
+        try:
+            yield
+        except BaseException:
+            print(f"{self.sandbox.log_tails(30)}\nThis run's logs are in {self.keep_logs()}")
+            raise
+        finally:
+            observer.cancel()
+            await asyncio.gather(observer, return_exceptions=True)
+
+    def keep_logs(self):
+        folder = Path(tempfile.mkdtemp(prefix="gpuwarden-chaos-"))
+        for daemon in self.sandbox.daemons:
+            (folder / f"{daemon.name}.log").write_text(daemon.log())
+        story = [(change.at, change) for change in self.changes]
+        story += [(outage.broke, outage) for outage in self.outages]
+        story += [(call.at, f"{call.method} {call.path} {call.body}") for call in self.writes]
+        story += [(at, f"the claim of {pod} is handed on") for (_, pod), at in self.handed.items()]
+        story += [(at, f"{pod} is evicted") for pod, at in self.evicted.items()]
+        epoch = time.time() - time.monotonic()
+        lines = (
+            f"{datetime.fromtimestamp(epoch + at, UTC):%T.%f} {what}\n"
+            for at, what in sorted(story, key=lambda line: line[0])
+        )
+        (folder / "timeline.log").write_text("".join(lines))
+        return folder
 
     def roles(self, quarantine):
         return {rule.role for rule in self.rules.values() if rule.quarantine == quarantine}
@@ -230,8 +275,20 @@ class Chaos:
             await asyncio.sleep(self.random.uniform(0, 2))
         self.over.set()
 
-    def first_touched(self, pod):
-        return self.warned.get(pod, self.evicted[pod])
+    def lost_the_race(self, lifted, pod):
+        """Whether this NoExecute rule came from a controller that had yet to hear of the claim.
+
+        The GPU then looks idle. When its job shows, the rule is taken back until that job has had
+        its warning and its place in the budget.
+        """
+        before = [call for call in self.writes if call.at < lifted.at]
+        made = [c for c in before if c.method == "POST" and lifted.name.encode() in c.body][-1]
+        path = f"/gpuquarantines/{lifted.quarantine}/status"
+        planned = [call for call in before if call.path.endswith(path) and call.at < made.at][-1]
+        heard = self.handed.get((made.authorization, pod), lifted.at)
+        unseen = heard > planned.at - IN_FLIGHT and pod.encode() not in planned.body
+        self.races += [pod] * unseen
+        return unseen
 
     def check_rules(self):
         """Every rule belongs to a real fault, stays until well after its cure, and fits the cap."""
@@ -244,11 +301,9 @@ class Chaos:
             if change.made:
                 live[change.name] = change.quarantine
                 assert len(set(live.values())) <= CAP, "the cap was passed"
-            elif change.role == "fence" or change.at > self.first_touched(begun[-1].pod) + LAG:
-                # Behind a stalled watch a GPU looks idle. When its job shows, the NoExecute rule is
-                # taken back until that job has had its warning and its place in the budget.
-                wait = RELEASE_AFTER if change.role == "fence" else 0
-                assert change.at >= begun[-1].mended + wait, f"{change.name} was lifted early"
+            elif change.at < begun[-1].mended + RELEASE_AFTER * (change.role == "fence"):
+                excused = change.role == "evict" and self.lost_the_race(change, begun[-1].pod)
+                assert excused, f"{change.name} was lifted early"
         assert live == {}, "orphan rules"
         fences = [change for change in self.changes if change.made and change.role == "fence"]
         assert len(fences) == len(self.outages), "a fault was missed, or a mended GPU fenced again"
@@ -258,7 +313,7 @@ class Chaos:
         assert len(self.evicted) == len(self.outages), "a pod on a healthy GPU was evicted"
         patient = [name for name in self.evicted if name.split("-")[2] == "2"]
         least = min(self.evicted[name] - self.warned[name] for name in patient)
-        assert least >= GRACE - LAG, "a pod's grace was cut short"
+        assert least >= GRACE, "a pod's grace was cut short"
         return least
 
 
@@ -278,37 +333,53 @@ async def test_no_failure_makes_it_evict_the_healthy_or_forget_the_broken(binari
             chaos.probes.append(await chaos.ready(sandbox.start_probe(node, **options)))
             await until_sights(sandbox, node, ["reading"] * 3)
             await chaos.run_pod(f"healthy-{node.name}", node, 0)
-        observer = asyncio.gather(chaos.observe_rules(), chaos.observe_pods())
-        try:
+        async with chaos.observed():
             async with asyncio.TaskGroup() as group:
                 group.create_task(chaos.wreak())
                 for node, minor in itertools.product(nodes, (1, 2)):
                     group.create_task(chaos.torment(node, minor))
             leader = await chaos.until(lambda: leader_among(sandbox, chaos.controllers), "a leader")
             await chaos.replace_leader(leader, leader.stop, "clean stop")
-        except BaseException:
-            print(sandbox.log_tails(30))
-            raise
-        finally:
-            observer.cancel()
-            await asyncio.gather(observer, return_exceptions=True)
 
-        chaos.check_rules()
-        notice = chaos.check_pods()
-        assert await sandbox.rules() == []
-        pods = await sandbox.client.list_all(kinds.POD, "default")
-        running = [pod for pod in pods if await sandbox.workloads.running(pod["metadata"]["name"])]
-        assert len(running) == 6, "each GPU has its pod, and the two healthy ones their first"
-        records = await sandbox.client.list_all(kinds.EVICTION)
-        assert len(records) == len(chaos.outages)
-        spends = sorted(datetime.fromisoformat(record["spec"]["at"]) for record in records)
-        for earlier, later in zip(spends, spends[EVICTIONS:], strict=False):
-            assert later - earlier >= timedelta(seconds=WINDOW), "too many evictions"
-        for daemon in (*chaos.controllers, *chaos.probes):
-            assert (await daemon.get("/healthz"))[0] == 200
-            assert "Traceback" not in daemon.log()
-        print(
-            f"\n{chaos.injected.total()} failures {dict(chaos.injected)}\n"
-            f"{len(chaos.outages)} GPU faults; the least notice was {notice:.1f} s of {GRACE}\n"
-            f"takeovers in seconds: {chaos.takeovers}"
-        )
+            chaos.check_rules()
+            notice = chaos.check_pods()
+            assert await sandbox.rules() == []
+            pods = await sandbox.client.list_all(kinds.POD, "default")
+            running = [
+                pod for pod in pods if await sandbox.workloads.running(pod["metadata"]["name"])
+            ]
+            assert len(running) == 6, "each GPU has its pod, and the two healthy ones their first"
+            records = await sandbox.client.list_all(kinds.EVICTION)
+            assert len(records) == len(chaos.outages)
+            spends = sorted(datetime.fromisoformat(record["spec"]["at"]) for record in records)
+            for earlier, later in zip(spends, spends[EVICTIONS:], strict=False):
+                assert later - earlier >= timedelta(seconds=WINDOW), "too many evictions"
+            for daemon in (*chaos.controllers, *chaos.probes):
+                assert (await daemon.get("/healthz"))[0] == 200
+                assert "Traceback" not in daemon.log()
+            print(
+                f"\n{chaos.injected.total()} failures {dict(chaos.injected)}\n"
+                f"{len(chaos.outages)} GPU faults; the least notice was {notice:.1f} s of {GRACE}\n"
+                f"rules made for a claim that was not yet seen: {chaos.races}\n"
+                f"takeovers in seconds: {chaos.takeovers}"
+            )
+
+
+@pytest.mark.slow
+async def test_only_a_claim_that_was_not_yet_seen_excuses_a_rule_that_is_taken_back(binaries):
+    async with open_sandbox(binaries, evictor=False) as sandbox, proxy_to(sandbox.plane) as proxy:
+        chaos, node = Chaos(sandbox, proxy), await sandbox.add_node(count=3)
+        await sandbox.start_controller(server=proxy.url)
+        async with chaos.observed():
+            await chaos.until(lambda: proxy.watched("resourceclaims"), "the watch")
+            proxy.stall_watches("resourceclaims")
+            await chaos.run_pod("unseen", node, 2)
+            await node.report({2: ["gpu-lost"]})
+            await chaos.until(lambda: len(chaos.rules) == 2, "the GPU to be taken for idle")
+            proxy.cut_watches()
+            (lifted, *_) = await chaos.until(
+                lambda: [change for change in chaos.changes if not change.made], "the rule to go"
+            )
+            assert chaos.lost_the_race(lifted, "unseen")
+            chaos.handed = dict.fromkeys(chaos.handed, 0.0)
+            assert not chaos.lost_the_race(lifted, "unseen")
