@@ -41,6 +41,7 @@ spec:
     schema:
       openAPIV3Schema:
         description: The health of one node's GPUs. It is named after the node.
+        type: object
         properties:
           spec:
             properties:
@@ -57,8 +58,8 @@ spec:
                     releasedAt:
                       format: date-time
                       type: string
-                      description: When they did, by the node's clock. A fault with newer evidence is
-                        raised again.
+                      description: When they did, by the heartbeat's clock. A fault with newer evidence
+                        is raised again.
                     repaired:
                       description: 'Fault ids for which a reset Job succeeded: they clear if the GPU now
                         reads clean.'
@@ -71,6 +72,7 @@ spec:
                       type: string
                       description: While set, the probe stays off this GPU, so that it can be reset.
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 description: The controller's requests, by GPU UUID.
                 maxProperties: 64
                 type: object
@@ -104,6 +106,7 @@ spec:
                   - device
                   - consumer
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               checked:
                 additionalProperties:
@@ -113,6 +116,7 @@ spec:
                 description: While check-ups are on, when each card last had one. A card that isn't here
                   is new.
             type: object
+            x-kubernetes-preserve-unknown-fields: true
           status:
             properties:
               heartbeat:
@@ -135,6 +139,9 @@ spec:
                 maxLength: 256
                 type: string
                 description: Why the probe can read no GPU at all.
+              starting:
+                type: boolean
+                description: It is blind only because it has yet to read its GPUs, which is no trouble.
               blindSince:
                 format: date-time
                 type: string
@@ -225,11 +232,15 @@ spec:
                             type: string
                             description: 'Set where this occurrence needs more than its kind usually does:
                               reboot or replace.'
+                          resetUnseen:
+                            type: boolean
+                            description: It raised no counter or flag for a reset to take back.
                         required:
                         - id
                         - kind
                         - since
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       maxItems: 32
                       type: array
                     blindSpots:
@@ -254,6 +265,7 @@ spec:
                   required:
                   - uuid
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 maxItems: 64
                 type: array
               faults:
@@ -290,11 +302,15 @@ spec:
                       type: string
                       description: 'Set where this occurrence needs more than its kind usually does: reboot
                         or replace.'
+                    resetUnseen:
+                      type: boolean
+                      description: It raised no counter or flag for a reset to take back.
                   required:
                   - id
                   - kind
                   - since
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 maxItems: 32
                 type: array
                 description: The node's own, for which no GPU can be blamed.
@@ -327,14 +343,15 @@ spec:
                   required:
                   - address
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 maxItems: 64
                 type: array
             required:
             - heartbeat
             - heartbeatSeconds
             type: object
+            x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-map-type: atomic
-        type: object
     subresources:
       status: {}
 ---
@@ -400,6 +417,9 @@ spec:
     schema:
       openAPIV3Schema:
         description: One physical device that is, or lately was, out of service. It owns its taint rules.
+        required:
+        - spec
+        type: object
         properties:
           spec:
             properties:
@@ -521,17 +541,6 @@ spec:
           status:
             properties:
               phase:
-                enum:
-                - Observed
-                - Blocked
-                - Fenced
-                - Evicting
-                - Evicted
-                - Repairing
-                - NeedsPerson
-                - Recovering
-                - Released
-                - Retired
                 type: string
               since:
                 format: date-time
@@ -557,6 +566,7 @@ spec:
                   serial:
                     type: string
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               devices:
                 items:
                   description: A DRA device's full name. Every part is required, because a rule without
@@ -579,6 +589,7 @@ spec:
                   - pool
                   - device
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               faults:
                 items:
@@ -614,6 +625,9 @@ spec:
                       type: string
                       description: 'Set where this occurrence needs more than its kind usually does: reboot
                         or replace.'
+                    resetUnseen:
+                      type: boolean
+                      description: It raised no counter or flag for a reset to take back.
                     seenAt:
                       description: When the controller first saw it, by the controller's clock.
                       format: date-time
@@ -628,6 +642,7 @@ spec:
                   - since
                   - seenAt
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               holds:
                 description: The ids of the holds that the controller has acted on.
@@ -641,9 +656,6 @@ spec:
                     id:
                       type: string
                     effect:
-                      enum:
-                      - NoSchedule
-                      - NoExecute
                       type: string
                     force:
                       type: boolean
@@ -657,6 +669,7 @@ spec:
                   - id
                   - effect
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               endedHolds:
                 description: The ids of the holds whose end is in the history, until they have left the
@@ -673,9 +686,6 @@ spec:
                       minLength: 1
                       type: string
                     effect:
-                      enum:
-                      - NoSchedule
-                      - NoExecute
                       type: string
                     reason:
                       maxLength: 512
@@ -714,6 +724,7 @@ spec:
                   - effect
                   - reason
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               acknowledged:
                 items:
@@ -742,6 +753,7 @@ spec:
                 - rank
                 - since
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               fence:
                 properties:
                   since:
@@ -757,6 +769,7 @@ spec:
                 - value
                 - budget
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               countdown:
                 properties:
                   startedAt:
@@ -790,6 +803,7 @@ spec:
                 - key
                 - reason
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               planned:
                 properties:
                   startedAt:
@@ -824,6 +838,7 @@ spec:
                 - reason
                 type: object
                 description: The countdown of a hold that has yet to start.
+                x-kubernetes-preserve-unknown-fields: true
               disruptionWaitSince:
                 format: date-time
                 type: string
@@ -850,9 +865,6 @@ spec:
                         is warned.
                     warnedBy:
                       description: Set once a pod that asked for grace is known to have had its warning.
-                      enum:
-                      - Annotation
-                      - Event
                       type: string
                     advice:
                       description: The reasons of the Events that told its owner what to change.
@@ -873,6 +885,7 @@ spec:
                   - uid
                   - claim
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               jobPods:
                 items:
@@ -896,6 +909,7 @@ spec:
                       - kind
                       - name
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     name:
                       type: string
                     uid:
@@ -926,6 +940,7 @@ spec:
                   - uid
                   - created
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               cleanSince:
                 format: date-time
@@ -948,6 +963,7 @@ spec:
                   required:
                   - startedAt
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               strikes:
                 type: integer
@@ -1008,10 +1024,6 @@ spec:
                       type: string
                     repeat:
                       description: What it counts towards.
-                      enum:
-                      - hardware
-                      - heat
-                      - alert
                       type: string
                     relapses:
                       description: How often a fault that needs a reset or a reboot came back.
@@ -1028,6 +1040,7 @@ spec:
                   - startedAt
                   - fault
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               checkup:
                 properties:
@@ -1056,12 +1069,6 @@ spec:
                     type: boolean
                     description: Its Job began, and ended with no result.
                   result:
-                    enum:
-                    - Passed
-                    - Failed
-                    - Waived
-                    - CalledOff
-                    - NotStarted
                     type: string
                   message:
                     type: string
@@ -1069,16 +1076,10 @@ spec:
                 - at
                 - since
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               repair:
                 properties:
                   step:
-                    enum:
-                    - Detaching
-                    - Resetting
-                    - Reading
-                    - Verifying
-                    - Failed
-                    - Succeeded
                     type: string
                   since:
                     format: date-time
@@ -1103,13 +1104,6 @@ spec:
                     description: A step whose Job did not start, which says nothing about the GPU.
                     properties:
                       step:
-                        enum:
-                        - Detaching
-                        - Resetting
-                        - Reading
-                        - Verifying
-                        - Failed
-                        - Succeeded
                         type: string
                       count:
                         description: How many times in a row. Each doubles the wait before the next try.
@@ -1118,6 +1112,7 @@ spec:
                     - step
                     - count
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   diagnostics:
                     description: How many diagnostic Jobs this episode has had.
                     type: integer
@@ -1129,6 +1124,7 @@ spec:
                 - attempt
                 - id
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               verdict:
                 description: The GPU must pass a diagnostic before it returns, unless a person releases
                   it.
@@ -1145,6 +1141,7 @@ spec:
                 required:
                 - since
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               nodeNeeds:
                 type: string
                 description: reboot or replace, once the node's condition should say so.
@@ -1154,10 +1151,6 @@ spec:
                     type:
                       type: string
                     status:
-                      enum:
-                      - 'True'
-                      - 'False'
-                      - Unknown
                       type: string
                     reason:
                       type: string
@@ -1172,6 +1165,7 @@ spec:
                   - reason
                   - lastTransitionTime
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               history:
                 items:
@@ -1219,11 +1213,15 @@ spec:
                           type: string
                           description: 'Set where this occurrence needs more than its kind usually does:
                             reboot or replace.'
+                        resetUnseen:
+                          type: boolean
+                          description: It raised no counter or flag for a reset to take back.
                       required:
                       - id
                       - kind
                       - since
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     pods:
                       description: As namespace/name.
                       items:
@@ -1240,12 +1238,11 @@ spec:
                   - reason
                   - message
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
             type: object
+            x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-map-type: atomic
-        required:
-        - spec
-        type: object
         x-kubernetes-validations:
         - rule: has(self.spec.target.gpu) != has(self.spec.target.device)
           message: spec.target needs either gpu or device
@@ -1302,6 +1299,9 @@ spec:
     schema:
       openAPIV3Schema:
         description: The record that gpuwarden began to evict the pods on one GPU.
+        required:
+        - spec
+        type: object
         properties:
           spec:
             properties:
@@ -1335,7 +1335,9 @@ spec:
                     - pool
                     - device
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               at:
                 description: When the countdown started.
                 format: date-time
@@ -1365,9 +1367,7 @@ spec:
             - cause
             - reason
             type: object
-        required:
-        - spec
-        type: object
+            x-kubernetes-preserve-unknown-fields: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -1407,6 +1407,9 @@ spec:
     schema:
       openAPIV3Schema:
         description: One card's incidents. It is named after the card's UUID, in lowercase.
+        required:
+        - spec
+        type: object
         properties:
           spec:
             properties:
@@ -1473,10 +1476,6 @@ spec:
                       type: string
                     repeat:
                       description: What it counts towards.
-                      enum:
-                      - hardware
-                      - heat
-                      - alert
                       type: string
                     relapses:
                       description: How often a fault that needs a reset or a reboot came back.
@@ -1493,14 +1492,13 @@ spec:
                   - startedAt
                   - fault
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 maxItems: 100
                 type: array
             required:
             - gpu
             type: object
-        required:
-        - spec
-        type: object
+            x-kubernetes-preserve-unknown-fields: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -1552,6 +1550,9 @@ spec:
     schema:
       openAPIV3Schema:
         description: One hold on whole nodes or several devices. It is taken whole or not at all.
+        required:
+        - spec
+        type: object
         properties:
           spec:
             properties:
@@ -1676,7 +1677,9 @@ spec:
                           - pool
                           - device
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     maxItems: 2000
                     type: array
                   nodeSelector:
@@ -1685,9 +1688,6 @@ spec:
                     description: 'How the nodes were chosen. It is only a record: labels that change later
                       change nothing.'
                   effect:
-                    enum:
-                    - NoSchedule
-                    - NoExecute
                     type: string
                   reason:
                     maxLength: 512
@@ -1718,14 +1718,13 @@ spec:
                 - reason
                 type: object
                 description: The last spec that had room in budget.maintenance. Only this is acted on.
+                x-kubernetes-preserve-unknown-fields: true
               message:
                 description: Why the spec is not accepted.
                 type: string
             type: object
+            x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-map-type: atomic
-        required:
-        - spec
-        type: object
         x-kubernetes-validations:
         - rule: self.metadata.name.matches('^maintenance-[-a-z0-9]{1,50}$')
           message: the name is maintenance- and at most 50 letters, digits and dashes

@@ -57,7 +57,7 @@ class NodeFaultKind(StrEnum):
 
 
 NOT_READ_YET = "no GPU answers (unread)"
-"""Why a probe is blind between opening its GPUs and their first reading. It is no trouble."""
+"""Why a probe that is `starting` is blind. Earlier releases have only these words."""
 
 
 class FaultClass(NamedTuple):
@@ -105,7 +105,7 @@ FAULTS: dict[FaultKind, FaultClass] = {
 _BY_NAME: dict[str, FaultClass] = {kind.value: row for kind, row in FAULTS.items()}
 _RANK = {kind.value: rank for rank, kind in enumerate(FaultKind)}
 # A newer probe's fault must not return a broken GPU to service, nor evict on a guess.
-_UNKNOWN = FaultClass(Action.FENCE, Remedy.WAIT, "its probe clears it")
+_UNKNOWN = FaultClass(Action.FENCE, Remedy.WAIT, "its probe clears it or a person releases it")
 
 
 def fault_class(kind: str) -> FaultClass:

@@ -7,7 +7,6 @@ from datetime import UTC, datetime, timedelta
 from prometheus_client.core import Metric
 from pydantic import ValidationError
 
-from gpuwarden.faults import NOT_READ_YET
 from gpuwarden.kube.client import Client
 from gpuwarden.log import log
 from gpuwarden.names import DETACH_ANNOTATION
@@ -38,6 +37,7 @@ class Probe:
         self.settled = asyncio.Event()
         self._host = host
         saved = memory.load()
+        self._unknown = saved and saved.model_extra
         self._saved = saved.status if saved else None
         self._complete = bool(saved and saved.complete)
         self._spec = saved.spec if saved else ReportSpec()
@@ -51,6 +51,8 @@ class Probe:
         self._faults: dict[str, str] = {}
         self._hold_until = 0.0
         self._heartbeat = saved.status.heartbeat if saved else datetime.min.replace(tzinfo=UTC)
+        self._ahead = 0.0
+        """How far the heartbeat is ahead of `clock()`, once the system's clock has been stepped."""
         self._fresh: ReportStatus | None = None
 
     def start(self) -> None:
@@ -123,7 +125,7 @@ class Probe:
     def reconfigure(self) -> None:
         if self.monitor:
             self.monitor.node.policy = self.policy.policy.for_node(self._labels)
-            self.monitor.node.obey(self._spec)
+            self.monitor.node.obey(self._spec, self._ahead)
             self.monitor.nvml.keep_off = keep_off = parse_detach(self._detach)[0]
             self.monitor.node.in_maintenance = self._cordoned or ALL in keep_off
             self.monitor.step()
@@ -180,13 +182,14 @@ class Probe:
         """Save the status. Its time never goes back, so the later of two copies is the newer."""
         assert self.monitor
         self._heartbeat = max(datetime.now(UTC), self._heartbeat + timedelta(microseconds=1))
+        self._ahead = self._heartbeat.timestamp() - clock()
         memory = Memory(
             status=self.monitor.node.status(self._heartbeat, self.monitor.log.cursor),
             spec=self._spec,
             labels=self._labels,
             detach=self._detach,
             complete=self._complete,
-        )
+        ).model_copy(update=self._unknown or {})
         self.memory.save(memory)
         return memory.status
 
@@ -203,7 +206,7 @@ class Probe:
     def _awaits_readings(self, monitor: Monitor) -> bool:
         """A slow start is not blindness, so a report with nothing else to say waits longer."""
         node, until = monitor.node, self._hold_until
-        if node.blind == NOT_READ_YET and not self._faults:
+        if node.starting and not self._faults:
             until += node.policy.probe.timeout.total_seconds()
         return (not monitor.settled or node.unread) and clock() < until
 

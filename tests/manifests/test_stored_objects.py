@@ -8,11 +8,14 @@ from pathlib import Path
 import pytest
 import yaml
 
+from gpuwarden.faults import NOT_READ_YET
 from gpuwarden.kube import kinds
 from gpuwarden.policy import NodePolicy
 from gpuwarden.resources.eviction import GPUEviction
+from gpuwarden.resources.history import GPUHistory
+from gpuwarden.resources.maintenance import GPUMaintenance
 from gpuwarden.resources.quarantine import Device, GPUQuarantine
-from gpuwarden.resources.report import GPUReport
+from gpuwarden.resources.report import RESET_UNSEEN, Fault, GPUReport, ReportStatus
 from gpuwarden_controller.cluster.facts import Role
 from gpuwarden_controller.cluster.rule_names import parse_rule_name, rule_name
 from gpuwarden_health.checks import NodeHealth
@@ -21,7 +24,9 @@ from gpuwarden_simulator.sandbox.nodes import node_object
 
 STORED = Path(__file__).with_name("stored")
 KINDS = {kind.name: kind for kind in (kinds.SLICE, kinds.REPORT, kinds.QUARANTINE, kinds.EVICTION)}
-MODELS = {model.__name__: model for model in (GPUReport, GPUQuarantine, GPUEviction)}
+MODELS = {
+    m.__name__: m for m in (GPUReport, GPUQuarantine, GPUEviction, GPUHistory, GPUMaintenance)
+}
 
 
 @pytest.fixture(params=sorted(STORED.glob("*.yaml")), ids=lambda p: p.stem)
@@ -38,10 +43,12 @@ def leaves(value, path=()):
 
 def test_the_models_lose_nothing_that_was_stored(stored):
     ours = [body for body in stored if body["kind"] in MODELS]
-    assert {body["kind"] for body in ours} == set(MODELS)
+    assert {body["kind"] for body in ours} >= {"GPUReport", "GPUQuarantine", "GPUEviction"}
     for body in ours:
         kept = {part: body[part] for part in ("spec", "status") if part in body}
-        assert leaves(kept) - leaves(MODELS[body["kind"]].model_validate(body).to_json()) == set()
+        # Each must still be understood, and not merely kept as unknown.
+        read = MODELS[body["kind"]].model_validate(body, extra="ignore")
+        assert leaves(kept) - leaves(read.to_json()) == set()
 
 
 @pytest.mark.parametrize("file", sorted(STORED.glob("*-probe-state.json")), ids=lambda p: p.stem)
@@ -65,7 +72,19 @@ def test_a_rule_keeps_its_name_or_an_upgrade_would_replace_it():
     assert parse_rule_name(name) == (quarantine, Role.EVICT)
 
 
-def test_fields_from_a_newer_probe_are_ignored_at_every_depth(stored):
+def test_what_earlier_releases_said_only_in_words_is_read_into_fields():
+    at = "2030-01-01T00:00:00Z"
+    fault = {"id": "a", "kind": "reset-required", "since": at, "message": f"Xid 119{RESET_UNSEEN}"}
+    assert Fault.model_validate(fault).reset_unseen
+    assert not Fault.model_validate(fault | {"message": "Xid 119"}).reset_unseen
+    reworded = Fault.model_validate(fault | {"message": "other words", "resetUnseen": True})
+    assert "gpuwarden release" in reworded.cure
+    status = {"heartbeat": at, "heartbeatSeconds": 1}
+    assert ReportStatus.model_validate(status | {"blind": NOT_READ_YET}).starting
+    assert not ReportStatus.model_validate(status | {"blind": "no driver"}).starting
+
+
+def test_fields_from_a_newer_probe_decide_nothing_at_any_depth(stored):
     (report,) = (body for body in stored if body["kind"] == "GPUReport")
     known = GPUReport.model_validate(report)
     gpu = next(gpu for gpu in report["status"]["gpus"] if gpu["faults"])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from gpuwarden.faults import FaultKind, Remedy
-from gpuwarden.resources.report import RESET_UNSEEN, Fault
+from gpuwarden.resources.report import Fault
 from gpuwarden_controller.cluster.facts import View
 from gpuwarden_controller.interface.answers import ProbeState
 from gpuwarden_controller.planning.causes.faults import remedy_for
@@ -23,7 +23,7 @@ def caution(view: View, faults: Sequence[Fault], now: datetime) -> str | None:
     if not (gpu and gpu.readable and probe_state(view.report, now) is ProbeState.READING):
         return "; ".join([*warnings, _UNREAD]) if view.target and view.target.gpu else None
     present = [fault for fault in gpu.faults if any(fault.id == f.id for f in faults)]
-    if unseen := [fault.kind for fault in present if fault.message.endswith(RESET_UNSEEN)]:
+    if unseen := [fault.kind for fault in present if fault.reset_unseen]:
         warnings.append(
             f"{unseen[0]} needs a reset, which its probe can't see: be sure that it has had one"
         )

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.log import log
 from gpuwarden.names import digest
-from gpuwarden.resources.base import Stored
+from gpuwarden.resources.base import Shape
 from gpuwarden.resources.quarantine import MAX_REASON, Effect, Target
 from gpuwarden.text import clip, printable
 from gpuwarden_controller.actions.changes import Actions, hold_id
@@ -62,14 +62,14 @@ class _Alert(BaseModel):
     annotations: dict[str, str] | None = None
 
 
-class Outcome(Stored):
+class Outcome(Shape):
     result: Result
     id: str | None = None
     """The hold's."""
     detail: str = ""
 
 
-class Outcomes(Stored):
+class Outcomes(Shape):
     alerts: tuple[Outcome, ...]
     """In the order of the batch."""
 

@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.log import log
-from gpuwarden.resources.base import Stored
+from gpuwarden.resources.base import Shape
 from gpuwarden.text import printable
 from gpuwarden.units import shown
 from gpuwarden_controller.interface.problems import Cause, Problem, invalid
@@ -17,7 +17,7 @@ MEDIA_TYPE = "application/problem+json"
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 
 
-class ProblemBody(Stored):
+class ProblemBody(Shape):
     type: str
     """urn:gpuwarden:problem: and the cause, such as over-budget."""
     title: str

@@ -75,6 +75,7 @@ class Report(NamedTuple):
     faults: tuple[Fault, ...] = ()
     """The node's own."""
     bad_ports: tuple[NetworkPort, ...] = ()
+    starting: bool = False
 
     @property
     def stale_at(self) -> datetime:

@@ -66,6 +66,7 @@ def report(item: Json, previous: facts.Report | None, now: datetime) -> facts.Re
         spare_neighbours(gpus),
         *spec,
         boot_id=status.boot_id,
+        starting=bool(status.starting),
         checked=parsed.spec.checked,
         cards=parsed.spec.cards,
         faults=status.faults or (),

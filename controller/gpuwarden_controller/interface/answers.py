@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from pydantic import Field
 
-from gpuwarden.resources.base import Stored, Time
+from gpuwarden.resources.base import Shape, Time
 from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.history import Incident
 from gpuwarden.resources.quarantine import Device, Effect, HistoryEntry, Repair
@@ -46,7 +46,7 @@ class Stage(StrEnum):
     ACTIVE = "active"
 
 
-class MaintenanceInfo(Stored):
+class MaintenanceInfo(Shape):
     stage: Stage
     nodes: tuple[str, ...]
     """Those that are held whole."""
@@ -57,7 +57,7 @@ class MaintenanceInfo(Stored):
     """Why it is not accepted yet."""
 
 
-class HoldInfo(Stored):
+class HoldInfo(Shape):
     id: str = Field(examples=[f"{EXAMPLE_UUID.lower()}.3fa9c1d27b60"])
     gpu: str | None = Field(examples=[EXAMPLE_UUID])
     device: Device | None
@@ -75,7 +75,7 @@ class HoldInfo(Stored):
     """Set for a hold on nodes, on several devices, or with a start. Its id lifts all of it."""
 
 
-class PodInfo(Stored):
+class PodInfo(Shape):
     namespace: str
     name: str
     claim: str
@@ -84,7 +84,7 @@ class PodInfo(Stored):
     """Why the Eviction API refused to evict it."""
 
 
-class Outlook(Stored):
+class Outlook(Shape):
     """Where a change leads, as the planner sees it now."""
 
     dry_run: bool
@@ -116,7 +116,7 @@ class Released(Outlook):
     """Set unless the GPU reads clean, and nothing says that it is worn out."""
 
 
-class ForeignTaint(Stored):
+class ForeignTaint(Shape):
     """A taint that gpuwarden did not make, and never changes."""
 
     rule: str | None
@@ -127,12 +127,12 @@ class ForeignTaint(Stored):
     effect: str
 
 
-class FaultInfo(Fault):
+class FaultInfo(Fault, extra="ignore"):
     action: str
     clears_when: str
 
 
-class GpuInfo(Stored):
+class GpuInfo(Shape):
     id: str = Field(examples=[EXAMPLE_UUID])
     """The UUID or, for a device of another driver, the name of its quarantine."""
     uuid: str | None
@@ -152,7 +152,7 @@ class GpuInfo(Stored):
     outside_taints: tuple[ForeignTaint, ...]
 
 
-class ProbeInfo(Stored):
+class ProbeInfo(Shape):
     state: ProbeState
     message: str
     heartbeat: Time | None
@@ -182,7 +182,7 @@ class GpuDetail(GpuInfo):
     """From the card's history, which outlives its quarantine. Oldest first."""
 
 
-class Tile(Stored):
+class Tile(Shape):
     id: str
     name: str
     state: State
@@ -191,7 +191,7 @@ class Tile(Stored):
     """The search found this GPU, and not only its node."""
 
 
-class NodeFault(Stored):
+class NodeFault(Shape):
     """A fault of the node itself, or a bad network port."""
 
     node: str
@@ -202,7 +202,7 @@ class NodeFault(Stored):
     """True if it harms no job, as far as is known."""
 
 
-class NodeInfo(Stored):
+class NodeInfo(Shape):
     name: str
     probe: ProbeState
     needs: str
@@ -211,20 +211,20 @@ class NodeInfo(Stored):
     faults: tuple[NodeFault, ...] = ()
 
 
-class BudgetInfo(Stored):
+class BudgetInfo(Shape):
     name: str
     used: int
     limit: int
     waiting: int
 
 
-class ForeignRule(Stored):
+class ForeignRule(Shape):
     name: str
     selector: str = Field(examples=["gpu.nvidia.com/node-7/*"])
     taint: str
 
 
-class FleetInfo(Stored):
+class FleetInfo(Shape):
     now: Time
     mode: str
     halted: str | None
@@ -242,18 +242,18 @@ class FleetInfo(Stored):
     """Notes last. `trouble` and this are each cut to the same length."""
 
 
-class GpuPage(Stored):
+class GpuPage(Shape):
     items: tuple[GpuInfo, ...]
     next: str | None
     """The `cursor` of the next page; null on the last."""
 
 
-class HoldPage(Stored):
+class HoldPage(Shape):
     items: tuple[HoldInfo, ...]
     next: str | None
     """The `cursor` of the next page; null on the last."""
 
 
-class NodePage(Stored):
+class NodePage(Shape):
     items: tuple[NodeInfo, ...]
     total: int

@@ -1,9 +1,9 @@
 """The body of `GET /v1/report`, and of `gpuwarden report -o json`."""
 
-from gpuwarden.resources.base import Stored, Time
+from gpuwarden.resources.base import Shape, Time
 
 
-class Tally(Stored):
+class Tally(Shape):
     name: str
     """The fault, model, node or period that is added up."""
     incidents: int
@@ -25,7 +25,7 @@ class CardTally(Tally):
     faults: dict[str, int]
 
 
-class WouldHave(Stored):
+class WouldHave(Shape):
     """What enforcing would have done with the incidents that were only observed."""
 
     fenced: int
@@ -37,7 +37,7 @@ class WouldHave(Stored):
     """By budget, the incidents that would have found it full, at today's limits."""
 
 
-class Report(Stored):
+class Report(Shape):
     since: Time
     until: Time
     total: Tally

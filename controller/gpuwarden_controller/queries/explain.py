@@ -2,7 +2,7 @@
 
 from gpuwarden.kube.client import Client
 from gpuwarden.names import canonical_uuid
-from gpuwarden.resources.base import Stored
+from gpuwarden.resources.base import Shape
 from gpuwarden.units import shown
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.fleet import Fleet
@@ -15,7 +15,7 @@ from gpuwarden_controller.queries.maintenance import maintenance_at
 from gpuwarden_controller.queries.states import Overview
 
 
-class NodeStory(Stored):
+class NodeStory(Shape):
     name: str
     probe: ProbeInfo
     needs: str

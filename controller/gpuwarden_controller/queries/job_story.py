@@ -15,7 +15,7 @@ from gpuwarden.kube.errors import ApiError
 from gpuwarden.kube.kinds import Kind
 from gpuwarden.kube.mirror import key_of
 from gpuwarden.names import MOVE_ADVISED_ANNOTATION
-from gpuwarden.resources.base import Json, Stored
+from gpuwarden.resources.base import Json, Shape
 from gpuwarden.units import shown
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.fleet import Fleet
@@ -33,7 +33,7 @@ _HARMLESS = (Outcome.RUNNING, Outcome.WITHDRAWN)
 _OUR_EVENTS = {"fieldSelector": "source=gpuwarden,involvedObject.kind=Pod"}
 
 
-class JobStory(Stored):
+class JobStory(Shape):
     main: PodRecord | None
     """The one that mattered most. Null if no trouble is known on any of its GPUs."""
     records: tuple[PodRecord, ...] = Field(serialization_alias="stays")

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from gpuwarden.faults import severity_rank
-from gpuwarden.resources.base import Stored, Time
+from gpuwarden.resources.base import Shape, Time
 from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.quarantine import Device, HistoryEntry, Phase, QuarantineStatus, Target
 from gpuwarden.resources.report import Fault
@@ -35,7 +35,7 @@ class Outcome(StrEnum):
     PRESENT = "present"
 
 
-class PodRecord(Stored):
+class PodRecord(Shape):
     pod: str
     """As namespace/name."""
     gpu: str = ""

@@ -18,9 +18,11 @@ from gpuwarden_controller.planning.causes.demands import HOLD_CAUSE
 from gpuwarden_controller.queries.foreign_taints import ForeignRules, keeps_work_off, taints_on
 
 URGENCY = {state: rank for rank, state in enumerate(State)}
-STATE_OF_PHASE = {
-    phase: State.HEALTHY if phase is Phase.RELEASED else State[phase.name] for phase in Phase
-}
+# A later release's phase lasts until this one's next plan.
+STATE_OF_PHASE = defaultdict(
+    lambda: State.PENDING,
+    {p: State.HEALTHY if p is Phase.RELEASED else State[p.name] for p in Phase},
+)
 _RESTING = (None, Phase.RELEASED, Phase.RETIRED)
 _NEVER = datetime.max.replace(tzinfo=UTC)
 Devices = list[tuple[Name, Published]]

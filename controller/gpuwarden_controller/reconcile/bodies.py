@@ -37,12 +37,15 @@ def rule(write: PutRule, quarantine: Quarantine) -> Json:
     metadata = owned_by(quarantine, write.name)
     if write.replaces:
         metadata["resourceVersion"] = write.replaces.version
-    taint = write.taint._asdict()
+    taint, selector = (
+        write.taint._asdict(),
+        write.device.model_dump(include={"driver", "pool", "device"}),
+    )
     if write.time_added:
         taint["timeAdded"] = format_time(write.time_added)
     return {
         "metadata": metadata,
-        "spec": {"deviceSelector": write.device.to_json(), "taint": taint},
+        "spec": {"deviceSelector": selector, "taint": taint},
     }
 
 

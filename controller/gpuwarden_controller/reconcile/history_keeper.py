@@ -71,7 +71,9 @@ class HistoryKeeper:
         meta = found["metadata"] if found else {"name": key, "labels": names.MANAGED_BY}
         if after.incidents and after != before:
             write = self._client.replace if found else self._client.create
-            await write(kinds.HISTORY, {"metadata": meta, "spec": after.to_json()})
+            await write(
+                kinds.HISTORY, {"metadata": meta, "spec": after.with_unknown_of(before).to_json()}
+            )
         elif found and not after.incidents:
             await self._client.delete(kinds.HISTORY, key)
 

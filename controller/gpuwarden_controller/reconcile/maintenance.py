@@ -54,5 +54,6 @@ class MaintenanceKeeper:
             mirror.deleted(hold.name, hold.uid)
         elif (status := judge(self._fleet, hold, now)) != hold.status:
             meta = {"name": hold.name, "resourceVersion": hold.version}
-            body = {"metadata": meta, "spec": hold.spec.to_json(), "status": status.to_json()}
+            whole = status.with_unknown_of(hold.status).to_json()
+            body = {"metadata": meta, "spec": hold.spec.to_json(), "status": whole}
             mirror.wrote(await self._client.replace(kinds.MAINTENANCE, body, "status"))

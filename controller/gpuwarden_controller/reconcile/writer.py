@@ -100,7 +100,8 @@ class Writer:
         name, client = quarantine.name, self._client
         meta: Json = {"name": name, "resourceVersion": quarantine.version}
         match write:
-            case w.SaveStatus(status):
+            case w.SaveStatus(planned):
+                status = planned.with_unknown_of(quarantine.status)
                 body = {
                     "metadata": meta,
                     "spec": quarantine.spec.to_json(),

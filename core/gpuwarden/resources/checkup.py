@@ -1,11 +1,9 @@
 """A diagnostic of a GPU that shows no fault: a new card, or an idle one whose turn has come."""
 
-from enum import StrEnum
-
-from gpuwarden.resources.base import Stored, Time
+from gpuwarden.resources.base import Choice, Stored, Time
 
 
-class CheckupResult(StrEnum):
+class CheckupResult(Choice):
     PASSED = "Passed"
     FAILED = "Failed"
     WAIVED = "Waived"

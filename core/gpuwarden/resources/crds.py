@@ -6,7 +6,7 @@ import yaml
 
 from gpuwarden.kube import kinds
 from gpuwarden.names import GROUP, MAINTENANCE_PREFIX, VERSION
-from gpuwarden.resources.base import Json, Stored
+from gpuwarden.resources.base import Json, Shape
 from gpuwarden.resources.eviction import GPUEviction
 from gpuwarden.resources.history import GPUHistory
 from gpuwarden.resources.maintenance import GPUMaintenance
@@ -175,27 +175,38 @@ def _definition(
     }
 
 
-def _schema(model: type[Stored]) -> Json:
+def _schema(model: type[Shape]) -> Json:
+    """People's specs refuse a typo. What gpuwarden writes takes a later release's additions."""
     schema = model.model_json_schema()
-    return _structural(schema, schema.pop("$defs"))
+    named, by_hand = schema.pop("$defs"), model in (GPUQuarantine, GPUMaintenance)
+    parts = {
+        name: _structural(part, named, closed=by_hand and name == "spec")
+        for name, part in schema.pop("properties").items()
+    }
+    return _structural(schema, named, closed=True) | {"properties": parts}
 
 
-def _structural(schema: Json, named: Json) -> Json:
+def _structural(schema: Json, named: Json, closed: bool) -> Json:
     """Kubernetes takes no references and no unions. None is stored by leaving the field out."""
     schema = {key: value for key, value in schema.items() if key not in ("title", "default")}
     if "anyOf" in schema:
         (only,) = (option for option in schema.pop("anyOf") if option != {"type": "null"})
-        return _structural(only | schema, named)
+        return _structural(only | schema, named, closed)
     if "$ref" in schema:
         target = named[schema.pop("$ref").rpartition("/")[2]]
-        return _structural(target | schema, named)
+        return _structural(target | schema, named, closed)
     if "exclusiveMinimum" in schema:
         schema |= {"minimum": schema["exclusiveMinimum"], "exclusiveMinimum": True}
+    if not closed:
+        schema.pop("enum", None)
+    if schema.get("additionalProperties") is True:
+        del schema["additionalProperties"]
+        schema |= {} if closed else {"x-kubernetes-preserve-unknown-fields": True}
     for key in ("items", "additionalProperties"):
         if key in schema:
-            schema[key] = _structural(schema[key], named)
+            schema[key] = _structural(schema[key], named, closed)
     if "properties" in schema:
         schema["properties"] = {
-            name: _structural(field, named) for name, field in schema["properties"].items()
+            name: _structural(field, named, closed) for name, field in schema["properties"].items()
         }
     return schema

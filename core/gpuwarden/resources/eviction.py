@@ -1,6 +1,6 @@
 """GPUEviction: one spend of the evictions budget. It outlives its quarantine."""
 
-from gpuwarden.resources.base import Stored, Time
+from gpuwarden.resources.base import Shape, Stored, Time
 from gpuwarden.resources.quarantine import Target
 
 
@@ -20,7 +20,7 @@ class EvictionSpec(Stored):
     """The GPUMaintenance that asked for it. It then takes nothing from the evictions budget."""
 
 
-class GPUEviction(Stored):
+class GPUEviction(Shape):
     """The record that gpuwarden began to evict the pods on one GPU."""
 
     spec: EvictionSpec

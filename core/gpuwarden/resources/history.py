@@ -1,16 +1,14 @@
 """GPUHistory: one card's incidents. It outlives the card's quarantine, its node and the card."""
 
-from enum import StrEnum
-
 from pydantic import Field
 
-from gpuwarden.resources.base import Stored, Time, Uuid
+from gpuwarden.resources.base import Choice, Shape, Stored, Time, Uuid
 
 MAX_INCIDENTS = 100
 MAX_JOBS = 8
 
 
-class Repeat(StrEnum):
+class Repeat(Choice):
     """The kinds of incident that a card may have only so often."""
 
     HARDWARE = "hardware"
@@ -61,7 +59,7 @@ class CardHistory(Stored):
     """Oldest first."""
 
 
-class GPUHistory(Stored):
+class GPUHistory(Shape):
     """One card's incidents. It is named after the card's UUID, in lowercase."""
 
     spec: CardHistory

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from gpuwarden.resources.base import Stored, Time
+from gpuwarden.resources.base import Shape, Stored, Time
 from gpuwarden.resources.quarantine import MAX_REASON, Effect, MaintenanceHold, Target
 
 MAX_NAMED = 2000
@@ -41,7 +41,7 @@ class MaintenanceSpec(Stored):
         return self.begun(now) and not self.ended(now)
 
     def on_one_gpu(self, id_: str, whole_node: bool) -> MaintenanceHold:
-        return MaintenanceHold.model_validate(dict(self) | {"id": id_, "whole_node": whole_node})
+        return MaintenanceHold.from_fields_of(self, id=id_, whole_node=whole_node)
 
 
 class MaintenanceStatus(Stored):
@@ -52,7 +52,7 @@ class MaintenanceStatus(Stored):
     """Why the spec is not accepted."""
 
 
-class GPUMaintenance(Stored):
+class GPUMaintenance(Shape):
     """One hold on whole nodes or several devices. It is taken whole or not at all."""
 
     spec: MaintenanceSpec

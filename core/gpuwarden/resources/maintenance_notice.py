@@ -1,10 +1,10 @@
 """The annotation that tells a pod of planned maintenance on its GPU."""
 
-from gpuwarden.resources.base import Stored, Time
+from gpuwarden.resources.base import Shape, Time
 from gpuwarden.resources.quarantine import Effect
 
 
-class MaintenanceNotice(Stored):
+class MaintenanceNotice(Shape):
     id: str
     start: Time
     end: Time | None = None

@@ -1,9 +1,9 @@
 """What a pod is told of an error on its GPU that brought it no warning."""
 
-from gpuwarden.resources.base import Stored, Time
+from gpuwarden.resources.base import Shape, Time
 
 
-class PodError(Stored):
+class PodError(Shape):
     """The JSON in a pod's `gpuwarden.dev/gpu-error` annotation."""
 
     gpu: str

@@ -1,18 +1,16 @@
 """GPUQuarantine: one for each physical device that is, or lately was, in trouble."""
 
 from datetime import datetime
-from enum import StrEnum
 from typing import Literal
 
 from pydantic import Field
 
 from gpuwarden.names import digest
-from gpuwarden.resources.base import Stored, Time, Uuid
+from gpuwarden.resources.base import Choice, Shape, Stored, Time, Uuid
 from gpuwarden.resources.checkup import Checkup, CheckupRequest
 from gpuwarden.resources.history import Incident
 from gpuwarden.resources.job import JobPod
 from gpuwarden.resources.report import Fault
-from gpuwarden.units import Word
 
 MAX_HOLDS = 32
 MAX_HISTORY = 48
@@ -25,12 +23,12 @@ DRIVER_PATTERN = r"^[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9])?$"
 POOL_PATTERN = r"^[a-z0-9]([-a-z0-9./]*[a-z0-9])?$"
 
 
-class Effect(Word):
+class Effect(Choice):
     NO_SCHEDULE = "NoSchedule"
     NO_EXECUTE = "NoExecute"
 
 
-class Phase(StrEnum):
+class Phase(Choice):
     OBSERVED = "Observed"
     BLOCKED = "Blocked"
     FENCED = "Fenced"
@@ -43,7 +41,7 @@ class Phase(StrEnum):
     RETIRED = "Retired"
 
 
-class RepairStep(StrEnum):
+class RepairStep(Choice):
     DETACHING = "Detaching"
     RESETTING = "Resetting"
     READING = "Reading"
@@ -52,7 +50,7 @@ class RepairStep(StrEnum):
     SUCCEEDED = "Succeeded"
 
 
-class Channel(StrEnum):
+class Channel(Choice):
     """How a warning reached a pod."""
 
     ANNOTATION = "Annotation"
@@ -335,7 +333,7 @@ class QuarantineStatus(Stored):
         return bool(self.holds) or any(hold.begun for hold in self.maintenance)
 
 
-class GPUQuarantine(Stored):
+class GPUQuarantine(Shape):
     """One physical device that is, or lately was, out of service. It owns its taint rules."""
 
     spec: QuarantineSpec

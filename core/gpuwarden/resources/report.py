@@ -4,8 +4,8 @@ from enum import StrEnum
 
 from pydantic import Field
 
-from gpuwarden.faults import Remedy, fault_class
-from gpuwarden.resources.base import Stored, Time, Uuid
+from gpuwarden.faults import NOT_READ_YET, Remedy, fault_class
+from gpuwarden.resources.base import Shape, Stored, Time, Uuid
 
 MAX_GPUS = 64
 MAX_FAULTS = 32
@@ -15,7 +15,7 @@ UNIDENTIFIED_GPU = "unidentified-gpu"
 RESET_UNSEEN = (
     "; a reset by hand can't be seen here, so it takes a repair Job, a reboot or a release"
 )
-"""Ends the message of a fault that raised no counter or flag for a reset to take back."""
+"""Ends the message of a fault that is `reset_unseen`. Earlier releases have only these words."""
 
 
 class Sight(StrEnum):
@@ -38,13 +38,17 @@ class Fault(Stored):
     """Counters, flags and temperatures as they read when the fault was raised."""
     remedy: str | None = Field(default=None, max_length=32)
     """Set where this occurrence needs more than its kind usually does: reboot or replace."""
+    reset_unseen: bool | None = Field(
+        default_factory=lambda read: read.get("message", "").endswith(RESET_UNSEEN) or None
+    )
+    """It raised no counter or flag for a reset to take back."""
 
     @property
     def cure(self) -> str:
         """What ends this occurrence, in words that follow "until"."""
         if self.remedy == Remedy.REPLACE:
             return "the card is replaced or a person releases it"
-        if self.message.endswith(RESET_UNSEEN):
+        if self.reset_unseen:
             return (
                 "a person resets the GPU and then runs `gpuwarden release`, "
                 "a repair Job resets it, or the node reboots"
@@ -98,6 +102,10 @@ class ReportStatus(Stored):
     driver_version: str = Field(default="", max_length=80)
     blind: str | None = Field(default=None, max_length=256)
     """Why the probe can read no GPU at all."""
+    starting: bool | None = Field(
+        default_factory=lambda read: read.get("blind") == NOT_READ_YET or None
+    )
+    """It is blind only because it has yet to read its GPUs, which is no trouble."""
     blind_since: Time | None = None
     """Since when, by the node's clock. A reboot or planned work starts it afresh."""
     blind_spots: tuple[str, ...] = Field(default=(), max_length=16)
@@ -118,7 +126,7 @@ class GpuRequest(Stored):
     acknowledged: tuple[str, ...] = Field(default=(), max_length=MAX_FAULTS)
     """Fault ids that a person released: drop them, and raise nothing on the same evidence."""
     released_at: Time | None = None
-    """When they did, by the node's clock. A fault with newer evidence is raised again."""
+    """When they did, by the heartbeat's clock. A fault with newer evidence is raised again."""
     repaired: tuple[str, ...] = Field(default=(), max_length=MAX_FAULTS)
     """Fault ids for which a reset Job succeeded: they clear if the GPU now reads clean."""
     detach: str | None = Field(default=None, max_length=64)
@@ -146,7 +154,7 @@ class ReportSpec(Stored):
     """While check-ups are on, when each card last had one. A card that isn't here is new."""
 
 
-class GPUReport(Stored):
+class GPUReport(Shape):
     """The health of one node's GPUs. It is named after the node."""
 
     spec: ReportSpec = ReportSpec()

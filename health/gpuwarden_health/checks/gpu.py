@@ -7,7 +7,7 @@ from pydantic.alias_generators import to_camel
 
 from gpuwarden.faults import Action, FaultKind, Remedy, fault_class
 from gpuwarden.policy import NodePolicy
-from gpuwarden.resources.report import GpuRequest
+from gpuwarden.resources.report import Fault, GpuRequest
 from gpuwarden_health.checks import xids
 from gpuwarden_health.checks.conditions import BY_NAME, Signals, read_conditions
 from gpuwarden_health.checks.contact import SILENT_KINDS, Contact
@@ -41,6 +41,9 @@ class GpuHealth:
         self.recovery = Recovery()
         self.backlog: dict[int, Heard] = {}
         """Xids from a time when the probe was away. The next poll weighs them."""
+        self.unknown_faults: list[Fault] = []
+        """A later release raised them, so this one can't tell when they are over. A person can."""
+        self.unknown_baselines: dict[str, int] = {}
 
     @property
     def silence(self) -> Silence | None:
@@ -146,6 +149,7 @@ class GpuHealth:
 
     def reboot(self) -> None:
         self.contact, self.backlog = Contact(muted=self.contact.muted), {}
+        self.unknown_baselines = {}
         self.ecc = EccLedger(None if self.ecc.baseline is None else 0, self.ecc.corrected)
         self.conditions.timers.clear()
         self.recovery.done(reboot=True)
@@ -153,9 +157,10 @@ class GpuHealth:
         for fault in self.faults.values():
             fault.reset_seen, fault.last_seen = True, -math.inf
 
-    def obey(self, request: GpuRequest) -> None:
+    def obey(self, request: GpuRequest, ahead: float = 0.0) -> None:
         before, self.request = self.request, request
-        released_at = request.released_at.timestamp() if request.released_at else math.inf
+        released_at = request.released_at.timestamp() - ahead if request.released_at else math.inf
+        self.unknown_faults = [f for f in self.unknown_faults if f.id not in request.acknowledged]
         new_repair = request.detach and request.detach != before.detach
         for fault in list(self.faults.values()):
             repaired = fault.id in request.repaired

@@ -17,7 +17,6 @@ from gpuwarden_health.checks.trends import Trends
 from gpuwarden_health.sources.observations import Heard, Identity, Silence, Xid
 from gpuwarden_health.sources.signals import Reading
 
-_ASIDE = (Silence.DETACHED, Silence.PASSED_THROUGH)
 # A link that is down counts against its GPU, unless the peer has a fault that would explain it.
 _NOT_A_PEERS_TROUBLE = (FaultKind.LINK_DEGRADED, FaultKind.NETWORK_DEGRADED)
 # The controller doubles the wait before a release up to this, for a GPU that keeps failing.
@@ -40,7 +39,7 @@ class NodeHealth:
         """A person has cordoned the node, or told the probe to let go of it."""
         self._policy = policy
         self.spec = ReportSpec()
-        self._restored: dict[str, Gpu] = {}
+        self._restored: ReportStatus | None = None
         self._last_boots_cards: set[str] = set()
         self._troubled_at: float | None = None
         self._now = 0.0
@@ -51,12 +50,9 @@ class NodeHealth:
         node = cls(policy)
         node.boot_id, node.driver_version = status.boot_id, status.driver_version
         node.gpus = {gpu.uuid: stored.from_report(gpu, policy, now) for gpu in status.gpus}
-        node._restored = {gpu.uuid: gpu for gpu in status.gpus}
-        node._now = now
-        node.faults, node.network = (
-            NodeFaults(status.faults or (), now),
-            Network(status.ports or (), now),
-        )
+        node._restored, node._now = status, now
+        node.faults = NodeFaults(status.faults or (), now)
+        node.network = Network(status.ports or (), now)
         if status.blind_since:  # The time for which no probe ran doesn't count.
             node.faults.blind_since = now - (status.heartbeat - status.blind_since).total_seconds()
         if status.last_fault:
@@ -176,11 +172,12 @@ class NodeHealth:
             message += "" if of_fabric else "; no GPU is known to be on that link"
             self.faults.switch_error(now, xid.code, message, serious, len(blamed))
 
-    def obey(self, spec: ReportSpec) -> None:
+    def obey(self, spec: ReportSpec, ahead: float = 0.0) -> None:
+        """The spec's times are by the report's heartbeat, which is this far `ahead` of `now`."""
         self.spec = spec
         for uuid, gpu in self.gpus.items():
             had = FaultKind.NETWORK_DEGRADED in gpu.faults
-            gpu.obey(spec.gpus.get(uuid, GpuRequest()))
+            gpu.obey(spec.gpus.get(uuid, GpuRequest()), ahead)
             if had and FaultKind.NETWORK_DEGRADED not in gpu.faults:
                 self.network.release(gpu.identity.pci)
 
@@ -212,13 +209,22 @@ class NodeHealth:
         return any(gpu.silence is Silence.UNREAD for gpu in self.gpus.values())
 
     @property
+    def starting(self) -> bool:
+        """Between opening its GPUs and their first reading."""
+        if self.driver_error or not self.gpus:
+            return not (self.driver_error or self.counted)
+        return {gpu.silence for gpu in self._expected()} == {Silence.UNREAD}
+
+    @property
     def blind(self) -> str | None:
         if any(gpu.silence is None for gpu in self.gpus.values()):
             return None
         if self.driver_error:
             return clip(self.driver_error, 256)
+        if self.starting:
+            return NOT_READ_YET
         if not self.gpus:
-            return "no GPU has been found" if self.counted else NOT_READ_YET
+            return "no GPU has been found"
         silences = sorted({str(gpu.silence) for gpu in self._expected()})
         return f"no GPU answers ({', '.join(silences)})" if silences else None
 
@@ -244,6 +250,7 @@ class NodeHealth:
             boot_id=self.boot_id,
             driver_version=self.driver_version,
             blind=self.blind,
+            starting=self.starting or None,
             blind_since=_moment(self.faults.blind_since),
             blind_spots=tuple(sorted(self.blind_spots)),
             kernel_log_cursor=cursor,
@@ -252,10 +259,13 @@ class NodeHealth:
             gpus=tuple(map(self.report_of, gpus)),
             faults=tuple(self.faults.open.values()) or None,
             ports=self.network.stored() or None,
-        )
+        ).with_unknown_of(self._restored)
 
     def report_of(self, gpu: GpuHealth) -> Gpu:
-        return stored.to_report(gpu, self._restored.get(gpu.identity.uuid))
+        earlier = self._restored.gpus if self._restored else ()
+        return stored.to_report(
+            gpu, next((g for g in earlier if g.uuid == gpu.identity.uuid), None)
+        )
 
     def urgent_facts(self) -> object:
         """Changes when the report must be written at once: the controller has something to do."""
@@ -288,7 +298,7 @@ class NodeHealth:
         }
 
     def _judge_blindness(self, now: float) -> None:
-        gpus = [gpu for gpu in self.gpus.values() if gpu.silence not in _ASIDE]
+        gpus = [gpu for gpu in self.gpus.values() if gpu.silence not in stored.ASIDE]
         if any(gpu.silence is None for gpu in gpus):
             self.faults.see()
         elif self.in_maintenance or not (why := self.blind) or (self.gpus and not gpus):
@@ -307,17 +317,19 @@ class NodeHealth:
         return [
             gpu
             for gpu in self.gpus.values()
-            if gpu.silence not in _ASIDE and not (gpu.silence and FaultKind.GPU_LOST in gpu.faults)
+            if gpu.silence not in stored.ASIDE
+            and not (gpu.silence and FaultKind.GPU_LOST in gpu.faults)
         ]
 
     def _mark_time(self, now: float, gpus: Iterable[GpuHealth]) -> None:
         self._now = now
-        if any(gpu.faults and gpu.serious for gpu in gpus):
+        if any(gpu.unknown_faults or (gpu.faults and gpu.serious) for gpu in gpus):
             self._troubled_at = now
 
     def _summary(self) -> str:
         states = Counter(
-            "faulty" if gpu.serious else stored.sight_of(gpu).value for gpu in self.gpus.values()
+            "faulty" if gpu.serious or gpu.unknown_faults else stored.sight_of(gpu).value
+            for gpu in self.gpus.values()
         )
         states["healthy"] = states.pop("reading", 0)
         # A card that went to a VM before the probe started has never told its UUID.

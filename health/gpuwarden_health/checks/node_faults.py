@@ -14,7 +14,7 @@ from gpuwarden_health.checks.xids import meaning_of
 
 class NodeFaults:
     def __init__(self, stored: Iterable[Fault] = (), now: float = 0.0) -> None:
-        self.open = {fault.kind: fault for fault in stored if fault.kind in set(NodeFaultKind)}
+        self.open = {fault.kind: fault for fault in stored}
         self.blind_since = math.inf
         self._noted_at = now
 
@@ -45,7 +45,9 @@ class NodeFaults:
 
     def reboot(self) -> None:
         self.blind_since = math.inf
-        self.open.pop(NodeFaultKind.SWITCH_FAILED, None)
+        # It ends a switch's failure, and is all that can end a later release's kind of fault.
+        lasting = (NodeFaultKind.PROBE_BLIND, NodeFaultKind.SWITCH_ERROR)
+        self.open = {kind: fault for kind, fault in self.open.items() if kind in lasting}
 
     def due(self, policy: NodePolicy) -> Iterator[float]:
         if self.blind_since < math.inf:

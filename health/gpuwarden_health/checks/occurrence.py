@@ -78,7 +78,8 @@ class Occurrence:
 
     def to_report(self, reset_would_show: bool) -> Fault:
         unseen = self.read_and_needs_reset and not reset_would_show
-        hint = RESET_UNSEEN if unseen and self.remedy != Remedy.REPLACE else ""
+        unseen &= self.remedy != Remedy.REPLACE
+        hint = RESET_UNSEEN if unseen else ""
         return Fault(
             id=self.id,
             kind=self.kind.value,
@@ -88,6 +89,7 @@ class Occurrence:
             evidence=self.evidence,
             # An older controller doesn't know what this kind needs.
             remedy=Remedy.REBOOT.value if self.kind is FaultKind.REBOOT_PENDING else self.remedy,
+            reset_unseen=unseen or None,
         )
 
     def baselines(self) -> dict[str, int]:

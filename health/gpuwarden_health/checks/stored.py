@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from gpuwarden.faults import FaultKind, severity_rank
 from gpuwarden.policy import NodePolicy
-from gpuwarden.resources.report import Gpu, GpuRequest, Sight
+from gpuwarden.resources.report import MAX_FAULTS, Gpu, GpuRequest, Sight
 from gpuwarden_health.checks.conditions import BY_NAME
 from gpuwarden_health.checks.contact import SILENT_KINDS
 from gpuwarden_health.checks.ecc import Suspicion
@@ -15,13 +15,14 @@ from gpuwarden_health.checks.recovery import Recovery
 from gpuwarden_health.sources.observations import OFF_THE_BUS, Heard, Identity, Silence
 from gpuwarden_health.sources.signals import Reading
 
+ASIDE = (Silence.DETACHED, Silence.PASSED_THROUGH)
 _AMPERE = 7
 _MAX_BASELINES = 64
 _KINDS = {kind.value: kind for kind in FaultKind}
 
 
 def sight_of(gpu: GpuHealth) -> Sight:
-    if gpu.silence in (Silence.DETACHED, Silence.PASSED_THROUGH):
+    if gpu.silence in ASIDE:
         return Sight.DETACHED
     return Sight.BLIND if gpu.silence else Sight.READING
 
@@ -76,6 +77,7 @@ def baselines(gpu: GpuHealth) -> dict[str, int]:
     stored |= {f"sign.{name}": 1 for name in sorted(gpu.conditions.on)}
     stored |= {f"muted.{name}": 1 for name in sorted(gpu.conditions.muted | gpu.contact.muted)}
     stored |= {f"peer.{pci}": links for pci, links in gpu.trends.peers.items()}
+    stored |= {name: n for name, n in gpu.unknown_baselines.items() if name not in stored}
     return dict(list(stored.items())[:_MAX_BASELINES])
 
 
@@ -86,6 +88,7 @@ def facts(gpu: GpuHealth) -> object:
         gpu.identity,
         sight_of(gpu),
         faults,
+        len(gpu.unknown_faults),
         gpu.reading and blind_spots(gpu.reading),
         baselines(gpu),
     )
@@ -94,19 +97,17 @@ def facts(gpu: GpuHealth) -> object:
 def to_report(gpu: GpuHealth, before: Gpu | None = None) -> Gpu:
     """`before` supplies what only a reading can tell, while there has been none since a restart."""
     faults = sorted(gpu.faults.values(), key=lambda fault: severity_rank(fault.kind))
+    own = (fault.to_report(gpu.reset_would_show) for fault in faults)
     known = gpu.trends.architecture is not None
+    spots = before.blind_spots if before else ()
     released = {BY_NAME[name].kind.value for name in gpu.conditions.muted}
     return Gpu(
         **vars(gpu.identity),
         sight=sight_of(gpu).value,
         resets_alone=resets_alone(gpu) if known or before is None else before.resets_alone,
         detached_for=detached_for(gpu),
-        faults=tuple(fault.to_report(gpu.reset_would_show) for fault in faults),
-        blind_spots=blind_spots(gpu.reading)
-        if gpu.reading
-        else before.blind_spots
-        if before
-        else (),
+        faults=(*own, *gpu.unknown_faults)[:MAX_FAULTS],
+        blind_spots=blind_spots(gpu.reading) if gpu.reading else spots,
         overridden=tuple(sorted(released, key=severity_rank)) or None,
         baselines=baselines(gpu),
     )
@@ -130,6 +131,8 @@ def from_report(stored: Gpu, policy: NodePolicy, now: float) -> GpuHealth:
         if kind := _KINDS.get(fault.kind):
             occurrence = gpu.faults[kind] = Occurrence.from_report(fault, known)
             occurrence.last_seen = -math.inf if kind in SILENT_KINDS else now
+        else:
+            gpu.unknown_faults.append(fault)
     for key, value in known.items():
         group, _, name = key.partition(".")
         if group == "sign" and name in BY_NAME and BY_NAME[name].kind in gpu.faults:
@@ -142,4 +145,6 @@ def from_report(stored: Gpu, policy: NodePolicy, now: float) -> GpuHealth:
             gpu.backlog[int(name)] = Heard.MISSED
         elif group == "peer":
             gpu.trends.peers[name] = value
+    understood = {*baselines(gpu), "eccMissed"}
+    gpu.unknown_baselines = {name: n for name, n in known.items() if name not in understood}
     return gpu

@@ -325,9 +325,9 @@ def test_a_probe_that_never_had_a_driver_fences_the_cards_that_the_slices_name(f
 
 def test_a_probe_that_is_still_starting_says_only_that():
     bench = Bench(count=0)
-    assert bench.node.blind == NOT_READ_YET
+    assert bench.node.starting and bench.node.blind == NOT_READ_YET
     bench.node.identify([Identity("GPU-a", "0000:09:00.0")])
-    assert bench.node.blind == NOT_READ_YET
+    assert bench.node.starting and bench.node.blind == NOT_READ_YET
 
 
 @pytest.mark.parametrize("work", ["reboots", "cordoned", "detached", "in VMs", "probe paused"])

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from enum import StrEnum
 
-from gpuwarden.resources.base import Stored
+from gpuwarden.resources.base import Shape
 
 _MOST_NAMED = 5
 
@@ -14,7 +14,7 @@ class Level(StrEnum):
     ERROR = "error"
 
 
-class Finding(Stored):
+class Finding(Shape):
     check: str
     level: Level
     message: str

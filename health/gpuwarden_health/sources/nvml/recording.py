@@ -4,13 +4,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from gpuwarden.resources.base import Stored
+from gpuwarden.resources.base import Shape
 from gpuwarden.resources.report import MAX_GPUS
 
 _Pci = Annotated[str, Field(pattern=r"^([0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])?$")]
 
 
-class RecordedGpu(Stored):
+class RecordedGpu(Shape):
     uuid: str = ""
     pci: _Pci = ""
     minor: int | None = None
@@ -26,7 +26,7 @@ class RecordedGpu(Stored):
     ports: tuple[int | None, ...] = ()
 
 
-class RecordedXid(Stored):
+class RecordedXid(Shape):
     pci: _Pci
     code: int
     uuid: str | None = None
@@ -36,7 +36,7 @@ class RecordedXid(Stored):
     link: int | None = None
 
 
-class Recording(Stored):
+class Recording(Shape):
     format: Literal["gpuwarden-recording/1"]
     driver: str = ""
     init_error: int = 0
