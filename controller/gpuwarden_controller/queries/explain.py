@@ -2,7 +2,7 @@
 
 from gpuwarden.kube.client import Client
 from gpuwarden.names import canonical_uuid
-from gpuwarden.resources.base import Stored
+from gpuwarden.resources.base import Shape
 from gpuwarden.units import shown
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.fleet import Fleet
@@ -17,7 +17,7 @@ from gpuwarden_controller.queries.states import Overview
 _JOB_KINDS = ("pod", "pods", "job", "jobs")
 
 
-class NodeStory(Stored):
+class NodeStory(Shape):
     name: str
     probe: ProbeInfo
     needs: str
