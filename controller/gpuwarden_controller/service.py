@@ -68,7 +68,12 @@ async def _run(client: Client, policy_file: PolicyFile, options: Options) -> Non
 
     async def lead() -> None:
         await Reconciler(
-            leadership.client, caches, options.repair, metrics.count_write, notifier
+            leadership.client,
+            caches,
+            options.repair,
+            metrics.count_write,
+            notifier,
+            leadership.checkups_since,
         ).run()
 
     async def run_for_leader() -> None:

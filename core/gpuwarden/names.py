@@ -41,6 +41,7 @@ FIRST_STATUS_ANNOTATION = f"{GROUP}/first-status"
 # On the Lease: the leader's policy, so that commands decide as it would.
 POLICY_ANNOTATION = f"{GROUP}/policy"
 POLICY_ERROR_ANNOTATION = f"{GROUP}/policy-error"
+CHECKUPS_SINCE_ANNOTATION = f"{GROUP}/checkups-since"
 
 # Lowercased, such a UUID is a valid object name and label value.
 UUID_PATTERN = r"^GPU-[a-z0-9]([a-z0-9-]{0,57}[a-z0-9])?$"

@@ -70,6 +70,7 @@ class Specs:
                 item = {"metadata": {"name": name}, "spec": spec.to_json()}
                 saved = await self._client.create(kind, item)
             else:
+                spec = spec.with_unknown_of(stored.spec)
                 # In a merge patch, only a null removes what the last spec had.
                 fields = spec.model_dump(mode="json") | spec.to_json()
                 patch = {"metadata": {"resourceVersion": stored.version}, "spec": fields}

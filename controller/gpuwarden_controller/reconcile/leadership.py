@@ -13,6 +13,7 @@ import socket
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import closing, suppress
+from datetime import datetime
 from typing import Any
 
 from pydantic import ValidationError
@@ -25,7 +26,7 @@ from gpuwarden.kube.errors import ApiError, retry_delay
 from gpuwarden.log import log
 from gpuwarden.policy import Policy
 from gpuwarden.policy.file import PolicyFile
-from gpuwarden.resources.base import Json
+from gpuwarden.resources.base import Json, parse_time
 from gpuwarden.runtime.daemon import Watchdog
 from gpuwarden.text import clip, printable
 from gpuwarden_controller.cluster import clock
@@ -57,6 +58,7 @@ class Leadership:
         self._lease: Json | None = None
         self._spec_seen: Json | None = None
         self._holder_seen: str | None = None
+        self._checkups_since: str | None = None
         self._changed_at = 0.0
         self._write_from = self._write_until = 0.0
 
@@ -67,6 +69,10 @@ class Leadership:
     @property
     def _holding(self) -> bool:
         return time.monotonic() < self._write_until
+
+    def checkups_since(self) -> datetime | None:
+        """The Lease keeps it, so that a node that joined under the last leader is still new."""
+        return parse_time(self._checkups_since) if self._checkups_since else None
 
     def guard(self) -> None:
         """A process that was frozen wakes up believing that it leads."""
@@ -188,6 +194,10 @@ class Leadership:
             names.POLICY_ANNOTATION: policy if len(policy.encode()) < _MAX_POLICY_BYTES else "",
             names.POLICY_ERROR_ANNOTATION: clip(printable(self._policy.error or ""), 1000),
         }
+        known = annotations.pop(names.CHECKUPS_SINCE_ANNOTATION, None) or self._checkups_since
+        self._checkups_since = (known or stamp) if self._policy.policy.has_checkups else None
+        if self._checkups_since:
+            annotations[names.CHECKUPS_SINCE_ANNOTATION] = self._checkups_since
         return {
             "metadata": meta | {"annotations": annotations},
             "spec": {

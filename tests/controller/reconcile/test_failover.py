@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from datetime import UTC, datetime
 
 from tests.controller.reconcile.looking import BOTH, holder, until_status, until_taints
 
@@ -88,3 +89,18 @@ async def test_a_rotated_token_is_picked_up(sandbox, proxy):
     await until_taints(sandbox, {"gpu-0": BOTH})
     assert new in proxy.calls[-1].authorization
     assert old not in controller.log() and new not in controller.log()
+
+
+async def test_a_node_that_joined_under_the_last_leader_gets_its_check_ups(sandbox):
+    verify = {"spec": {"containers": [{"name": "diag", "image": "example.com/diag"}]}}
+    policy = {"checkups": {"enabled": True}, "repair": {"verify": verify}}
+    sandbox.set_policy(policy | {"budget": {"checkups": 0}})
+    controller = await sandbox.start_controller(repair=True)
+    await sandbox.until(lambda: holder(sandbox), "a leader")
+    await controller.stop()
+    second = datetime.now(UTC).second
+    await sandbox.until(lambda: datetime.now(UTC).second != second, "a later creation time")
+    node = await sandbox.add_node(count=2)
+    await node.report()
+    await controller.start()
+    await until_taints(sandbox, {"gpu-0": ("NoSchedule",), "gpu-1": ("NoSchedule",)})
