@@ -34,6 +34,8 @@ IGNORE_LABEL = f"{GROUP}/ignore"
 DETACH_ANNOTATION = f"{GROUP}/detach"
 NEEDS_ANNOTATION = f"{GROUP}/needs"
 ATTENTION_ANNOTATION = f"{GROUP}/needs-attention"
+PAUSED_FOR_RESET = "paused-for-gpu-reset"
+"""The value of a label in `repair.pauseLabels`, while a GPU of the node is reset."""
 
 # On a quarantine. Kubernetes drops the status of an object that is being created.
 FIRST_STATUS_ANNOTATION = f"{GROUP}/first-status"

@@ -59,6 +59,9 @@ probe:
   # Empty means nodes that the GPU Operator, Node Feature Discovery or GKE labels as having a GPU.
   # With a nodeSelector, empty means no further constraint.
   affinity: {}
+  # Nodes on which this label is "true" get their probe from a second DaemonSet, which has the label
+  # in its nodeSelector and no affinity. Give an affinity that leaves those nodes out.
+  clientLabel: ""
   podAnnotations: {}
   extraArgs: []
   extraEnv: []

@@ -36,6 +36,12 @@ def _never_or_duration(value: object) -> object:
     return "never" if str(value).strip().lower() == "never" else parse_duration(value)
 
 
+def _directory(path: str) -> str:
+    if path and not (path.startswith("/") and path.strip("/") and ".." not in path.split("/")):
+        raise ValueError(f"{shown(path)} is not a full path, such as /var/log/gpuwarden")
+    return path.rstrip("/")
+
+
 def _pod_template(template: dict[str, Any]) -> dict[str, Any]:
     spec = template.get("spec")
     containers = spec.get("containers") if isinstance(spec, dict) else None
@@ -97,6 +103,8 @@ class RepairPolicy(Settings):
     enabled: bool = False
     attempts: int = Field(default=2, ge=1, le=10)
     timeout: PositiveDuration = timedelta(minutes=10)
+    pause_labels: list[LabelKey] = Field(default_factory=list)
+    bug_reports: Annotated[str, AfterValidator(_directory)] = "/var/log/gpuwarden"
     reset: PodTemplate | None = None
     verify: PodTemplate | None = None
 
