@@ -94,7 +94,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
-  # For the GPUNeedsReboot and GPUNeedsReplacement conditions.
+  # For its conditions, and the labels that a reset pauses.
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   # To learn who calls the HTTP API, and what RBAC grants them.
@@ -528,8 +528,8 @@ spec:
       reason: Forbidden
       expression: >-
         object.spec == oldObject.spec &&
-        object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({})
-        && dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences
+        object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({}) &&
+        dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences
         && object.metadata.?finalizers == oldObject.metadata.?finalizers
         && [object.metadata, oldObject.metadata].all(side, side.?annotations.orValue({}).all(key,
         key.startsWith('gpuwarden.dev/')
@@ -555,12 +555,22 @@ spec:
     - message: the controller may change only a node's gpuwarden.dev/needs annotation
       reason: Forbidden
       expression: >-
-        object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({})
-        && dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences
+        dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences
         && object.metadata.?finalizers == oldObject.metadata.?finalizers
         && [object.metadata, oldObject.metadata].all(side, side.?annotations.orValue({}).all(key,
         key.startsWith('gpuwarden.dev/needs')
         || object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]))
+    - message: >-
+        the controller may change only a node's labels in the chart's policy.repair.pauseLabels,
+        from true to paused-for-gpu-reset and back
+      reason: Forbidden
+      expression: >-
+        [object.metadata, oldObject.metadata].all(side, side.?labels.orValue({}).all(key,
+        object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]
+        || [oldObject.metadata.?labels[?key].orValue(''), object.metadata.?labels[?key].orValue('')]
+        in (key in []
+        ? [['paused-for-gpu-reset', 'true'], ['true', 'paused-for-gpu-reset']]
+        : [['paused-for-gpu-reset', 'true']])))
     - message: the controller may change only a node's gpuwarden conditions
       reason: Forbidden
       expression: >-

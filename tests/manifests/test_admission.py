@@ -130,6 +130,29 @@ async def test_the_controller_changes_only_its_own_conditions_on_a_node(sandbox,
         await refused(patch(body), "only a node's")
 
 
+async def test_the_controller_only_pauses_listed_labels_and_unpauses(sandbox, controller):
+    paused, deploy = "paused-for-gpu-reset", "nvidia.com/gpu.deploy"
+    labels = {"dcgm": "true", "dcgm-exporter": "false", "driver": "true", "unlisted": paused}
+    await sandbox.add_node(count=1, labels={f"{deploy}.{k}": v for k, v in labels.items()})
+
+    def label(name, value):
+        body = {"metadata": {"labels": {f"{deploy}.{name}": value}}}
+        return controller.patch(kinds.NODE, "node-1", body, "", "status")
+
+    for name, value in (
+        ("driver", paused),
+        ("dcgm", "false"),
+        ("dcgm", None),
+        ("dcgm-exporter", paused),
+        ("dcgm-exporter", "true"),
+        ("device-plugin", paused),
+        ("unlisted", None),
+    ):
+        await refused(label(name, value), "only a node's labels")
+    for name, value in (("dcgm", paused), ("dcgm", "true"), ("unlisted", "true")):
+        assert (await label(name, value))["metadata"]["labels"][f"{deploy}.{name}"] == value
+
+
 @pytest.mark.parametrize("account", ["gpuwarden-controller", "gpuwarden-probe"])
 async def test_no_daemon_can_read_secrets_run_pods_or_cordon_nodes(shared_sandbox, account):
     user = f"system:serviceaccount:{chart.NAMESPACE}:{account}"

@@ -144,18 +144,37 @@ async def test_the_probe_runs_under_every_gpu_operator_unless_it_is_paused(sandb
         "no-gpu": {"nvidia.com/gpu.present": "false"},
         "device-plugin": {client: "true"},
         "dra": {exporter: "true"},
+        "resetting": {exporter: "paused-for-gpu-reset"},
         "older": {},
     }
     for name, labels in nodes.items():
         await sandbox.add_node(name, count=1, labels=labels)
     objects = await render(f"--values={MANIFESTS}/values/gpu-operator.yaml")
-    await sandbox.kubectl("create", "-f-", stdin=json.dumps(objects["DaemonSet/gpuwarden-probe"]))
+    for name in ("DaemonSet/gpuwarden-probe", "DaemonSet/gpuwarden-probe-client"):
+        await sandbox.kubectl("create", "-f-", stdin=json.dumps(objects[name]))
 
     async def probed():
         pods = await sandbox.client.list_all(kinds.POD, "gpuwarden")
-        return {pod["spec"].get("nodeName") for pod in pods} == {"device-plugin", "dra", "older"}
+        found = sorted(pod["spec"].get("nodeName", "") for pod in pods)
+        return found == ["device-plugin", "dra", "older", "resetting"] and pods
 
-    await sandbox.until(probed, "a probe on each node that isn't paused")
+    pods = await sandbox.until(probed, "one probe on each node that isn't paused")
+    # The operator waits only for pods that have its label there.
+    awaited = [p["spec"]["nodeName"] for p in pods if client in p["spec"].get("nodeSelector", {})]
+    assert awaited == ["device-plugin"]
+
+
+async def test_only_a_chart_that_repairs_may_pause_labels_and_it_unpauses_when_it_goes(render):
+    def may_pause(objects):
+        policy = objects["ValidatingAdmissionPolicy/gpuwarden-controller-nodes"]
+        return "nvidia.com/gpu.deploy.dcgm" in json.dumps(
+            policy
+        ), "Job/gpuwarden-unpause" in objects
+
+    operator = f"--values={MANIFESTS}/values/gpu-operator.yaml"
+    assert may_pause(await render(operator)) == (False, False)
+    assert may_pause(await render("--set=policy.repair.enabled=true")) == (False, False)
+    assert may_pause(await render(operator, "--set=policy.repair.enabled=true")) == (True, True)
 
 
 async def test_openshift_picks_the_controllers_user_and_grants_the_probe_privilege(render):

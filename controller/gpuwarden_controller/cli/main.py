@@ -37,7 +37,7 @@ def controller(
         str | None, flag("repair-namespace", "Where repair Jobs run. Without it, none does.")
     ] = None,
     repair_image: Annotated[
-        str, flag("repair-image", "The default reset Job's image; it needs sh and chroot.")
+        str, flag("repair-image", "The default reset Job's image; it needs sh and coreutils.")
     ] = "debian:stable-slim",
     repair_driver_root: Annotated[
         str, flag("repair-driver-root", "The host path that holds the driver and nvidia-smi.")
@@ -85,6 +85,21 @@ def crds() -> None:
     from gpuwarden.resources.crds import render
 
     print(render(), end="")
+
+
+@app.command(rich_help_panel=_INSTALL)
+def unpause(kubeconfig: Kubeconfig = None, context: Context = None) -> None:
+    """After an uninstall, put back the node labels that a reset had paused."""
+    import asyncio
+
+    from gpuwarden.kube.client import connect
+    from gpuwarden_controller.reconcile.remedies.gpu_clients import unpause_all
+
+    async def run() -> None:
+        async with connect("gpuwarden", kubeconfig, context) as client:
+            print("\n".join(await unpause_all(client)) or "No node had a paused label.")
+
+    asyncio.run(run())
 
 
 def main() -> None:

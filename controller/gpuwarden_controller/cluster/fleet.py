@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from gpuwarden.faults import Action, FaultKind, severity_rank
 from gpuwarden.kube.kinds import Kind
-from gpuwarden.names import CHECKUP_JOB_PREFIX, canonical_uuid
+from gpuwarden.names import CHECKUP_JOB_PREFIX, PAUSED_FOR_RESET, canonical_uuid
 from gpuwarden.policy import Mode, NodePolicy, Policy
 from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.history import CardHistory
@@ -140,7 +140,7 @@ class Fleet:
         self._keys_by_device.move(key, _device_names(old), _device_names(new))
         self.budgets.hold(f"quarantine {key}", seats_of(key, after))
         self.dirty.add(key)
-        self.dirty_nodes.update(s.node for s in (before, after) if s.node_needs)
+        self.dirty_nodes.update(s.node for s in (before, after) if s.node_needs or s.repair)
         jobs = [[pod.job for pod in status.job_pods] for status in (before, after)]
         self._keys_by_job.move(key, *jobs)
         self.dirty_jobs.update(*jobs)
@@ -199,6 +199,9 @@ class Fleet:
         self.dirty.update(self.quarantines, *(index.keys() for index in indexes))
         self.dirty.update(*map(self._passed_through, self._passthroughs.nodes()))
         self.dirty_nodes.update(name for name, n in self.nodes.items() if n.needs or n.attention)
+        self.dirty_nodes.update(
+            name for name, n in self.nodes.items() if PAUSED_FOR_RESET in n.labels.values()
+        )
         self.dirty_nodes.update(n for n, r in self.reports.items() if r.faults or self.cards_for(n))
         self.dirty_nodes.update(q.status.node for q in self.quarantines.values() if q.status.node)
         self.dirty_nodes.update(self.allocations.nodes())

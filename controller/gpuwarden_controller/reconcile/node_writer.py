@@ -1,4 +1,4 @@
-"""Writes what concerns a whole node: its conditions, and its part of its report's spec."""
+"""Writes what concerns a whole node: its conditions, labels, and part of its report's spec."""
 
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import STRATEGIC_PATCH, Client
@@ -7,6 +7,7 @@ from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.planning.records.nodes import node_needs
 from gpuwarden_controller.reconcile import bodies
+from gpuwarden_controller.reconcile.remedies import gpu_clients
 
 
 class NodeWriter:
@@ -15,10 +16,26 @@ class NodeWriter:
         self._caches = caches
         self._fleet = caches.fleet
 
-    async def reconcile(self, name: str) -> None:
+    async def reconcile(self, name: str) -> float | None:
         await self._caches.until_current()
-        await self._write_spec(name)
-        await self._write_conditions(name)
+        try:
+            await self._write_spec(name)
+            await self._write_conditions(name)
+        finally:
+            # No other write that is refused may leave a node's monitors stopped.
+            wait = await self._write_labels(name)
+        return wait
+
+    async def _write_labels(self, name: str) -> float | None:
+        node, policy, now = self._fleet.nodes.get(name), self._fleet.policy_for(name), clock.now()
+        if node is None:
+            return None
+        statuses = [quarantine.status for quarantine in self._fleet.quarantines_on(name)]
+        until = gpu_clients.paused_until(statuses, policy.repair, now)
+        paused = policy.repair.pause_labels if until else ()
+        if saved := await gpu_clients.set_paused(self._client, name, node.labels, paused):
+            self._caches.mirrors[kinds.NODE].wrote(saved)
+        return (until - now).total_seconds() if until else None
 
     async def _write_spec(self, name: str) -> None:
         spec: Json = {}

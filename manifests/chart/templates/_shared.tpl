@@ -33,6 +33,18 @@ metadata:
 {{- end }}
 {{- end }}
 
+{{/* As a JSON list, the node labels that a reset may pause. */}}
+{{- define "gpuwarden.pauseLabels" -}}
+{{- $policy := .Values.policy | default dict }}
+{{- $labels := list }}
+{{- if include "gpuwarden.repairs" . }}
+{{- range prepend ($policy.overrides | default list) $policy }}
+{{- $labels = concat $labels ((.repair | default dict).pauseLabels | default list) }}
+{{- end }}
+{{- end }}
+{{- $labels | uniq | default list | toJson }}
+{{- end }}
+
 {{/* Not empty on OpenShift, which assigns user ids itself and admits privilege only by an SCC. */}}
 {{- define "gpuwarden.openshift" -}}
 {{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}true{{ end }}

@@ -21,10 +21,9 @@ spec:
         request.userInfo.username == 'system:serviceaccount:{{ $root.Release.Namespace }}:{{ last . }}'
 {{- end }}
 
-{{- /* Takes a prefix. True if no metadata changed but the annotations that start with it. */}}
+{{- /* Takes a prefix. True if, labels aside, no metadata changed but the annotations that start with it. */}}
 {{- define "gpuwarden.onlyAnnotations" -}}
-object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({})
-&& dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences
+dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences
 && object.metadata.?finalizers == oldObject.metadata.?finalizers
 && [object.metadata, oldObject.metadata].all(side, side.?annotations.orValue({}).all(key,
 key.startsWith('{{ . }}')
@@ -74,6 +73,7 @@ key.startsWith('{{ . }}')
       reason: Forbidden
       expression: >-
         object.spec == oldObject.spec &&
+        object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({}) &&
         {{- include "gpuwarden.onlyAnnotations" "gpuwarden.dev/" | nindent 8 }}
 ---
 {{ include "gpuwarden.admission" (list . "gpuwarden-controller-nodes" "gpuwarden-controller") }}
@@ -85,6 +85,17 @@ key.startsWith('{{ . }}')
       reason: Forbidden
       expression: >-
         {{- include "gpuwarden.onlyAnnotations" "gpuwarden.dev/needs" | nindent 8 }}
+    - message: >-
+        the controller may change only a node's labels in the chart's policy.repair.pauseLabels,
+        from true to paused-for-gpu-reset and back
+      reason: Forbidden
+      expression: >-
+        [object.metadata, oldObject.metadata].all(side, side.?labels.orValue({}).all(key,
+        object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]
+        || [oldObject.metadata.?labels[?key].orValue(''), object.metadata.?labels[?key].orValue('')]
+        in (key in {{ include "gpuwarden.pauseLabels" . }}
+        ? [['paused-for-gpu-reset', 'true'], ['true', 'paused-for-gpu-reset']]
+        : [['paused-for-gpu-reset', 'true']])))
     - message: the controller may change only a node's gpuwarden conditions
       reason: Forbidden
       expression: >-

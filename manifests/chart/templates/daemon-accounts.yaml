@@ -39,7 +39,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
-  # For the GPUNeedsReboot and GPUNeedsReplacement conditions.
+  # For its conditions, and the labels that a reset pauses.
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   # To learn who calls the HTTP API, and what RBAC grants them.

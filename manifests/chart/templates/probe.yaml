@@ -1,27 +1,35 @@
+{{- /* Takes (list $ name placement label), where label, if any, tells its pods from the other's. */}}
+{{- define "gpuwarden.probe" }}
+{{- $name := index . 1 }}
+{{- $placement := index . 2 }}
+{{- $own := index . 3 }}
+{{- with first . }}
 {{- $mount := eq .Values.probe.access "mount" }}
 {{- $given := list }}
 {{- range .Values.probe.extraEnv }}{{ $given = append $given .name }}{{ end }}
 apiVersion: apps/v1
 kind: DaemonSet
-{{ include "gpuwarden.metadata" (list . "gpuwarden-probe" .Release.Namespace) }}
+{{ include "gpuwarden.metadata" (list . $name .Release.Namespace) }}
 spec:
   updateStrategy:
     rollingUpdate: {maxUnavailable: 10%}
   selector:
     matchLabels:
       {{- include "gpuwarden.selector" "probe" | nindent 6 }}
+      {{- with $own }}{{ . | nindent 6 }}{{ end }}
   template:
     metadata:
       labels:
         {{- include "gpuwarden.selector" "probe" | nindent 8 }}
+        {{- with $own }}{{ . | nindent 8 }}{{ end }}
       {{- with .Values.probe.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: gpuwarden-probe
-      {{- include "gpuwarden.placement" (list . .Values.probe) | nindent 6 }}
-      {{- if not (or .Values.probe.affinity .Values.probe.nodeSelector) }}
+      {{- include "gpuwarden.placement" (list . $placement) | nindent 6 }}
+      {{- if not (or $placement.affinity $placement.nodeSelector) }}
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
@@ -130,3 +138,14 @@ spec:
         - name: driver-root
           hostPath: {path: {{ clean .Values.driver.root | dir | quote }}, type: DirectoryOrCreate}
         {{- end }}
+{{- end }}
+{{- end }}
+
+{{- include "gpuwarden.probe" (list . "gpuwarden-probe" .Values.probe "") }}
+{{- with .Values.probe.clientLabel }}
+{{- /* The GPU Operator waits only for pods that have its label in their nodeSelector, and such pods can't run on a node that lacks it. */}}
+{{- $placement := omit $.Values.probe "affinity" }}
+{{- $_ := set $placement "nodeSelector" (merge (dict . "true") ($.Values.probe.nodeSelector | default dict)) }}
+---
+{{- include "gpuwarden.probe" (list $ "gpuwarden-probe-client" $placement "gpuwarden.dev/operator-client: 'true'") }}
+{{- end }}

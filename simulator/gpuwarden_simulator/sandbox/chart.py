@@ -86,6 +86,9 @@ async def _render(plane: ControlPlane, repair: bool) -> list[Json]:
         f"--namespace={NAMESPACE}",
         f"--kube-version={plane.binaries.version}",
         f"--set={values}",
+        "--no-hooks",
+        # For the labels that a reset may pause.
+        *([f"--values={MANIFESTS}/values/gpu-operator.yaml"] if repair else []),
     )
     return [body for body in yaml.load_all(text, yaml.CSafeLoader) if body]
 

@@ -2,9 +2,12 @@
 
 import copy
 import math
+from datetime import timedelta
+from pathlib import Path
 from typing import NamedTuple
 
 from gpuwarden import names
+from gpuwarden.policy.model import RepairPolicy
 from gpuwarden.resources.base import Json
 from gpuwarden_controller.cluster import dra_driver
 from gpuwarden_controller.cluster.facts import Quarantine, View
@@ -13,20 +16,10 @@ from gpuwarden_controller.reconcile.bodies import owned_by
 
 _KEEP_FINISHED_SECONDS = 86400
 _CLAIM = "gpuwarden-gpu"
-# Persistence mode holds the GPU open, which blocks a reset. A sick GPU may not give its mode.
-# The shell waits in `wait`, or it would not act on SIGTERM until a hung reset had returned.
-_RESET_SCRIPT = """\
-smi() { chroot /driver-root nvidia-smi --id="$GPU_UUID" "$@"; }
-mode=`smi --query-gpu=persistence_mode --format=csv,noheader`
-case $? in 126|127) exit 127;; esac
-if [ "$mode" != Disabled ]; then
-  trap 'smi --persistence-mode=1 >/dev/null || echo persistence mode is left off' EXIT
-  trap 'exit 143' TERM
-  smi --persistence-mode=0 >/dev/null
-fi
-smi --gpu-reset &
-wait $!
-"""
+_SCRIPTS = Path(__file__).parent
+_RESET_SCRIPT = (_SCRIPTS / "reset.sh").read_text()
+_BUG_REPORT_SCRIPT = (_SCRIPTS / "bug_report.sh").read_text()
+_ON_THE_NODE = {"privileged": True, "runAsUser": 0}
 
 
 class RepairSite(NamedTuple):
@@ -40,7 +33,7 @@ class RepairSite(NamedTuple):
 def job(write: CreateJob, view: View, quarantine: Quarantine, site: RepairSite) -> Json:
     policy, status = view.policy.repair, quarantine.status
     given = policy.reset if write.kind is JobKind.RESET else policy.verify
-    template = copy.deepcopy(given or _default_reset(site))
+    template = copy.deepcopy(given or _default_reset(view, site))
     labels = {names.QUARANTINE_LABEL: quarantine.name, names.REPAIR_STEP_LABEL: write.kind.value}
     meta = template["metadata"] = template.get("metadata") or {}
     meta["labels"] = (meta.get("labels") or {}) | labels
@@ -48,6 +41,10 @@ def job(write: CreateJob, view: View, quarantine: Quarantine, site: RepairSite) 
     pod["restartPolicy"] = "Never"
     pod.setdefault("automountServiceAccountToken", False)
     pod.setdefault("tolerations", [{"operator": "Exists"}])
+    # Every other try of a Job that doesn't start goes without, in case the sidecar is why.
+    stalls = status.repair.stall.count if status.repair and status.repair.stall else 0
+    if write.kind is not JobKind.VERIFY and policy.bug_reports and stalls % 2 == 0:
+        _save_bug_report_first(pod, policy, site)
     values = {
         "GPU_UUID": str(quarantine.spec.target.gpu),
         "GPU_PCI_ADDRESS": status.hardware.pci,
@@ -96,16 +93,65 @@ def _template_name(view: View, quarantine: Quarantine) -> str:
     return f"gpuwarden-verify-{names.digest(quarantine.uid, view.policy.fence_key, length=12)}"
 
 
-def _default_reset(site: RepairSite) -> Json:
-    container = {
-        "name": "reset",
-        "image": site.image,
-        "command": ["sh", "-c", _RESET_SCRIPT],
-        "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}],
-        "securityContext": {"privileged": True, "runAsUser": 0},
+def _default_reset(view: View, site: RepairSite) -> Json:
+    minor = view.gpu.minor if view.gpu else None
+    variables = {
+        "GPU_MINOR": "" if minor is None else str(minor),
+        "WAIT_SECONDS": _seconds(view.policy.repair.timeout / 5),
+    }
+    container = _script("reset", _RESET_SCRIPT, variables, site)
+    container["volumeMounts"] = [
+        _driver_mount("driver"),
+        {"name": "processes", "mountPath": "/host-proc", "readOnly": True},
+    ]
+    volumes = [
+        {"name": "driver", "hostPath": {"path": site.driver_root, "type": "Directory"}},
+        {"name": "processes", "hostPath": {"path": "/proc"}},
+    ]
+    return {"spec": {"containers": [container], "volumes": volumes}}
+
+
+def _save_bug_report_first(pod: Json, policy: RepairPolicy, site: RepairSite) -> None:
+    """A sidecar, as an init container with a process stuck in the driver would never end."""
+    variables = {"WAIT_SECONDS": _seconds(policy.timeout / 3)}
+    sidecar = _script("gpuwarden-bug-report", _BUG_REPORT_SCRIPT, variables, site) | {
+        "restartPolicy": "Always",
+        "startupProbe": {
+            "exec": {"command": ["sh", "-c", "test -e /scratch/done"]},
+            "periodSeconds": 1,
+            "failureThreshold": int(_seconds(policy.timeout)),
+        },
         "volumeMounts": [
-            {"name": "driver", "mountPath": "/driver-root", "mountPropagation": "HostToContainer"}
+            _driver_mount("gpuwarden-driver"),
+            {"name": "gpuwarden-scratch", "mountPath": "/driver-root/tmp"},
+            {"name": "gpuwarden-scratch", "mountPath": "/scratch"},
+            {"name": "gpuwarden-reports", "mountPath": "/reports"},
         ],
     }
-    volume = {"name": "driver", "hostPath": {"path": site.driver_root, "type": "Directory"}}
-    return {"spec": {"containers": [container], "volumes": [volume]}}
+    reports = {"path": policy.bug_reports, "type": "DirectoryOrCreate"}
+    pod["initContainers"] = [sidecar, *(pod.get("initContainers") or ())]
+    pod["volumes"] = [
+        *(pod.get("volumes") or ()),
+        {"name": "gpuwarden-driver", "hostPath": {"path": site.driver_root}},
+        {"name": "gpuwarden-scratch", "emptyDir": {}},
+        {"name": "gpuwarden-reports", "hostPath": reports},
+    ]
+
+
+def _script(name: str, script: str, variables: dict[str, str], site: RepairSite) -> Json:
+    variables = variables | {"NVIDIA_VISIBLE_DEVICES": "void"}
+    return {
+        "name": name,
+        "image": site.image,
+        "command": ["sh", "-c", script],
+        "env": [{"name": key, "value": value} for key, value in variables.items()],
+        "securityContext": _ON_THE_NODE,
+    }
+
+
+def _driver_mount(volume: str) -> Json:
+    return {"name": volume, "mountPath": "/driver-root", "mountPropagation": "HostToContainer"}
+
+
+def _seconds(span: timedelta) -> str:
+    return str(math.ceil(span.total_seconds()))
