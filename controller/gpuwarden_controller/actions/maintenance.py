@@ -55,7 +55,7 @@ async def propose(
     now, stored = clock.now(), fleet.maintenance.by_name
     accepted = {key: each.terms for key, each in stored.items() if each.terms}
     own = accepted.pop(name, None)
-    if why := over_limit(fleet, spec, own, accepted.values(), now):
+    if why := over_limit(fleet, spec, own, accepted, now):
         raise _refusal(scope, why)
     views = [fleet.view(key, target) for key, target in fleet.maintenance.under(spec).items()]
     for view in views:
