@@ -41,6 +41,7 @@ LIMITS = {
     "listenHost": {"enum": ["0.0.0.0", "[::]"]},
     "probe.access": {"enum": ["mount", "toolkit"]},
     "probe.stateDirectory": {"pattern": "^/."},
+    "prometheusRule.runbookUrl": {"pattern": "^(https?://[^#{} ]+)?$"},
     "repair.namespace": {"pattern": "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"},
     "tls.source": {"enum": ["generated", "secret", "cert-manager", "pod"]},
 }

@@ -90,6 +90,8 @@ podMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+  # Where you serve docs/runbook.md. Each alert then links to its entry, as runbook_url.
+  runbookUrl: ""
 
 # A ConfigMap for Grafana's dashboard sidecar.
 dashboard:

@@ -220,6 +220,16 @@ async def test_the_alerts_and_the_dashboard_are_embedded_unchanged(render):
     assert [endpoint["port"] for endpoint in monitor["spec"]["podMetricsEndpoints"]] == ports
 
 
+async def test_each_alert_links_to_its_entry_at_the_runbooks_address(render):
+    address = "https://wiki.example.com/gpuwarden/runbook"
+    objects = await render(f"--set=prometheusRule.enabled=true,prometheusRule.runbookUrl={address}")
+
+    for group in objects["PrometheusRule/gpuwarden"]["spec"]["groups"]:
+        for rule in group["rules"]:
+            links = {rule["annotations"][key] for key in ("runbook", "runbook_url")}
+            assert links == {f"{address}#{rule['alert'].lower()}"}
+
+
 async def test_a_network_policy_with_no_peers_admits_nobody(render):
     objects = await render("--set=networkPolicy.enabled=true")
     assert "ingress" not in objects["NetworkPolicy/gpuwarden"]["spec"]
@@ -234,6 +244,7 @@ async def test_a_network_policy_with_no_peers_admits_nobody(render):
         ("--set=policy.releaseAfter=banana", "releaseAfter"),
         ("--set=policy.faults.gpu-lost.acton=note", "acton"),
         ("--set-string=policy.repair.enabled=false", "enabled"),
+        ("--set=prometheusRule.runbookUrl=docs/runbook.md", "runbookUrl"),
         ("--set=driver.root=run/nvidia", "root"),
         ("--set=tls.source=cert-manager", "tls.issuerRef.name"),
         ("--set=policy.repair.enabled=true,repair.namespace=gpuwarden", "repair.namespace"),

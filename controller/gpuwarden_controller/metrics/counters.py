@@ -10,7 +10,7 @@ from gpuwarden.kube.errors import ApiError
 from gpuwarden.resources.quarantine import Phase
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.facts import Role, View
-from gpuwarden_controller.metrics.gauges import CAUSES, bounded
+from gpuwarden_controller.metrics.troubles import CAUSES, bounded
 from gpuwarden_controller.planning import writes
 from gpuwarden_controller.planning.causes.demands import HOLD_CAUSE
 from gpuwarden_controller.queries.states import open_faults

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -10,23 +10,20 @@ from prometheus_client.registry import Collector
 
 from gpuwarden.faults import FaultKind
 from gpuwarden.policy import Mode
-from gpuwarden.resources.quarantine import MAINTENANCE_CAUSE, Effect, RepairStep
+from gpuwarden.resources.quarantine import Effect, RepairStep
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.interface.answers import State
-from gpuwarden_controller.planning.causes.demands import HOLD_CAUSE
+from gpuwarden_controller.metrics.troubles import (
+    OVERDUE,
+    Trouble,
+    bounded,
+    repair_cant_start,
+    troubles,
+)
 from gpuwarden_controller.planning.records.nodes import CONDITIONS
-from gpuwarden_controller.planning.remedies.checkup_schedule import is_stalled
 from gpuwarden_controller.queries import listings, node_faults
 from gpuwarden_controller.queries.states import Overview, Row
-
-CAUSES = (*(kind.value for kind in FaultKind), HOLD_CAUSE, MAINTENANCE_CAUSE, "other")
-_OVERDUE = timedelta(minutes=1)
-
-
-def bounded(cause: str) -> str:
-    """A newer probe, or a forged report, may name any fault."""
-    return cause if cause in CAUSES else "other"
 
 
 class Flag(NamedTuple):
@@ -78,6 +75,12 @@ class Gauges(Collector):
             family.add_metric(labels, count)
         yield family
         yield from self._of_nodes(rows)
+        named = GaugeMetricFamily(
+            "gpuwarden_trouble", "A node or GPU that may need a person.", labels=Trouble._fields
+        )
+        for trouble in troubles(self._fleet, rows, now):
+            named.add_metric(list(map(str, trouble)), 1)
+        yield named
 
     def _of_nodes(self, rows: list[Row]) -> Iterator[Metric]:
         faulty = node_faults.count_node_faults(self._fleet)
@@ -107,14 +110,12 @@ class Gauges(Collector):
         yield _gauges("holds", "Holds in force.", "effect", _tally(effects, Effect))
         steps = (status.repair.step for status in statuses if status.repair)
         yield _gauges("repairs", "GPUs by their repair's step.", "step", _tally(steps, RepairStep))
-        stalled = sum(
-            bool(s.repair and s.repair.stall) or is_stalled(s.checkup, now) for s in statuses
-        )
+        stalled = sum(repair_cant_start(status, now) for status in statuses)
         yield _gauge("repairs_not_started", "GPUs whose repair Job can't start.", stalled)
         needs = {(status.node, status.node_needs) for status in statuses if status.node_needs}
         nodes = _tally((need for _, need in needs), CONDITIONS)
         yield _gauges("nodes_needing", "Nodes that need a reboot or a new card.", "remedy", nodes)
-        late = now - _OVERDUE
+        late = now - OVERDUE
         overdue = {p.uid for s in statuses for p in s.pods if p.evict_at and p.evict_at < late}
         yield _gauge("overdue_pods", "Pods on a GPU a minute after their deadline.", len(overdue))
         unreadable = len(self._fleet.unreadable)

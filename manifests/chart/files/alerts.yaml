@@ -3,25 +3,28 @@ groups:
   - name: gpuwarden-gpus
     rules:
       - alert: GPUWardenNodeNeedsReboot
-        expr: max(gpuwarden_nodes_needing{remedy="reboot"}) > 0
+        expr: max by (node, gpu, device, fault) (gpuwarden_trouble{kind="needs-reboot"}) > 0
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "Nodes that need a reboot to get a drained GPU back: {{ $value }}."
+          summary: "{{ $labels.node }} needs a reboot: its {{ $labels.device }} has {{ $labels.fault }}."
+          description: "Drain and reboot the node when its other jobs allow. `gpuwarden explain {{ $labels.gpu }}` says what was tried."
           runbook: docs/runbook.md#gpuwardennodeneedsreboot
       - alert: GPUWardenNodeNeedsReplacement
-        expr: max(gpuwarden_nodes_needing{remedy="replace"}) > 0
+        expr: max by (node, gpu, device, fault) (gpuwarden_trouble{kind="needs-replacement"}) > 0
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "Nodes that need a GPU replaced: {{ $value }}."
+          summary: "{{ $labels.node }}/{{ $labels.device }} must be replaced: {{ $labels.fault }}."
+          description: "Save `gpuwarden explain {{ $labels.gpu }} --for-vendor`, and swap the card."
           runbook: docs/runbook.md#gpuwardennodeneedsreplacement
       - alert: GPUWardenFabricFailed
-        expr: max(gpuwarden_faulty_nodes{fault="switch-failed"}) > 0
+        expr: max by (node) (gpuwarden_trouble{kind="fabric-failed"}) > 0
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "Nodes on which an NVSwitch has failed: {{ $value }}."
+          summary: "An NVSwitch has failed on {{ $labels.node }}."
+          description: "Save Fabric Manager's log, then drain and reboot the node."
           runbook: docs/runbook.md#gpuwardenfabricfailed
       # The alerts below keep quiet about what such an outage explains.
       - alert: GPUWardenNetworkOutage
@@ -32,29 +35,32 @@ groups:
           summary: "Nodes that lost InfiniBand or RoCE ports together: {{ $value }}."
           runbook: docs/runbook.md#gpuwardennetworkoutage
       - alert: GPUWardenGPUNeedsPerson
-        expr: max(gpuwarden_gpus{state="needs-person"}) > 0
+        expr: max by (node, gpu, device, fault) (gpuwarden_trouble{kind="needs-person"}) > 0
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "GPUs that stay out until a person releases them: {{ $value }}."
+          summary: "{{ $labels.node }}/{{ $labels.device }} stays out until a person releases it: {{ $labels.fault }}."
+          description: "`gpuwarden explain {{ $labels.gpu }}` says why."
           runbook: docs/runbook.md#gpuwardengpuneedsperson
       - alert: GPUWardenGPUStaysOut
         expr: >-
-          max by (fault) (gpuwarden_faulty_gpus{state=~"evicted|fenced",
+          max by (node, gpu, device, fault) (gpuwarden_trouble{kind="out",
           fault!~"ecc-contained|pcie-degraded|link-missing|application-error"}) > 0
           unless on (fault) (gpuwarden_faulty_gpus{fault="network-degraded"}
           and on () gpuwarden_network_outage_nodes > 0)
         for: 2h
         labels: {severity: info}
         annotations:
-          summary: "GPUs have been out of service with {{ $labels.fault }} for two hours."
+          summary: "{{ $labels.node }}/{{ $labels.device }} has been out of service with {{ $labels.fault }} for two hours."
+          description: "`gpuwarden explain {{ $labels.gpu }}` says what it waits for."
           runbook: docs/runbook.md#gpuwardengpustaysout
       - alert: GPUWardenEvictionOverdue
-        expr: max(gpuwarden_overdue_pods) > 0
+        expr: max by (node, gpu, device, fault) (gpuwarden_trouble{kind="overdue-pod"}) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Pods that are still on a bad GPU after their deadline: {{ $value }}."
+          summary: "A pod is still on {{ $labels.node }}/{{ $labels.device }} after its deadline: {{ $labels.fault }}."
+          description: "`gpuwarden explain {{ $labels.gpu }}` names the pod, and what refuses its eviction."
           runbook: docs/runbook.md#gpuwardenevictionoverdue
       - alert: GPUWardenRepairFailed
         expr: sum(increase(gpuwarden_repair_attempts_total{result="failed"}[30m])) > 0
@@ -63,11 +69,12 @@ groups:
           summary: "A repair attempt failed in the last 30 minutes."
           runbook: docs/runbook.md#gpuwardenrepairfailed
       - alert: GPUWardenRepairNotStarting
-        expr: max(gpuwarden_repairs_not_started) > 0
+        expr: max by (node, gpu, device, fault) (gpuwarden_trouble{kind="repair-not-starting"}) > 0
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "GPUs that stay out because their repair Job can't start: {{ $value }}."
+          summary: "{{ $labels.node }}/{{ $labels.device }} stays out because its repair Job can't start."
+          description: "`gpuwarden explain {{ $labels.gpu }}` gives the pod's own reason. Don't release the GPU."
           runbook: docs/runbook.md#gpuwardenrepairnotstarting
       - alert: GPUWardenBudgetBlocking
         expr: >-
@@ -92,44 +99,48 @@ groups:
           runbook: docs/runbook.md#gpuwardenbudgetnearlyfull
       - alert: GPUWardenOnlyObserving
         expr: >-
-          max(gpuwarden_gpus{state="observed"})
-          - (max(gpuwarden_network_outage_gpus{state="observed"}) or vector(0)) > 0
+          max by (node, gpu, device, fault) (gpuwarden_trouble{kind="observed"}) > 0
+          unless on (fault) (gpuwarden_faulty_gpus{fault="network-degraded"}
+          and on () gpuwarden_network_outage_nodes > 0)
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "GPUs in trouble that observe mode leaves in service: {{ $value }}."
+          summary: "Observe mode leaves {{ $labels.node }}/{{ $labels.device }} in service with {{ $labels.fault }}."
+          description: "`gpuwarden explain {{ $labels.gpu }}` says what enforcing would do."
           runbook: docs/runbook.md#gpuwardenonlyobserving
   - name: gpuwarden-probes
     rules:
       - alert: GPUWardenProbeSilent
-        expr: max by (state) (gpuwarden_probes{state=~"stale|missing"}) > 0
+        expr: max by (node, state) (gpuwarden_trouble{kind="probe", state=~"stale|missing"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "GPU nodes whose report is {{ $labels.state }}: {{ $value }}."
+          summary: "The report of {{ $labels.node }} is {{ $labels.state }}."
+          description: "Nothing there is fenced or released. Check that the node is up, and then its probe."
           runbook: docs/runbook.md#gpuwardenprobesilent
       - alert: GPUWardenProbeBlind
-        expr: max(gpuwarden_probes{state="blind"}) > 0
+        expr: max by (node) (gpuwarden_trouble{kind="probe", state="blind"}) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Nodes whose probe can read no GPU: {{ $value }}."
+          summary: "The probe on {{ $labels.node }} can read no GPU."
+          description: "`gpuwarden explain node/{{ $labels.node }}` says why."
           runbook: docs/runbook.md#gpuwardenprobeblind
       - alert: GPUWardenProbeStuck
         expr: gpuwarden_probe_abandoned_workers > 0
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "An NVML call is stuck in the driver on {{ $labels.instance }}."
+          summary: "An NVML call is stuck in the driver on {{ or $labels.node $labels.instance }}."
           runbook: docs/runbook.md#gpuwardenprobestuck
       - alert: GPUWardenProbeCannotWrite
         expr: >-
-          count by (instance) (gpuwarden_probe_state_error == 1 or
+          count by (node, instance) (gpuwarden_probe_state_error == 1 or
           increase(gpuwarden_probe_report_writes_total{result="error"}[5m]) > 0)
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "The probe at {{ $labels.instance }} can't write its report or its state file."
+          summary: "The probe on {{ or $labels.node $labels.instance }} can't write its report or its state file."
           runbook: docs/runbook.md#gpuwardenprobecannotwrite
   - name: gpuwarden-controller
     rules:

@@ -16,6 +16,9 @@ spec:
       honorLabels: true
       relabelings:
         - {targetLabel: job, replacement: gpuwarden-{{ $component }}}
+        {{- if eq $component "probe" }}
+        - {targetLabel: node, sourceLabels: [__meta_kubernetes_pod_node_name]}
+        {{- end }}
       {{- if eq $port "https" }}
       tlsConfig:
         {{- if eq $.Values.tls.source "generated" }}
@@ -36,7 +39,16 @@ kind: PrometheusRule
 {{ include "gpuwarden.metadata" (list . "gpuwarden" .Release.Namespace) }}
     {{- with .Values.prometheusRule.labels }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | fromYaml | toYaml | nindent 2 }}
+  {{- $alerts := .Files.Get "files/alerts.yaml" | fromYaml }}
+  {{- with $address := .Values.prometheusRule.runbookUrl }}
+  {{- range $alerts.groups }}
+  {{- range .rules }}
+  {{- $link := print $address "#" (lower .alert) }}
+  {{- $_ := mergeOverwrite .annotations (dict "runbook" $link "runbook_url" $link) }}
+  {{- end }}
+  {{- end }}
+  {{- end }}
+  {{- toYaml $alerts | nindent 2 }}
 {{- end }}
 {{- if .Values.dashboard.enabled }}
 ---

@@ -7,7 +7,9 @@ from pathlib import Path
 import httpx
 import pytest
 import yaml
+from prometheus_client.parser import text_string_to_metric_families
 
+from gpuwarden_controller.metrics.troubles import MOST_NAMED
 from gpuwarden_simulator.sandbox.processes import free_port
 from gpuwarden_simulator.sandbox.waiting import answers
 
@@ -16,24 +18,30 @@ ALERTS = ROOT / "manifests/chart/files/alerts.yaml"
 RULES = [rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule in group["rules"]]
 PANELS = json.loads((ALERTS.parent / "dashboard.json").read_text())["panels"]
 
+
+def on_gpu(kind, fault="gpu-lost", state=""):
+    place = 'node="node-7", gpu="GPU-abc", device="gpu-3"'
+    return f'trouble{{kind="{kind}", {place}, fault="{fault}", state="{state}"}}'
+
+
 # An alert, a series, its value when all is well and when the alert should fire, and by what minute.
 CASES = [
-    ("NodeNeedsReboot", 'nodes_needing{remedy="reboot"}', "0", "1", 2),
-    ("NodeNeedsReplacement", 'nodes_needing{remedy="replace"}', "0", "1", 2),
-    ("FabricFailed", 'faulty_nodes{fault="switch-failed"}', "0", "1", 2),
+    ("NodeNeedsReboot", on_gpu("needs-reboot"), "0", "1", 2),
+    ("NodeNeedsReplacement", on_gpu("needs-replacement"), "0", "1", 2),
+    ("FabricFailed", 'trouble{kind="fabric-failed", node="node-7"}', "0", "1", 2),
     ("NetworkOutage", "network_outage_nodes", "0", "3", 2),
-    ("GPUNeedsPerson", 'gpus{state="needs-person"}', "0", "1", 2),
-    ("GPUStaysOut", 'faulty_gpus{state="evicted", fault="reset-required"}', "0", "1", 121),
-    ("EvictionOverdue", "overdue_pods", "0", "1", 11),
-    ("RepairNotStarting", "repairs_not_started", "0", "1", 2),
+    ("GPUNeedsPerson", on_gpu("needs-person"), "0", "1", 2),
+    ("GPUStaysOut", on_gpu("out"), "0", "1", 121),
+    ("EvictionOverdue", on_gpu("overdue-pod"), "0", "1", 11),
+    ("RepairNotStarting", on_gpu("repair-not-starting"), "0", "1", 2),
     ("NotificationsFailing", 'notifications_total{result="failed"}', "3", "3+1", 2),
     ("RepairFailed", 'repair_attempts_total{result="failed"}', "3", "3+1", 2),
     ("BudgetBlocking", 'budget_waiting{budget="evictions"}', "0", "4", 6),
     ("BudgetNearlyFull", 'budget_used{budget="fence-only"}', "7", "8", 16),
-    ("OnlyObserving", 'gpus{state="observed"}', "0", "1", 6),
-    ("ProbeSilent", 'probes{state="stale"}', "0", "1", 16),
-    ("ProbeSilent", 'probes{state="missing"}', "0", "1", 16),
-    ("ProbeBlind", 'probes{state="blind"}', "0", "1", 11),
+    ("OnlyObserving", on_gpu("observed"), "0", "1", 6),
+    ("ProbeSilent", 'trouble{kind="probe", node="node-7", state="stale"}', "0", "1", 16),
+    ("ProbeSilent", 'trouble{kind="probe", node="node-7", state="missing"}', "0", "1", 16),
+    ("ProbeBlind", 'trouble{kind="probe", node="node-7", state="blind"}', "0", "1", 11),
     ("ProbeStuck", "probe_abandoned_workers", "0", "1", 11),
     ("ProbeCannotWrite", "probe_state_error", "0", "1", 11),
     ("ProbeCannotWrite", 'probe_report_writes_total{result="error"}', "3", "3+5", 12),
@@ -50,23 +58,21 @@ CASES = [
 HARMLESS = {
     'budget_limit{budget="fence-only"}': "10",
     'api_errors_total{code="409"}': "0+100",
-    'faulty_gpus{state="fenced", fault="application-error"}': "1",
-    'faulty_gpus{state="fenced", fault="link-missing"}': "1",
-    'faulty_nodes{fault="switch-error"}': "1",
+    on_gpu("out", "application-error"): "1",
+    on_gpu("out", "link-missing"): "1",
     'budget_waiting{budget="fence-only"}': "0",
     'network_outage_gpus{state="blocked"}': "0",
-    'network_outage_gpus{state="observed"}': "0",
 }
 BAD_PORTS = {
     'faulty_gpus{state="fenced", fault="network-degraded"}': "10",
     'budget_used{budget="fence-only"}': "10",
     'budget_waiting{budget="fence-only"}': "22",
-    'gpus{state="observed"}': "8",
+    on_gpu("out", "network-degraded"): "1",
+    on_gpu("observed", "network-degraded"): "1",
 }
 DEAD_SWITCH = BAD_PORTS | {
     "network_outage_nodes": "5",
     'network_outage_gpus{state="blocked"}': "22",
-    'network_outage_gpus{state="observed"}': "8",
 }
 
 
@@ -102,6 +108,16 @@ def test_each_alert_fires_for_its_own_trouble_alone_and_none_when_all_is_well(tm
         scenario("a dead switch", well | DEAD_SWITCH, 125, ["NetworkOutage"]),
         scenario("and another fault", well | one_more, 125, ["NetworkOutage", "BudgetBlocking"]),
     ]
+    page = {
+        "summary": "node-7 needs a reboot: its gpu-3 has gpu-lost.",
+        "description": "Drain and reboot the node when its other jobs allow. "
+        "`gpuwarden explain GPU-abc` says what was tried.",
+        "runbook": "docs/runbook.md#gpuwardennodeneedsreboot",
+    }
+    labels = {"node": "node-7", "gpu": "GPU-abc", "device": "gpu-3", "fault": "gpu-lost"}
+    sent = {"exp_labels": labels | {"severity": "warning"}, "exp_annotations": page}
+    check = {"alertname": "GPUWardenNodeNeedsReboot", "eval_time": "2m", "exp_alerts": [sent]}
+    tests[1]["alert_rule_test"] = [check]
     file = tmp_path / "tests.json"
     file.write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": tests}))
 
@@ -134,6 +150,33 @@ async def start(sandbox):
     for process, client in running:
         await client.aclose()
         await process.kill()
+
+
+async def test_trouble_is_named_up_to_a_limit_and_newcomers_displace_none(sandbox):
+    sandbox.set_policy({"budget": {"quarantined": 100}})
+    early, late = await sandbox.add_node("z", count=MOST_NAMED), await sandbox.add_node("a", 2)
+    await sandbox.add_node("unwatched", count=1)
+    controller = await sandbox.start_controller()
+
+    async def named(kind, needing):
+        families = text_string_to_metric_families((await controller.get("/metrics"))[1])
+        samples = [sample for family in families for sample in family.samples]
+        count = sum(s.value for s in samples if s.name == "gpuwarden_nodes_needing")
+        return count == needing and [s.labels for s in samples if s.labels.get("kind") == kind]
+
+    await early.report({minor: ["memory-failed"] for minor in range(MOST_NAMED)})
+
+    async def all_named():
+        return len(await named("needs-replacement", 1) or ()) == MOST_NAMED
+
+    await sandbox.until(all_named, "each GPU to be named")
+    before = await named("needs-replacement", 1)
+    await late.report({0: ["memory-failed"]})
+
+    assert await sandbox.until(lambda: named("needs-replacement", 2), "the newcomer") == before
+    place = {"node": "z", "gpu": early.uuid(3), "device": "gpu-3", "fault": "memory-failed"}
+    assert place | {"kind": "needs-replacement", "state": ""} in before
+    assert [(p["node"], p["state"]) for p in await named("probe", 2)] == [("unwatched", "missing")]
 
 
 @pytest.mark.monitoring
