@@ -50,10 +50,12 @@ def job(write: CreateJob, view: View, quarantine: Quarantine, site: RepairSite) 
         "GPU_PCI_ADDRESS": status.hardware.pci,
         "GPU_FAULT": status.cause,
         "NODE_NAME": status.node,
+        "BOOT_ID": view.report.boot_id if view.report else "",
     }
     for container in [*pod["containers"], *(pod.get("initContainers") or ())]:
         own = [entry for entry in container.get("env") or () if entry.get("name") not in values]
         container["env"] = [{"name": name, "value": value} for name, value in values.items()] + own
+        container.setdefault("image", site.image)
         container.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
     if write.kind is JobKind.RESET:
         pod["nodeName"] = status.node
