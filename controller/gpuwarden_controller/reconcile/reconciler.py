@@ -15,11 +15,9 @@ from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.budgets import seats_of
 from gpuwarden_controller.cluster.caches import NOT_FOR_FENCES, Caches
 from gpuwarden_controller.cluster.facts import Pod, PodRef, Report, Role, Use, View
-from gpuwarden_controller.cluster.pods.reader import (
-    add_disruption_budgets,
-    read_pods,
-    with_group_pods,
-)
+from gpuwarden_controller.cluster.pods.reader import read_pods, with_group_pods
+from gpuwarden_controller.cluster.pods.workloads import add_workloads
+from gpuwarden_controller.cluster.vacancies import Vacancies
 from gpuwarden_controller.planning.plan import plan, plan_first_fence
 from gpuwarden_controller.planning.writes import Plan, PutRule, Write
 from gpuwarden_controller.reconcile.events import Events
@@ -72,6 +70,7 @@ class Reconciler:
         self._maintenance = MaintenanceKeeper(client, caches)
         self._nodes: WorkQueue[str] = WorkQueue(NodeWriter(client, caches).reconcile)
         self._pod_errors = PodErrors(client, self._fleet, self._events)
+        self._vacancies = Vacancies(self._fleet)
         self._unsure: set[str] = set()
         self._unlisted = {kind for kind in _OWN_KINDS if kind in caches.mirrors}
 
@@ -205,6 +204,9 @@ class Reconciler:
             by_uid = {ref.uid: known(key, ref.uid, pod) for ref, pod in pods.items() if pod}
             view = replace(view, pods=by_uid, job_run=run)
             result = plan(view, self._fleet.budgets, clock.now())
-            if not result.needs_disruption_budgets:
+            if result.needs_disruption_budgets:
+                await add_workloads(self._client, pods, clock.now())
+            elif result.needs_room:
+                await self._vacancies.add_room(self._client, view, pods, clock.now())
+            else:
                 return view, result
-            await add_disruption_budgets(self._client, pods)

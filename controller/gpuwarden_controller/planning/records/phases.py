@@ -49,7 +49,8 @@ def _blocked(draft: Draft, demands: Demands) -> str:
         why = "budget.evictions is spent for this window"
     else:
         why = f"budget.quarantined is full for {blocked.budget} faults"
-    return f"{state}, because {why}; {demands[0].reason}"
+    waiting = f"; waiting for {draft.waiting_for}" if draft.waiting_for else ""
+    return f"{state}, because {why}; {demands[0].reason}{waiting}"
 
 
 def _evicting(draft: Draft, demands: Demands) -> str:
