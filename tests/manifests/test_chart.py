@@ -166,10 +166,9 @@ async def test_the_probe_runs_under_every_gpu_operator_unless_it_is_paused(sandb
 
 async def test_only_a_chart_that_repairs_may_pause_labels_and_it_unpauses_when_it_goes(render):
     def may_pause(objects):
-        policy = objects["ValidatingAdmissionPolicy/gpuwarden-controller-nodes"]
-        return "nvidia.com/gpu.deploy.dcgm" in json.dumps(
-            policy
-        ), "Job/gpuwarden-unpause" in objects
+        policy = json.dumps(objects["ValidatingAdmissionPolicy/gpuwarden-controller-nodes"])
+        hook = json.dumps(objects["ClusterRole/gpuwarden-put-back"])
+        return "nvidia.com/gpu.deploy.dcgm" in policy, "nodes/status" in hook
 
     operator = f"--values={MANIFESTS}/values/gpu-operator.yaml"
     assert may_pause(await render(operator)) == (False, False)

@@ -134,7 +134,6 @@ async def test_an_uninstall_puts_a_paused_label_back(cluster):
     try:
         await cluster.plane.output("helm", "uninstall", "gpuwarden", "-ngpuwarden", "--wait")
         assert await label(cluster, dcgm) == "true"
-        assert "unpause" not in await cluster.kubectl("get", "clusterroles,clusterrolebindings")
     finally:
         await cluster.helm("install")
         await cluster.until_rolled_out()

@@ -80,26 +80,19 @@ def controller(
 
 
 @app.command(rich_help_panel=_INSTALL)
+def put_back(kubeconfig: Kubeconfig = None, context: Context = None) -> None:
+    """After an uninstall: undo detached replicas, placeholders and paused node labels."""
+    from gpuwarden_controller.cli import put_back, session
+
+    session.run(put_back.everything(Cluster(kubeconfig, context)))
+
+
+@app.command(rich_help_panel=_INSTALL)
 def crds() -> None:
     """Print the CustomResourceDefinitions."""
     from gpuwarden.resources.crds import render
 
     print(render(), end="")
-
-
-@app.command(rich_help_panel=_INSTALL)
-def unpause(kubeconfig: Kubeconfig = None, context: Context = None) -> None:
-    """After an uninstall, put back the node labels that a reset had paused."""
-    import asyncio
-
-    from gpuwarden.kube.client import connect
-    from gpuwarden_controller.reconcile.remedies.gpu_clients import unpause_all
-
-    async def run() -> None:
-        async with connect("gpuwarden", kubeconfig, context) as client:
-            print("\n".join(await unpause_all(client)) or "No node had a paused label.")
-
-    asyncio.run(run())
 
 
 def main() -> None:

@@ -74,5 +74,7 @@ def _of_gpu(entry: Entry, status: QuarantineStatus, now: datetime) -> Iterator[t
         "overdue-pod": any(pod.evict_at and pod.evict_at < now - OVERDUE for pod in status.pods),
     }
     yield from ((kind, status.cause, "") for kind, applies in kinds.items() if applies)
+    waits = (pod.waits_for for pod in status.pods if pod.waits_for and pod.waits_for.known)
+    yield from (("move-waiting", status.cause, waits_for) for waits_for in waits)
     if entry.state in (State.EVICTED, State.FENCED):
         yield from (("out", fault, "") for fault in entry.faults)

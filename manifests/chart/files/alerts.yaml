@@ -62,6 +62,15 @@ groups:
           summary: "A pod is still on {{ $labels.node }}/{{ $labels.device }} after its deadline: {{ $labels.fault }}."
           description: "`gpuwarden explain {{ $labels.gpu }}` names the pod, and what refuses its eviction."
           runbook: docs/runbook.md#gpuwardenevictionoverdue
+      # Without `state`, so that a move that waits for one thing after another keeps its clock.
+      - alert: GPUWardenMoveWaiting
+        expr: max by (node, gpu, device, fault) (gpuwarden_trouble{kind="move-waiting"}) > 0
+        for: 45m
+        labels: {severity: warning}
+        annotations:
+          summary: "A pod has waited 45 minutes to move off {{ $labels.node }}/{{ $labels.device }}: {{ $labels.fault }}."
+          description: "`gpuwarden explain {{ $labels.gpu }}` names the pod, and what it waits for."
+          runbook: docs/runbook.md#gpuwardenmovewaiting
       - alert: GPUWardenRepairFailed
         expr: sum(increase(gpuwarden_repair_attempts_total{result="failed"}[30m])) > 0
         labels: {severity: info}

@@ -33,6 +33,7 @@ CASES = [
     ("GPUNeedsPerson", on_gpu("needs-person"), "0", "1", 2),
     ("GPUStaysOut", on_gpu("out"), "0", "1", 121),
     ("EvictionOverdue", on_gpu("overdue-pod"), "0", "1", 11),
+    ("MoveWaiting", on_gpu("move-waiting", state="Room"), "0", "1", 46),
     ("RepairNotStarting", on_gpu("repair-not-starting"), "0", "1", 2),
     ("NotificationsFailing", 'notifications_total{result="failed"}', "3", "3+1", 2),
     ("RepairFailed", 'repair_attempts_total{result="failed"}', "3", "3+1", 2),
@@ -177,6 +178,22 @@ async def test_trouble_is_named_up_to_a_limit_and_newcomers_displace_none(sandbo
     place = {"node": "z", "gpu": early.uuid(3), "device": "gpu-3", "fault": "memory-failed"}
     assert place | {"kind": "needs-replacement", "state": ""} in before
     assert [(p["node"], p["state"]) for p in await named("probe", 2)] == [("unwatched", "missing")]
+
+
+async def test_a_move_that_waits_for_a_person_is_named_until_its_pod_has_gone(sandbox):
+    sandbox.set_policy({"faults": {"thermal-throttle": {"moveAfter": "0s"}}})
+    node = await sandbox.add_node(count=2)
+    controller = await sandbox.start_controller()
+    await sandbox.run_pod("notebook", node, "gpu-1")
+    await node.report({1: ["thermal-throttle"]})
+
+    def waiting():
+        labels = {"kind": "move-waiting", "node": "node-1", "device": "gpu-1", "state": "Owner"}
+        return controller.metric("gpuwarden_trouble", **labels)
+
+    await sandbox.until(waiting, "the move to be named")
+    await sandbox.kubectl("delete", "pod/notebook")
+    await sandbox.until_no(waiting, "a waiting move")
 
 
 @pytest.mark.monitoring

@@ -87,13 +87,13 @@ async def test_a_persons_edit_that_the_cache_has_not_seen_wins(sandbox, seen, pa
     assert await values(sandbox, "node-1") == ["false", None, None]
 
 
-async def test_unpause_puts_labels_back_with_no_controller(sandbox):
+async def test_put_back_unpauses_labels_with_no_controller(sandbox):
     await sandbox.add_node("node-1", count=1, labels={DCGM: PAUSED, EXPORTER: "false"})
     await sandbox.add_node("node-2", count=1, labels={DCGM: "paused-for-driver-upgrade"})
 
-    done = await sandbox.run("gpuwarden_controller", "unpause")
+    done = await sandbox.run("gpuwarden_controller", "put-back")
 
-    assert done.stdout.split() == ["node-1"], done.stderr
+    assert "Unpaused the labels of 1 node." in done.stdout, done.stderr
     assert await values(sandbox, "node-1") == ["true", "false", None]
     assert await values(sandbox, "node-2") == ["paused-for-driver-upgrade", None, None]
 

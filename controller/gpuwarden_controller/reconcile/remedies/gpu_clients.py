@@ -41,9 +41,8 @@ async def set_paused(
     return await client.patch(kinds.NODE, node, steps, "", "status", _JSON_PATCH) if steps else None
 
 
-async def unpause_all(client: Client) -> list[str]:
-    """Gives the nodes that had a paused label."""
+async def unpause_all(client: Client) -> int:
+    """Returns how many nodes had a paused label."""
     nodes = [node["metadata"] for node in await client.list_all(kinds.NODE)]
-    return [
-        n["name"] for n in nodes if await set_paused(client, n["name"], n.get("labels", {}), ())
-    ]
+    saved = [await set_paused(client, each["name"], each.get("labels", {}), ()) for each in nodes]
+    return sum(map(bool, saved))
