@@ -262,6 +262,20 @@ spec:
                       description: What the probe needs to carry on after a restart.
                       maxProperties: 64
                       type: object
+                    vbios:
+                      maxLength: 80
+                      type: string
+                    partNumber:
+                      maxLength: 80
+                      type: string
+                    logLines:
+                      additionalProperties:
+                        maxLength: 256
+                        type: string
+                      maxProperties: 6
+                      type: object
+                      description: By Xid, the driver's last line about it, without the process that it
+                        named.
                   required:
                   - uuid
                   type: object

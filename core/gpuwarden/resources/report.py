@@ -1,6 +1,7 @@
 """GPUReport: what one node's probe knows (status), and what the controller asks of it (spec)."""
 
 from enum import StrEnum
+from typing import Annotated
 
 from pydantic import Field
 
@@ -10,6 +11,7 @@ from gpuwarden.resources.base import Shape, Stored, Time, Uuid
 MAX_GPUS = 64
 MAX_FAULTS = 32
 MAX_PORTS = 64
+MAX_LOG_LINES = 6
 UNIDENTIFIED_GPU = "unidentified-gpu"
 """The blind spot of a node whose driver lists a GPU that has never told its UUID."""
 RESET_UNSEEN = (
@@ -76,6 +78,12 @@ class Gpu(Stored):
     """The kinds of fault that a person released, and whose signs it still reads."""
     baselines: dict[str, int] = Field(default_factory=dict, max_length=64)
     """What the probe needs to carry on after a restart."""
+    vbios: str | None = Field(default=None, max_length=80)
+    part_number: str | None = Field(default=None, max_length=80)
+    log_lines: dict[str, Annotated[str, Field(max_length=256)]] | None = Field(
+        default=None, max_length=MAX_LOG_LINES
+    )
+    """By Xid, the driver's last line about it, without the process that it named."""
 
 
 class NetworkPort(Stored):

@@ -7,7 +7,7 @@ from pydantic.alias_generators import to_camel
 
 from gpuwarden.faults import Action, FaultKind, Remedy, fault_class
 from gpuwarden.policy import NodePolicy
-from gpuwarden.resources.report import Fault, GpuRequest
+from gpuwarden.resources.report import MAX_LOG_LINES, Fault, GpuRequest
 from gpuwarden_health.checks import xids
 from gpuwarden_health.checks.conditions import BY_NAME, Signals, read_conditions
 from gpuwarden_health.checks.contact import SILENT_KINDS, Contact
@@ -44,6 +44,8 @@ class GpuHealth:
         self.unknown_faults: list[Fault] = []
         """A later release raised them, so this one can't tell when they are over. A person can."""
         self.unknown_baselines: dict[str, int] = {}
+        self.log_lines: dict[str, str] = {}
+        """By Xid, oldest first."""
 
     @property
     def silence(self) -> Silence | None:
@@ -82,6 +84,12 @@ class GpuHealth:
         else:
             self._raise_xid(now, code, meaning, heard)
             self.judge_ecc(now, at)
+
+    def quote(self, code: int, line: str) -> None:
+        meaning = xids.meaning_of(code, self.policy.xids, True)
+        if meaning and meaning.kind is not FaultKind.APPLICATION_ERROR:
+            self.log_lines.pop(str(code), None)
+            self.log_lines = dict([*self.log_lines.items(), (str(code), line)][-MAX_LOG_LINES:])
 
     def answer(self, now: float, reading: Reading) -> None:
         self.reading, self.contact = reading, Contact(None, now)

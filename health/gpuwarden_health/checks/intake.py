@@ -19,6 +19,7 @@ from gpuwarden_health.sources.observations import (
     PassedThrough,
     Polled,
     Ports,
+    Quote,
     Wired,
     Xid,
 )
@@ -51,6 +52,10 @@ class Intake:
                     self._count(uuid or "", observation)
                 case Xid():
                     self._take_xid(now, observation)
+                case Quote(pci, code, line):
+                    for uuid, gpu in node.gpus.items():
+                        if gpu.identity.pci == pci and self._names.get(pci, uuid) == uuid:
+                            gpu.quote(code, line)
                 case Polled(outcomes):
                     node.observe(now, outcomes)
                 case Found():

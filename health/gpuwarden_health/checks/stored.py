@@ -1,6 +1,7 @@
 """A GPU's health as it stands in a report, and back: all that a restarted probe knows."""
 
 import math
+from dataclasses import fields
 from functools import lru_cache
 
 from gpuwarden.faults import FaultKind, severity_rank
@@ -89,6 +90,7 @@ def facts(gpu: GpuHealth) -> object:
         sight_of(gpu),
         faults,
         len(gpu.unknown_faults),
+        set(gpu.log_lines),
         gpu.reading and blind_spots(gpu.reading),
         baselines(gpu),
     )
@@ -110,15 +112,15 @@ def to_report(gpu: GpuHealth, before: Gpu | None = None) -> Gpu:
         blind_spots=blind_spots(gpu.reading) if gpu.reading else spots,
         overridden=tuple(sorted(released, key=severity_rank)) or None,
         baselines=baselines(gpu),
+        log_lines=dict(gpu.log_lines) or None,
     )
 
 
 def from_report(stored: Gpu, policy: NodePolicy, now: float) -> GpuHealth:
-    identity = Identity(
-        stored.uuid, stored.pci, stored.index, stored.minor, stored.model, stored.serial
-    )
+    identity = Identity(**{field.name: getattr(stored, field.name) for field in fields(Identity)})
     gpu, known = GpuHealth(identity, policy), stored.baselines
     gpu.request = GpuRequest(detach=stored.detached_for)
+    gpu.log_lines = dict(stored.log_lines or {})
     gpu.ecc.baseline = known.get("eccUncorrectable")
     if known.get("eccSuspected"):
         gpu.ecc.suspicion = Suspicion(now, FaultKind.ECC_UNCORRECTABLE, missed="eccMissed" in known)

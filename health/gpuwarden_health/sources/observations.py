@@ -31,6 +31,8 @@ class Identity:
     minor: int | None = None
     model: str = ""
     serial: str = ""
+    vbios: str | None = None
+    part_number: str | None = None
 
 
 class Silence(StrEnum):
@@ -91,6 +93,14 @@ class Xid(NamedTuple):
     """The switch's port."""
 
 
+class Quote(NamedTuple):
+    """An Xid's line in the kernel log, without the process that it named."""
+
+    pci: str
+    code: int
+    line: str
+
+
 class Wired(NamedTuple):
     """The address and the port at the far end of each of this GPU's NVLinks."""
 
@@ -128,7 +138,9 @@ class BlindSpot(NamedTuple):
     present: bool
 
 
-Observation = Found | Named | Polled | Xid | Wired | Ports | PassedThrough | Driver | BlindSpot
+Observation = (
+    Found | Named | Polled | Xid | Quote | Wired | Ports | PassedThrough | Driver | BlindSpot
+)
 
 
 class Source(Protocol):

@@ -42,6 +42,7 @@ def _address(slot: int) -> str:
 def _card(values: dict[str, int], **facts: Any) -> Card:
     sound = {"error": 0, "hung": False, "bound": True, "vfio": False, "errors": {}, "rising": {}}
     sound |= {"crashes": False, "flicker": 0, "port": None}
+    sound |= {"vbios": "96.00.00.00.01", "part_number": "000-SIM00-0000-000"}
     return sound | {"values": dict(values), "healthy": dict(values)} | facts
 
 
@@ -70,6 +71,8 @@ def from_recording(node: str, recording: Recording) -> dict[str, Any]:
             minor=next(minors) if gpu.minor is None else gpu.minor,
             model=gpu.model,
             serial=gpu.serial,
+            vbios=gpu.vbios,
+            part_number=gpu.part_number,
             peers=list(gpu.peers),
             ports=list(gpu.ports),
             hung=gpu.hung,

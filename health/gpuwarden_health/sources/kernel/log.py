@@ -9,7 +9,8 @@ from pathlib import Path
 
 from gpuwarden.names import digest
 from gpuwarden_health.sources.kernel.lines import LoggedXid, parse, parse_counting
-from gpuwarden_health.sources.observations import Named
+from gpuwarden_health.sources.kernel.quotes import quotes
+from gpuwarden_health.sources.observations import Named, Quote
 
 _CHUNK = 1 << 16
 _MOST_AT_ONCE = 1 << 25
@@ -25,6 +26,8 @@ class KernelLog:
         self.error: str | None = None
         self.resumed = False
         """Whether the cursor's place was found in the file."""
+        self.quotes: list[Quote] = []
+        """Of the lines that `read` has given, until the caller clears this."""
         self.device: int | None = None
         """A descriptor to wait on, for /dev/kmsg."""
         self._path = path
@@ -130,6 +133,7 @@ class KernelLog:
             found = [line for line in parse(text) if not self._is_old(line)]
         else:
             found = parse_counting(text)
+        self.quotes += quotes(text, found)
         for line in reversed(found):
             if isinstance(line, LoggedXid) and line.seconds is not None:
                 self._last = (round(line.seconds, 6), line.code)

@@ -65,6 +65,8 @@ class KernelSource:
             # A file that outlives a reboot doesn't say which boot its next lines are from.
             unsure = self._heard is Heard.MISSED and self.file.resumed and not self._same_boot
             yield from observations_of(lines, Heard.OLD if unsure else self._heard)
+            yield from self.file.quotes
+            self.file.quotes.clear()
         yield BlindSpot("kernel-log", self.file.error is not None)
         if self.file.error is None:
             self._heard, self.cursor = Heard.LIVE, self.file.cursor

@@ -20,7 +20,8 @@ FAST = {name: row.calls for name, row in SIGNALS.items() if row.pace == "fast"}
 SLOW = {name: row.calls for name, row in SIGNALS.items() if row.pace == "slow"}
 LINK_ENDS = {"peers": (Call("Links", item=1),), "ports": (Call("Links", item=2),)}
 _NAMES = {"pci": "Address", "index": "Index", "minor": "MinorNumber", "model": "Name"}
-IDENTITY = {name: (Call(call),) for name, call in (_NAMES | {"serial": "Serial"}).items()}
+_BOARD = {"serial": "Serial", "vbios": "VbiosVersion", "part_number": "BoardPartNumber"}
+IDENTITY = {name: (Call(call),) for name, call in (_NAMES | _BOARD).items()}
 UUID = {"uuid": (Call("UUID"),)}
 
 

@@ -16,6 +16,8 @@ class RecordedGpu(Shape):
     minor: int | None = None
     model: str = ""
     serial: str = ""
+    vbios: str = ""
+    part_number: str = ""
     hung: bool = False
     events: bool = False
     """Whether it offers Xid events."""

@@ -98,6 +98,7 @@ def identity_of(sample: Json, known: Identity | None = None) -> Identity | None:
         "pci": canonical_pci(raw.get("pci", "")),
         "model": clip(printable(raw.get("model", "")), 96),
         "serial": clip(printable(raw.get("serial", "")), 32),
+        **{name: clip(printable(raw.get(name, "")), 80) for name in ("vbios", "part_number")},
         **{name: raw[name] for name in ("index", "minor") if 0 <= raw.get(name, -1) < 4096},
     }
     base = known if known and known.uuid == uuid else Identity(uuid)

@@ -140,6 +140,8 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "nvmlDeviceGetUUID": (_HANDLE, _TEXT, _UINT),
     "nvmlDeviceGetName": (_HANDLE, _TEXT, _UINT),
     "nvmlDeviceGetSerial": (_HANDLE, _TEXT, _UINT),
+    "nvmlDeviceGetVbiosVersion": (_HANDLE, _TEXT, _UINT),
+    "nvmlDeviceGetBoardPartNumber": (_HANDLE, _TEXT, _UINT),
     "nvmlDeviceGetIndex": (_HANDLE, _OUT),
     "nvmlDeviceGetMinorNumber": (_HANDLE, _OUT),
     "nvmlDeviceGetPciInfo_v3": (_HANDLE, _PCI),

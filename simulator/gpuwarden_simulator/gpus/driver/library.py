@@ -61,6 +61,8 @@ _TEXTS = {
     "nvmlDeviceGetUUID": "uuid",
     "nvmlDeviceGetName": "model",
     "nvmlDeviceGetSerial": "serial",
+    "nvmlDeviceGetVbiosVersion": "vbios",
+    "nvmlDeviceGetBoardPartNumber": "part_number",
 }
 _NO_INSTANCE = 0xFFFFFFFF
 

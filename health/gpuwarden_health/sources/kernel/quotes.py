@@ -1,0 +1,28 @@
+"""Keeps the driver's own words about an Xid, for a hardware return."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from gpuwarden.text import clip, printable
+from gpuwarden_health.sources.kernel.lines import LoggedXid, parse
+from gpuwarden_health.sources.observations import Named, Quote
+
+# A process's name is a tenant's, and its 15 bytes may hold commas. /dev/kmsg escapes some as \xNN.
+_PROCESS = re.compile(r"pid=[^,]*, name=(?:\\x[0-9a-f]{2}|.){0,15}(?:, |$)|pid=.*")
+# A flood from one GPU must not make the search for another's line slow.
+_MOST_LOOKED_AT = 16
+
+
+def quotes(text: str, found: Iterable[LoggedXid | Named]) -> Iterator[Quote]:
+    """The last line of `text` for each GPU and code in `found`."""
+    for pci, code in dict.fromkeys(xid[:2] for xid in found if isinstance(xid, LoggedXid)):
+        end = len(text)
+        for _ in range(_MOST_LOOKED_AT):
+            if (at := text.rfind(f"): {code}, ", 0, end)) < 0:
+                break
+            end = text.rfind("\n", 0, at) + 1
+            line = text[end : at + 512].partition("\n")[0]
+            if [xid[:2] for xid in parse(line)] == [(pci, code)] and "NVRM: Xid" in line:
+                said = _PROCESS.sub("", line[line.index("NVRM: Xid") :])
+                yield Quote(pci, code, clip(printable(said), 256))
+                break
