@@ -93,6 +93,12 @@ rules:
   # the other pods of a job, and has no right to watch.
   - {apiGroups: [""], resources: [pods], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  # For a pod on a broken GPU whose disruption budget refuses the eviction.
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  # To learn whether a pod would be recreated, and whether its Deployment allows an extra one.
+  - {apiGroups: [apps], resources: [replicasets, deployments], verbs: [get]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   # For the GPUNeedsReboot and GPUNeedsReplacement conditions.
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
@@ -192,6 +198,19 @@ rules:
     verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "gpuwarden-placeholders"
+  namespace: "gpuwarden"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete]}
+  # From 1.36, writing an allocation also needs the second.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: "gpuwarden-lease"
@@ -200,6 +219,18 @@ metadata:
     app.kubernetes.io/name: gpuwarden
     app.kubernetes.io/version: "0.1.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpuwarden-lease}
+subjects:
+  - {kind: ServiceAccount, name: gpuwarden-controller, namespace: "gpuwarden"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "gpuwarden-placeholders"
+  namespace: "gpuwarden"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpuwarden-placeholders}
 subjects:
   - {kind: ServiceAccount, name: gpuwarden-controller, namespace: "gpuwarden"}
 ---
@@ -523,17 +554,78 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+  variables:
+    - name: swapped
+      expression: "['pod-template-hash', 'gpuwarden.dev/detached']"
+    - name: sides
+      expression: "[object.metadata.?labels.orValue({}), oldObject.metadata.?labels.orValue({})]"
+    - name: owners
+      expression: >-
+        [dyn(object.metadata).?ownerReferences.orValue([]), dyn(oldObject.metadata).?ownerReferences.orValue([])]
   validations:
     - message: the controller may change only a pod's gpuwarden.dev/ annotations
       reason: Forbidden
       expression: >-
         object.spec == oldObject.spec &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers
+        && [object.metadata, oldObject.metadata].all(side, side.?annotations.orValue({}).all(key,
+        key.startsWith('gpuwarden.dev/')
+        || object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]))
+    - message: the controller may change only a pod's pod-template-hash label, into gpuwarden.dev/detached and back
+      reason: Forbidden
+      expression: >-
+        variables.sides.all(side, side.all(key, key in variables.swapped
+        || variables.sides[0][?key] == variables.sides[1][?key]))
+        && variables.swapped.filter(key, key in variables.sides[0]).map(key, variables.sides[0][key])
+        == variables.swapped.filter(key, key in variables.sides[1]).map(key, variables.sides[1][key])
+    - message: the controller may change only a pod's owner when it detaches it, and only so that the owner lets go
+      reason: Forbidden
+      expression: >-
+        variables.owners[0] == variables.owners[1] || ('gpuwarden.dev/detached' in variables.sides[0]
+        && variables.owners[0].map(o, [o.apiVersion, o.kind, o.name, o.uid])
+        == variables.owners[1].map(o, [o.apiVersion, o.kind, o.name, o.uid])
+        && variables.owners[0].all(o, !o.?controller.orValue(false)))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "gpuwarden-controller-evictions"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: account
+      expression: >-
+        request.userInfo.username == 'system:serviceaccount:gpuwarden:gpuwarden-controller'
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/status], operations: [UPDATE]}
+  validations:
+    - message: the controller may delete only a pod that has a device or asked to go with its job, once it is marked as disrupted
+      reason: Forbidden
+      expression: >-
+        (has(oldObject.spec.resourceClaims) || has(dyn(oldObject.status).extendedResourceClaimStatus)
+        || 'gpuwarden.dev/evict-with-job' in oldObject.metadata.?annotations.orValue({}))
+        && (object != null || oldObject.status.?conditions.orValue([]).exists(c, c.type == 'DisruptionTarget'))
+    - message: the controller may change only a pod's DisruptionTarget condition
+      reason: Forbidden
+      expression: >-
+        object == null || (
         object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({})
         && dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences
         && object.metadata.?finalizers == oldObject.metadata.?finalizers
         && [object.metadata, oldObject.metadata].all(side, side.?annotations.orValue({}).all(key,
         key.startsWith('gpuwarden.dev/')
         || object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]))
+        && [dyn(object.status), dyn(oldObject.status)].all(side,
+        side.all(field, field == 'conditions'
+        || dyn(object.status)[?field] == dyn(oldObject.status)[?field])
+        && side.?conditions.orValue([]).all(c, c.type == 'DisruptionTarget'
+        || (c in object.status.?conditions.orValue([])
+        && c in oldObject.status.?conditions.orValue([])))))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -603,6 +695,17 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: gpuwarden-controller-pods
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "gpuwarden-controller-evictions"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: gpuwarden-controller-evictions
   validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -87,7 +87,7 @@ def values_schema() -> str:
 def install_file(binaries: Binaries) -> str:
     # A key that Helm generated would be the same for everyone who applied this file.
     command = [binaries["helm"], "template", "gpuwarden", CHART, "--namespace=gpuwarden"]
-    command += ["--kube-version=1.34", "--set=crds.install=false,tls.source=pod"]
+    command += ["--no-hooks", "--kube-version=1.34", "--set=crds.install=false,tls.source=pod"]
     environment = os.environ | {"KUBECONFIG": os.devnull}
     text = subprocess.check_output(command, text=True, env=environment)
     return INSTALL_HEADER + re.sub(r"(?m)^# Source: .*\n", "", text)

@@ -46,9 +46,9 @@ async def serve(options: Options, cluster: Cluster) -> None:
 
 async def _run(client: Client, policy_file: PolicyFile, options: Options) -> None:
     fleet = Fleet(policy_file.policy)
-    caches = Caches(client, fleet, options.repair.namespace if options.repair else None)
-    version = ClusterVersion(client, fleet, options.allow_known_bad_version)
     namespace = options.namespace or client.namespace
+    caches = Caches(client, fleet, options.repair.namespace if options.repair else None, namespace)
+    version = ClusterVersion(client, fleet, options.allow_known_bad_version)
     metrics = Metrics()
     client.on_error = metrics.count_api_error
     leadership = Leadership(client, namespace, policy_file)

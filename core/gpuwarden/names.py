@@ -13,6 +13,7 @@ MANAGED_BY = {"app.kubernetes.io/managed-by": "gpuwarden"}
 QUARANTINE_LABEL = f"{GROUP}/quarantine"
 REPAIR_STEP_LABEL = f"{GROUP}/repair-step"
 CHECKUP_JOB_PREFIX = "gpuwarden-checkup-"
+PLACEHOLDER_PREFIX = "gpuwarden-placeholder-"
 MAINTENANCE_PREFIX = "maintenance-"
 REPAIR_NODE_ANNOTATION = f"{GROUP}/node"
 
@@ -22,12 +23,15 @@ REASON_ANNOTATION = f"{GROUP}/reason"
 WARNED_BY_ANNOTATION = f"{GROUP}/warned-by"
 MAINTENANCE_ANNOTATION = f"{GROUP}/maintenance"
 GPU_ERROR_ANNOTATION = f"{GROUP}/gpu-error"
+DETACHED_LABEL = f"{GROUP}/detached"
+"""Keeps a replica's pod-template-hash while its replacement starts."""
 # On every running pod of a job.
 CHECKPOINT_BY_ANNOTATION = f"{GROUP}/checkpoint-by"
 MOVE_ADVISED_ANNOTATION = f"{GROUP}/move-advised"
 # Set on pods by their owners.
 JOB_LABEL = f"{GROUP}/job"
 EVICT_WITH_JOB_ANNOTATION = f"{GROUP}/evict-with-job"
+GRACE_ANNOTATION = f"{GROUP}/grace"
 
 # On nodes.
 IGNORE_LABEL = f"{GROUP}/ignore"

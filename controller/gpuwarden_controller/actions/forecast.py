@@ -7,10 +7,12 @@ from typing import Any
 
 from gpuwarden.kube.client import Client
 from gpuwarden.resources.quarantine import PodStatus, QuarantineSpec, QuarantineStatus
+from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.budgets import Budgets, seats_of
-from gpuwarden_controller.cluster.facts import Pod, PodRef, Quarantine, View
+from gpuwarden_controller.cluster.facts import Pod, PodRef, Quarantine, View, Workload
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.cluster.pods import reader
+from gpuwarden_controller.cluster.pods.workloads import add_workloads
 from gpuwarden_controller.interface.answers import State
 from gpuwarden_controller.planning.plan import plan
 from gpuwarden_controller.queries.describe import pod_info
@@ -21,7 +23,9 @@ Pods = Mapping[PodRef, Pod | None]
 
 async def read_pods(client: Client, *views: View) -> Pods:
     refs = {pod for view in views for use in view.uses for pod in use.pods}
-    return await reader.read_pods(client, refs)
+    pods = await reader.read_pods(client, refs)
+    await add_workloads(client, pods, clock.now())
+    return pods
 
 
 def spec_of(view: View) -> QuarantineSpec:
@@ -66,7 +70,11 @@ def _planned(
 def with_pods(view: View, pods: Pods) -> View:
     # That the caller may not read a pod says nothing of what the leader will find.
     seen = {ref.uid: pods.get(ref, reader.unread("")) for use in view.uses for ref in use.pods}
-    running = {uid: pod._replace(unread="") for uid, pod in seen.items() if pod}
+    running = {
+        uid: Pod(pod.created, disruptions_allowed={}, workload=Workload()) if pod.unread else pod
+        for uid, pod in seen.items()
+        if pod
+    }
     return replace(view, pods=running)
 
 

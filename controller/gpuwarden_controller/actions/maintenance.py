@@ -45,7 +45,7 @@ def drafted(
     # Deadlines are in whole seconds.
     start = rounded_up(terms.start) if terms.start else None
     fields = scope._asdict() | holds.on_terms(terms, by, old, now)
-    return MaintenanceSpec(**fields, start=start, alert=alert), old
+    return MaintenanceSpec(**fields, start=start, alert=alert, force=terms.force or None), old
 
 
 async def propose(
@@ -105,11 +105,12 @@ async def _outlook(
         for pod in plan(view, fleet.budgets, now).status.pods:
             if pod.evict_at and spec.start and pod.uid not in going:
                 pod = pod.model_copy(update={"evict_at": max(pod.evict_at, spec.start)})
-            if pod.evict_at or pod.uid not in by_uid:
+            if pod.evict_at or pod.waits_for or pod.uid not in by_uid:
                 by_uid[pod.uid] = pod
         await asyncio.sleep(0)  # A large hold must not stall the leader.
     outlook = fates(sorted(by_uid.values(), key=lambda pod: (pod.namespace, pod.name)))
-    state = State.EVICTING if outlook["pods"] else State.EVICTED
+    moving = any(pod.evict_at or pod.waits_for for pod in by_uid.values())
+    state = State.EVICTING if moving else State.EVICTED
     if not spec.begun(now) or spec.effect is Effect.NO_SCHEDULE:
         state = State.FENCED if spec.begun(now) else State.HEALTHY
     when = f" from {format_time(spec.start)}" if spec.start and not spec.begun(now) else ""

@@ -39,6 +39,7 @@ def drafted(
     spec, id_, now = spec_of(view), hold_id(by, view.key, topic), clock.now()
     old = standing(spec, id_, now)
     hold = Hold(id=id_, force=terms.force, alert=alert, **holds.on_terms(terms, by, old, now))
+    hold = hold.with_unknown_of(old)
     if hold == old:
         return spec, hold, old
     others = [other for other in spec.holds if other.id != id_]

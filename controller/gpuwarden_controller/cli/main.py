@@ -80,6 +80,14 @@ def controller(
 
 
 @app.command(rich_help_panel=_INSTALL)
+def put_back(kubeconfig: Kubeconfig = None, context: Context = None) -> None:
+    """After an uninstall: give detached replicas back, and remove placeholders."""
+    from gpuwarden_controller.cli import put_back, session
+
+    session.run(put_back.everything(Cluster(kubeconfig, context)))
+
+
+@app.command(rich_help_panel=_INSTALL)
 def crds() -> None:
     """Print the CustomResourceDefinitions."""
     from gpuwarden.resources.crds import render

@@ -40,13 +40,20 @@ def _meaning(policy: NodePolicy) -> dict[str, str]:
     def with_action(action: Action) -> str:
         return ", ".join(kind for kind in FaultKind if policy.action_for(kind) is action) or "none"
 
-    fenced = (kind for kind in FaultKind if policy.action_for(kind) is Action.FENCE)
-    waits = ((kind, policy.evict_after(kind)) for kind in fenced)
-    later = [f"{kind} after {format_duration(wait)}" for kind, wait in waits if wait is not None]
+    fenced = [kind for kind in FaultKind if policy.action_for(kind) is Action.FENCE]
+    later, moved = (
+        [
+            f"{kind} after {format_duration(wait)}"
+            for kind in fenced
+            if (wait := after(kind)) is not None
+        ]
+        for after in (policy.evict_after, policy.move_after)
+    )
     return {
         "mode": policy.mode.value,
         "evicts": with_action(Action.EVICT),
         "evicts later": ", ".join(later) or "none",
+        "moves later": ", ".join(moved) or "none",
         "fences": with_action(Action.FENCE),
         "notes": with_action(Action.NOTE),
         "taintKey": policy.taint_key,

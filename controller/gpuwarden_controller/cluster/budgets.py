@@ -71,6 +71,10 @@ def seats_of(key: str, status: QuarantineStatus) -> list[Seat]:
         seats.append(checkup_seat(key))
     for pod in status.pods:
         seats += [_seat(f"disruption of {name}", pod.uid) for name in pod.disruption_budgets]
+    for place in status.places or ():
+        seats += [
+            _seat(f"room on {place.node}", place.uid, rank=each) for each in range(place.gpus)
+        ]
     return seats
 
 
@@ -163,6 +167,10 @@ class Budgets:
     def disruptions(self, name: str, besides: set[str]) -> int:
         """Pods that are counting down against a PodDisruptionBudget, which can't see them yet."""
         return self._others(f"disruption of {name}", besides)
+
+    def promised(self, node: str, besides: str) -> int:
+        """The node's GPUs that are promised to other pods than this one."""
+        return self._others(f"room on {node}", {besides})
 
     def _spend_lasts(self) -> timedelta:
         # A countdown's start is rounded to a whole second, perhaps down.

@@ -13,7 +13,7 @@ from gpuwarden.names import QUARANTINE_LABEL
 from gpuwarden.resources.base import Json
 from gpuwarden.resources.eviction import GPUEviction
 from gpuwarden_controller.cluster import clock, objects
-from gpuwarden_controller.cluster.facts import Quarantine, Report
+from gpuwarden_controller.cluster.facts import Placeholder, Quarantine, Report, Use
 from gpuwarden_controller.cluster.first_status import first_status
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.cluster.maintenance import read_maintenance
@@ -30,7 +30,11 @@ _WATCH_SECONDS = 15
 
 
 class Caches:
-    def __init__(self, client: Client, fleet: Fleet, repair_namespace: str | None = None) -> None:
+    def __init__(
+        self, client: Client, fleet: Fleet, repair_namespace: str | None = None, namespace: str = ""
+    ) -> None:
+        """`namespace` is the controller's own, which has its placeholders."""
+        self.namespace = namespace
         self.fleet = fleet
         # A new leader plans everything, so until then there is no use in knowing what changed.
         self.on_change: Callable[[], None] = fleet.forget_changes
@@ -69,7 +73,7 @@ class Caches:
 
         follow(kinds.NODE, objects.node, fleet.set_node)
         follow(kinds.SLICE, objects.resource_slice, fleet.set_slice)
-        follow(kinds.CLAIM, objects.claim, fleet.set_claim)
+        follow(kinds.CLAIM, _read_claim, self._store_claim)
         follow(kinds.REPORT, self._read_report, self._store_report)
         follow(kinds.QUARANTINE, _read_quarantine, fleet.set_quarantine)
         follow(kinds.RULE, objects.rule, fleet.set_rule)
@@ -106,6 +110,15 @@ class Caches:
                         raise
                     self.fleet.behind |= {kind}
 
+    def _store_claim(self, name: str, found: tuple[Use, ...] | Placeholder | None) -> None:
+        """Anybody can imitate a placeholder in their own namespace. It then holds no job either."""
+        if isinstance(found, Placeholder):
+            self.fleet.set_claim(name, None)
+            self.fleet.set_placeholder(name, found if found.namespace == self.namespace else None)
+        else:
+            self.fleet.set_claim(name, found)
+            self.fleet.set_placeholder(name, None)
+
     def _read_report(self, item: Json) -> Report:
         previous = self.fleet.reports.get(item["metadata"]["name"])
         return objects.report(item, previous, clock.now())
@@ -120,3 +133,7 @@ class Caches:
 def _read_quarantine(item: Json) -> Quarantine:
     found = objects.quarantine(item)
     return found if "status" in item else found._replace(status=first_status(item["metadata"]))
+
+
+def _read_claim(item: Json) -> tuple[Use, ...] | Placeholder:
+    return objects.placeholder(item) or objects.claim(item)

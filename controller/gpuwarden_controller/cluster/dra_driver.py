@@ -43,6 +43,13 @@ def is_whole_gpu(device: str) -> bool:
     return "-mig-" not in device and not device.startswith("gpu-vfio-")
 
 
+def part_of(device: str) -> str:
+    """Equal for devices that can stand in for each other: whole GPUs, or one MIG profile."""
+    if "-mig-" in device:
+        return device.partition("-mig-")[2].partition("-")[0]
+    return "" if is_whole_gpu(device) else "vfio"
+
+
 def waits_for_gpu(pod: Json) -> bool:
     """For a pod with no node. Any claim counts, as its class can't be told from the pod."""
     spec, conditions = pod["spec"], pod.get("status", {}).get("conditions", ())

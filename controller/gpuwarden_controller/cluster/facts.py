@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpuwarden.kube.kinds import Kind
 from gpuwarden.policy import NodePolicy
@@ -117,6 +117,13 @@ class Toleration(NamedTuple):
     effect: str = ""
     seconds: int | None = None
 
+    def tolerates(self, taint: Taint) -> bool:
+        return (
+            self.effect in ("", taint.effect)
+            and self.key in ("", taint.key)
+            and (self.operator == "Exists" or self.value == taint.value)
+        )
+
 
 class PodRef(NamedTuple):
     namespace: str
@@ -174,6 +181,49 @@ class Delivery(NamedTuple):
     """Why the annotations could not be written."""
 
 
+class Sibling(NamedTuple):
+    """A pod of a ReplicaSet, or one that it has let go of."""
+
+    uid: str
+    detached: bool = False
+    available: bool = False
+    unschedulable_since: datetime | None = None
+    scheduled_at: datetime | None = None
+    failure: str = ""
+    """Why it keeps failing to start."""
+
+
+class ReplicaSet(NamedTuple):
+    """Of a Deployment."""
+
+    name: str
+    wanted: int
+    surges: bool
+    siblings: tuple[Sibling, ...] = ()
+    refusal: str = ""
+    """Why it can't create a pod, such as a quota."""
+
+
+class Workload(NamedTuple):
+    """What would become of a pod's work if the pod went."""
+
+    recreated: bool | None = None
+    """None if that can't be told."""
+    why_not: str = ""
+    replica_set: ReplicaSet | None = None
+    unread: str = ""
+    """Why its owner can't be read just now."""
+
+
+class Room(NamedTuple):
+    """Where a pod's successor could go."""
+
+    gpus: int
+    """How many it needs, on one node."""
+    nodes: Mapping[str, int]
+    """A few nodes that it may use, with their free GPUs and those that it would free."""
+
+
 class Pod(NamedTuple):
     created: datetime
     terminating: bool = False
@@ -188,6 +238,29 @@ class Pod(NamedTuple):
     """Why it could not be read. It then counts as running, and nothing else here is certain."""
     job: JobRef | None = None
     maintenance: MaintenanceNotice | None = None
+    ready: bool = True
+    grace: str | None = None
+    """Its annotation, as its owner wrote it."""
+    template_hash: str = ""
+    """Set for a Deployment's replica."""
+    detached: bool = False
+    restarts_in_place: bool = False
+    asked_to_leave: datetime | None = None
+    """When a container of it last exited with the code for that, by its node's clock."""
+    workload: Workload | None = None
+    """None until a plan asks for it to be read, as is `room`."""
+    room: Room | None = None
+    manifest: Mapping[str, Any] = {}
+    """For those later reads. Planning doesn't look at it."""
+
+
+class Placeholder(NamedTuple):
+    """A claim of gpuwarden's own, which holds a fenced GPU's devices for no pod."""
+
+    namespace: str
+    name: str
+    quarantine: str
+    devices: tuple[Name, ...]
 
 
 class Role(StrEnum):
@@ -301,6 +374,7 @@ class View:
     maintenance: tuple[MaintenanceHold, ...] = ()
     """The accepted holds that cover it, whether planned, begun or just ended."""
     unreadable_maintenance: frozenset[str] = frozenset()
+    placeholders: tuple[Placeholder, ...] = ()
     neighbours: Mapping[str, QuarantineStatus] = field(default_factory=dict)
     """Of the other quarantines on its node, by name. A pod may have several of those GPUs."""
 

@@ -57,6 +57,7 @@ class Fleet:
         self.rules: dict[str, facts.Rule] = {}
         self.evictions: dict[str, EvictionSpec] = {}
         self.jobs: dict[str, facts.Job] = {}
+        self.placeholders: dict[str, facts.Placeholder] = {}
         self.maintenance = Maintenances(self.inventory, self.reports, self.gpu_behind)
         self.histories: dict[str, CardHistory] = {}
         """Only of cards that have a quarantine, and only in the leader."""
@@ -69,6 +70,8 @@ class Fleet:
         self.dirty_jobs: set[JobRef] = set()
         self.dirty_histories: set[str] = set()
         self.dirty_maintenance = False
+        self.recount: set[str] = set()
+        """The nodes whose free devices may have changed."""
         self.on_news: Callable[[str | None], None] = lambda node: None
         """Told of each node whose GPUs may now look different; None is every node."""
         self._passthroughs = Passthroughs()
@@ -81,11 +84,12 @@ class Fleet:
         self._rules_by_key: Index[str, str] = Index()
         self._evictions_by_key: Index[str, str] = Index()
         self._jobs_by_key: Index[str, str] = Index()
+        self._placeholders_by_key: Index[str, str] = Index()
 
     def set_policy(self, policy: Policy) -> None:
         self.policy = policy
         self.budgets.policy = policy.budget
-        self.on_news(None)
+        self._tell(None)
         self.touch_all()
 
     def set_node(self, name: str, node: facts.Node | None) -> None:
@@ -135,8 +139,8 @@ class Fleet:
         self.budgets.hold(f"unreadable {key}", ())
         before, after = (q.status if q else _NO_STATUS for q in (old, new))
         self._keys_by_node.move(key, [before.node] if old else [], [after.node] if new else [])
-        self.on_news(before.node)
-        self.on_news(after.node)
+        self._tell(before.node)
+        self._tell(after.node)
         self._keys_by_device.move(key, _device_names(old), _device_names(new))
         self.budgets.hold(f"quarantine {key}", seats_of(key, after))
         self.dirty.add(key)
@@ -173,7 +177,7 @@ class Fleet:
         old = _store(self.rules, name, rule)
         self._refile(self._rules_by_key, name, old, rule)
         if old != rule and any(each and not each.quarantine for each in (old, rule)):
-            self.on_news(None)
+            self._tell(None)
 
     def set_eviction(self, name: str, spec: EvictionSpec | None) -> None:
         self._refile(self._evictions_by_key, name, _store(self.evictions, name, spec), spec)
@@ -187,6 +191,9 @@ class Fleet:
             seats = [checkup_seat(job.quarantine)]
         self.budgets.hold(f"job {name}", seats)
 
+    def set_placeholder(self, name: str, new: facts.Placeholder | None) -> None:
+        self._refile(self._placeholders_by_key, name, _store(self.placeholders, name, new), new)
+
     def forget_changes(self) -> None:
         self.dirty.clear()
         self.dirty_nodes.clear()
@@ -195,7 +202,7 @@ class Fleet:
         self.dirty_maintenance = False
 
     def touch_all(self) -> None:
-        indexes = (self._troubled, self._rules_by_key, self._evictions_by_key, self._jobs_by_key)
+        indexes = (self._troubled, *self._leftovers)
         self.dirty.update(self.quarantines, *(index.keys() for index in indexes))
         self.dirty.update(*map(self._passed_through, self._passthroughs.nodes()))
         self.dirty_nodes.update(name for name, n in self.nodes.items() if n.needs or n.attention)
@@ -257,7 +264,7 @@ class Fleet:
         """True if a plan for `key` would do nothing: at most, its GPU has notes."""
         if key in self.unreadable:
             return True
-        if key in self.quarantines or self._has_leftovers(key):
+        if key in self.quarantines or any(index[key] for index in self._leftovers):
             return False
         if self.maintenance.by_name and self.view(key).maintenance:
             return False
@@ -323,6 +330,7 @@ class Fleet:
             passthrough=self._passed_through(identity.node).get(key),
             maintenance=self.maintenance.covering(identity.node, target),
             unreadable_maintenance=frozenset(self.maintenance.unreadable),
+            placeholders=tuple(self.placeholders[n] for n in self._placeholders_by_key[key]),
             neighbours={
                 q.name: q.status for q in self.quarantines_on(identity.node) if q.name != key
             }
@@ -366,7 +374,7 @@ class Fleet:
         self,
         index: Index[str, str],
         name: str,
-        *versions: facts.Rule | facts.Job | EvictionSpec | None,
+        *versions: facts.Rule | facts.Job | facts.Placeholder | EvictionSpec | None,
     ) -> None:
         old, new = ([v.quarantine] if v and v.quarantine else [] for v in versions)
         index.move(name, old, new)
@@ -376,16 +384,26 @@ class Fleet:
         ids = self._passthroughs.on_node(node, self.reports.get(node), self.gpu_given)
         return {uuid.lower(): id_ for uuid, id_ in ids.items()}
 
-    def _has_leftovers(self, key: str) -> bool:
-        return bool(
-            self._rules_by_key[key] or self._evictions_by_key[key] or self._jobs_by_key[key]
+    @property
+    def _leftovers(self) -> tuple[Index[str, str], ...]:
+        """What may outlive a quarantine, by its key."""
+        return (
+            self._rules_by_key,
+            self._evictions_by_key,
+            self._jobs_by_key,
+            self._placeholders_by_key,
         )
+
+    def _tell(self, node: str | None) -> None:
+        self.recount.update(self.nodes if node is None else [node])
+        self.on_news(node)
 
     def _touch(self, keys: Iterable[str]) -> None:
         self.dirty.update(key for key in keys if key in self.quarantines or self._troubled[key])
 
     def _touch_devices(self, devices: set[Name]) -> None:
         for device in devices:
+            self.recount.add(device[1])
             self._touch(self._keys_by_device[device])
             if uuid := self.gpu_behind(device):
                 self._touch([uuid.lower()])
@@ -393,7 +411,7 @@ class Fleet:
                 self._touch_node(device[1])
 
     def _touch_node(self, node: str) -> None:
-        self.on_news(node)
+        self._tell(node)
         report = self.reports.get(node)
         self._touch([*self._keys_by_node[node], *_troubled_keys(report)])
         self.dirty.update(self._passed_through(node), self.maintenance.touch(node))

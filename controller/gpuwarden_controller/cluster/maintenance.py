@@ -39,6 +39,7 @@ class Maintenance(NamedTuple):
             "nodes": tuple(node for node in accepted.nodes if node in nodes),
             "targets": tuple(target for target in accepted.targets if target in targets),
             "effect": spec.effect if spec.effect is accepted.effect else Effect.NO_SCHEDULE,
+            "force": spec.force and accepted.force,
             "start": start,
             "expires_at": end,
             "lifted_by": spec.lifted_by,

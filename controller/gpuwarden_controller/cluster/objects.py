@@ -1,21 +1,17 @@
 """Reads Kubernetes objects, in any served version, into the planner's facts."""
 
-from collections.abc import Mapping
 from datetime import datetime, timedelta
 from functools import lru_cache
 from sys import intern
 
 from gpuwarden import names
 from gpuwarden.resources.base import Json, parse_time
-from gpuwarden.resources.maintenance_notice import MaintenanceNotice
 from gpuwarden.resources.quarantine import GPUQuarantine
 from gpuwarden.resources.report import GPUReport
 from gpuwarden_controller.cluster import dra_driver, facts
 from gpuwarden_controller.cluster.neighbours import spare_neighbours
-from gpuwarden_controller.cluster.pods.jobs import job_of
 from gpuwarden_controller.cluster.rule_names import parse_rule_name
 
-NOTICE_KEYS = (names.EVICT_AT_ANNOTATION, names.REASON_ANNOTATION, names.WARNED_BY_ANNOTATION)
 _FROM_TEMPLATE = "resource.kubernetes.io/pod-claim-name"
 _EXTENDED = "resource.kubernetes.io/extended-resource-claim"
 
@@ -116,7 +112,7 @@ def _taint(taint: Json) -> facts.Taint:
     return facts.Taint(taint.get("key", ""), taint.get("value", ""), taint.get("effect", ""))
 
 
-def _tolerations(holder: Json) -> tuple[facts.Toleration, ...]:
+def tolerations_of(holder: Json) -> tuple[facts.Toleration, ...]:
     return tuple(
         facts.Toleration(
             intern(t.get("key", "")),
@@ -142,7 +138,7 @@ def _requests(item: Json) -> dict[str, Json]:
 
 def admin_tolerations(item: Json) -> list[tuple[facts.Toleration, ...]]:
     """Those of each request for `adminAccess`, whether or not the claim is allocated."""
-    return [_tolerations(each) for each in _requests(item).values() if each.get("adminAccess")]
+    return [tolerations_of(each) for each in _requests(item).values() if each.get("adminAccess")]
 
 
 def claim(item: Json) -> tuple[facts.Use, ...]:
@@ -150,7 +146,7 @@ def claim(item: Json) -> tuple[facts.Use, ...]:
     results = (status.get("allocation") or {}).get("devices", {}).get("results")
     if not results:
         return ()
-    asked = {name: _tolerations(request) for name, request in _requests(item).items()}
+    asked = {name: tolerations_of(request) for name, request in _requests(item).items()}
     consumers = status.get("reservedFor") or ()
     pods, groups = (
         tuple(
@@ -167,7 +163,7 @@ def claim(item: Json) -> tuple[facts.Use, ...]:
             meta["name"],
             pods,
             asked.get(result["request"], ()),
-            _tolerations(result),
+            tolerations_of(result),
             named=_FROM_TEMPLATE not in annotations and _EXTENDED not in annotations,
             extended=_EXTENDED in annotations,
             other_consumers=len(consumers) > len(pods),
@@ -178,66 +174,16 @@ def claim(item: Json) -> tuple[facts.Use, ...]:
     )
 
 
-def shares_claim(item: Json, use: facts.Use) -> bool:
-    """Whether this pod has a claim that is reserved for PodGroups."""
-    entries = item["spec"].get("resourceClaims", ())
-    made = {each["name"]: each for each in item.get("status", {}).get("resourceClaimStatuses", ())}
-    claims = [made.get(entry["name"], entry).get("resourceClaimName") for entry in entries]
-    group = item["spec"].get("schedulingGroup", {}).get("podGroupName")
-    # A claim from the group's template may be named only in the group's status.
-    return use.claim in claims or (None in claims and any(g.name == group for g in use.groups))
-
-
-def pod(item: Json | None, uid: str) -> facts.Pod | None:
-    """None if the pod with this UID is gone or has finished."""
-    if item is None or item["metadata"]["uid"] != uid:
-        return None
-    if item.get("status", {}).get("phase") in ("Succeeded", "Failed"):
-        return None
+def placeholder(item: Json) -> facts.Placeholder | None:
+    """A claim that a pod uses is none, whatever it is called."""
     meta = item["metadata"]
-    annotations = meta.get("annotations", {})
-    notice = facts.Notice(*(annotations.get(key, "") for key in NOTICE_KEYS))
-    return facts.Pod(
-        datetime.fromisoformat(meta["creationTimestamp"]),
-        "deletionTimestamp" in meta,
-        meta.get("labels", {}),
-        _tolerations(item["spec"]),
-        notice if notice.by else None,
-        job=job_of(item),
-        maintenance=_maintenance_notice(annotations.get(names.MAINTENANCE_ANNOTATION)),
-    )
-
-
-def _maintenance_notice(text: str | None) -> MaintenanceNotice | None:
-    """Users can edit it, so one that can't be read counts as none."""
-    try:
-        return MaintenanceNotice.model_validate_json(text) if text else None
-    except ValueError:
+    key = meta.get("labels", {}).get(names.QUARANTINE_LABEL)
+    ours = key and meta["name"].startswith(names.PLACEHOLDER_PREFIX)
+    if not ours or (item.get("status") or {}).get("reservedFor"):
         return None
-
-
-def disruptions_allowed(budgets: list[Json], labels: Mapping[str, str]) -> dict[str, int]:
-    """What each PodDisruptionBudget that covers a pod allows. One that lags allows nothing."""
-    allowed = {}
-    for budget in budgets:
-        meta, status = budget["metadata"], budget.get("status", {})
-        if _selects(budget["spec"].get("selector"), labels):
-            current = status.get("observedGeneration", 0) >= meta.get("generation", 0)
-            count = status.get("disruptionsAllowed", 0) if current else 0
-            allowed[f"{meta['namespace']}/{meta['name']}"] = count
-    return allowed
-
-
-def _selects(selector: Json | None, labels: Mapping[str, str]) -> bool:
-    if selector is None or not selector.get("matchLabels", {}).items() <= labels.items():
-        return False
-    for term in selector.get("matchExpressions", ()):
-        found = (
-            labels.get(term["key"]) in term["values"] if "values" in term else term["key"] in labels
-        )
-        if found != (term["operator"] in ("In", "Exists")):
-            return False
-    return True
+    return facts.Placeholder(
+        meta["namespace"], meta["name"], key, tuple(u.device for u in claim(item))
+    )
 
 
 def rule(item: Json) -> facts.Rule:

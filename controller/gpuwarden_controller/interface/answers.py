@@ -7,7 +7,7 @@ from pydantic import Field
 from gpuwarden.resources.base import Shape, Time
 from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.history import Incident
-from gpuwarden.resources.quarantine import Device, Effect, HistoryEntry, Repair
+from gpuwarden.resources.quarantine import Device, Effect, HistoryEntry, Repair, WaitsFor
 from gpuwarden.resources.report import Fault
 from gpuwarden.units import Word
 from gpuwarden_controller.interface.requests import EXAMPLE_UUID
@@ -82,6 +82,12 @@ class PodInfo(Shape):
     evict_at: Time | None = None
     refusal: str | None = None
     """Why the Eviction API refused to evict it."""
+    waits_for: WaitsFor | None = None
+    waiting: str | None = None
+    """What its move waits for, in words."""
+    detached_from: str | None = None
+    """Its ReplicaSet, while its replacement starts."""
+    not_recreated: bool | None = None
 
 
 class Outlook(Shape):

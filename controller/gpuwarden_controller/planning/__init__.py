@@ -25,4 +25,6 @@ Invariants:
     with its job. Nothing on a node in observe mode is evicted.
 15. An eviction needs evidence: where two stored facts disagree, or one is only inferred, the pod
     stays.
+16. While a GPU still works, moving its pod leaves the workload no worse off.
+17. Whatever gpuwarden changes on someone else's object, it puts back or finishes.
 """

@@ -45,7 +45,7 @@ class Draft:
         self.pod_writes: list[Write] = []
         self.waiting_for = ""
         """What an eviction or a repair is waiting for, other than a budget."""
-        self.needs_disruption_budgets = False
+        self.needs_workloads = self.needs_room = False
         self.observing = view.policy.mode is Mode.OBSERVE or view.halted is not None
 
     def finished_status(self) -> QuarantineStatus:

@@ -33,6 +33,7 @@ from gpuwarden_controller.planning.records.incidents import note_incident
 from gpuwarden_controller.planning.records.phases import conclude
 from gpuwarden_controller.planning.remedies.checkups import advance_checkup, fence_for_checkup
 from gpuwarden_controller.planning.remedies.machine import job_writes
+from gpuwarden_controller.planning.remedies.placeholders import placeholder_writes
 from gpuwarden_controller.planning.remedies.repair import advance_repair
 from gpuwarden_controller.planning.writes import Plan, Write
 
@@ -61,18 +62,20 @@ def plan(view: View, budgets: Budgets, now: datetime) -> Plan:
         retire(draft)
     admit_fence(draft, demands)
     count_episodes(draft)
-    order = order_moves(draft, demands)
+    orders = order_moves(draft, demands)
     advance_repair(draft)
     await_recovery(draft)
     demands = demands or fence_for_checkup(draft)
     lift_fence(draft, demands)
 
     wanted = bool(demands or (draft.status.maintenance and not view.identity.retired))
-    rules = rule_writes(draft, move_pods(draft, order, wanted or draft.status.fence is not None))
+    rules = rule_writes(draft, move_pods(draft, orders, wanted or draft.status.fence is not None))
     note_incident(draft, demands, holds)
     conclude(draft, demands)
     status = draft.finished_status() if view.quarantine or wanted else QuarantineStatus()
+    vacated, held = placeholder_writes(draft)
     ordered = [
+        *vacated,
         *rules.lifted,
         *_save(draft, status, wanted),
         *rules.fences,
@@ -81,9 +84,10 @@ def plan(view: View, budgets: Budgets, now: datetime) -> Plan:
         *draft.pod_writes,
         *_ask_probe(draft),
         *job_writes(draft),
+        *held,
         *_prune(draft, holds),
     ]
-    return Plan(status, tuple(ordered), draft.wake_at, draft.needs_disruption_budgets)
+    return Plan(status, tuple(ordered), draft.wake_at, draft.needs_workloads, draft.needs_room)
 
 
 def plan_first_fence(view: View, budgets: Budgets, now: datetime) -> Plan | None:

@@ -9,7 +9,7 @@ from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.maintenance_notice import MaintenanceNotice
 from gpuwarden.resources.quarantine import Device, QuarantineSpec, QuarantineStatus
 from gpuwarden.resources.report import GpuRequest
-from gpuwarden_controller.cluster.facts import Job, Notice, PodRef, Role, Rule, Taint
+from gpuwarden_controller.cluster.facts import Job, Notice, Placeholder, PodRef, Role, Rule, Taint
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,27 @@ class TellOfMaintenance:
 class EvictPod:
     pod: PodRef
     why: str = ""
-    """Set for one that goes with its job."""
+    force: bool = False
+    """If a disruption budget refuses, it is deleted all the same."""
+
+
+@dataclass(frozen=True)
+class DetachPod:
+    """Have a replica's ReplicaSet let go of it and start another, or take it back."""
+
+    pod: PodRef
+    detached: bool
+
+
+@dataclass(frozen=True)
+class PutPlaceholder:
+    name: str
+    devices: tuple[Device, ...]
+
+
+@dataclass(frozen=True)
+class DeletePlaceholder:
+    placeholder: Placeholder
 
 
 Write = (
@@ -139,6 +159,9 @@ Write = (
     | NotifyPod
     | TellOfMaintenance
     | EvictPod
+    | DetachPod
+    | PutPlaceholder
+    | DeletePlaceholder
 )
 
 
@@ -149,4 +172,6 @@ class Plan(NamedTuple):
     wake_at: datetime | None = None
     """When to plan again even if nothing changes."""
     needs_disruption_budgets: bool = False
-    """Read the pods' PodDisruptionBudgets and plan again, instead of carrying this out."""
+    """Read the pods' budgets and workloads and plan again, instead of carrying this out."""
+    needs_room: bool = False
+    """The same for where they could go."""

@@ -25,7 +25,7 @@ def maintenance_info(
         gpu=only.gpu,
         device=only.device,
         node=node,
-        force=False,
+        force=bool(spec.force),
         **spec.model_dump(include=_SHOWN, by_alias=False),
         maintenance=MaintenanceInfo(
             stage=stage if waits_for is None else Stage.WAITING,

@@ -1,6 +1,7 @@
 """The leader's slow work: Events about probes and notes, and pruning what has no owner."""
 
 import asyncio
+import itertools
 
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
@@ -11,8 +12,11 @@ from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.facts import Report
 from gpuwarden_controller.planning.records.nodes import new_notes, node_news
 from gpuwarden_controller.reconcile.events import Events, node_subject
+from gpuwarden_controller.reconcile.put_back import put_back_replicas
 
 _SWEEP_SECONDS = 5.0
+# The API server looks at every pod to answer.
+_ROUNDS_FOR_PODS = 12
 
 
 class Housekeeping:
@@ -32,13 +36,20 @@ class Housekeeping:
             self._events.emit_rarely(f"{node} {topic}", node_subject(node), reason, message)
 
     async def run(self) -> None:
-        while True:
+        for round_ in itertools.count():
             await asyncio.sleep(_SWEEP_SECONDS)
             await self._caches.until_current()
             try:
                 await self._sweep()
+                if round_ % _ROUNDS_FOR_PODS == 0:
+                    await put_back_replicas(self._client, self._is_moving)
             except ApiError as error:
                 log.warning("pruning will be retried", error=str(error))
+
+    def _is_moving(self, uid: str) -> bool:
+        """Its own plan then decides."""
+        statuses = (each.status for each in self._fleet.quarantines.values())
+        return any(pod.uid == uid and pod.detached_from for each in statuses for pod in each.pods)
 
     async def _sweep(self) -> None:
         now, fleet = clock.now(), self._fleet

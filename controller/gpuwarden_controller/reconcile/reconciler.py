@@ -11,15 +11,14 @@ from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError, retry_delay
 from gpuwarden.kube.kinds import Kind
 from gpuwarden.log import log
+from gpuwarden.runtime.daemon import Watchdog
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.budgets import seats_of
 from gpuwarden_controller.cluster.caches import NOT_FOR_FENCES, Caches
 from gpuwarden_controller.cluster.facts import Pod, PodRef, Report, Role, Use, View
-from gpuwarden_controller.cluster.pods.reader import (
-    add_disruption_budgets,
-    read_pods,
-    with_group_pods,
-)
+from gpuwarden_controller.cluster.pods.reader import read_pods, with_group_pods
+from gpuwarden_controller.cluster.pods.workloads import add_workloads
+from gpuwarden_controller.cluster.vacancies import Vacancies
 from gpuwarden_controller.planning.plan import plan, plan_first_fence
 from gpuwarden_controller.planning.writes import Plan, PutRule, Write
 from gpuwarden_controller.reconcile.events import Events
@@ -39,6 +38,7 @@ from gpuwarden_controller.reconcile.writer import Writer
 
 _WORKERS = 16
 _TICK_SECONDS = 0.25
+_STALL_SECONDS, _NO_LIMIT_SECONDS = 30.0, 1e9
 # Timers run on the monotonic clock; this bounds the error if the wall clock is stepped.
 _LONGEST_SLEEP = 600.0
 # What only a leader writes, and so what a new one must have seen all of.
@@ -72,11 +72,13 @@ class Reconciler:
         self._maintenance = MaintenanceKeeper(client, caches)
         self._nodes: WorkQueue[str] = WorkQueue(NodeWriter(client, caches).reconcile)
         self._pod_errors = PodErrors(client, self._fleet, self._events)
+        self._vacancies = Vacancies(self._fleet)
         self._unsure: set[str] = set()
         self._unlisted = {kind for kind in _OWN_KINDS if kind in caches.mirrors}
 
     async def run(self) -> None:
         idle = self._caches.on_change, self._caches.on_report
+        watchdog = Watchdog("the leader's work to begin", _NO_LIMIT_SECONDS)
         try:
             async with asyncio.TaskGroup() as group:
                 await self._caches.until_current()
@@ -97,16 +99,22 @@ class Reconciler:
                     group.create_task(self._checkups.run())
                 group.create_task(self._events.run())
                 group.create_task(self._housekeeping.run())
-                while True:
-                    await asyncio.sleep(_TICK_SECONDS)
-                    self._note_broken_watches()
-                    self._fleet.dirty.update(self._fleet.budgets.admissible(clock.now()))
-                    self._take_changes()
+                await self._tick(watchdog)
         finally:
+            watchdog.close()
             self._caches.on_change, self._caches.on_report = idle
             self._fleet.behind = frozenset()
             for key in self._unsure:
                 self._fleet.budgets.hold(f"plan {key}", ())
+
+    async def _tick(self, watchdog: Watchdog) -> None:
+        """A task that crashes ends this, but the term only once every other task has stopped."""
+        while True:
+            watchdog.expect("the leader's work to go on or stop", _STALL_SECONDS)
+            await asyncio.sleep(_TICK_SECONDS)
+            self._note_broken_watches()
+            self._fleet.dirty.update(self._fleet.budgets.admissible(clock.now()))
+            self._take_changes()
 
     async def _catch_up(self, kind: Kind) -> None:
         for failures in itertools.count(1):
@@ -205,6 +213,9 @@ class Reconciler:
             by_uid = {ref.uid: known(key, ref.uid, pod) for ref, pod in pods.items() if pod}
             view = replace(view, pods=by_uid, job_run=run)
             result = plan(view, self._fleet.budgets, clock.now())
-            if not result.needs_disruption_budgets:
+            if result.needs_disruption_budgets:
+                await add_workloads(self._client, pods, clock.now())
+            elif result.needs_room:
+                await self._vacancies.add_room(self._client, view, pods, clock.now())
+            else:
                 return view, result
-            await add_disruption_budgets(self._client, pods)

@@ -14,7 +14,7 @@ from gpuwarden_controller.cluster import objects
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.facts import Quarantine, View
 from gpuwarden_controller.planning import writes as w
-from gpuwarden_controller.reconcile import bodies
+from gpuwarden_controller.reconcile import bodies, placeholders
 from gpuwarden_controller.reconcile.events import Events, blaming, subject
 from gpuwarden_controller.reconcile.pods.writer import PodWriter, pod_subject
 from gpuwarden_controller.reconcile.remedies.runner import RepairRunner
@@ -48,9 +48,12 @@ class Writer:
                     await self.pods.notify(view, write)
                 case w.TellOfMaintenance():
                     await self.pods.tell_of_maintenance(view, write)
-                case w.EvictPod():
+                case w.EvictPod() | w.DetachPod():
                     try:
-                        await self.pods.evict(view, write)
+                        if isinstance(write, w.EvictPod):
+                            await self.pods.evict(view, write)
+                        else:
+                            await self.pods.detach(view, write)
                     except ApiError as error:
                         pod_failure = pod_failure if error.status == 404 else error
                         continue
@@ -60,6 +63,11 @@ class Writer:
                 case w.DeleteRule(rule):
                     async with self._turn(rule.selector[1]):
                         await self._delete(kinds.RULE, rule.name, rule.uid)
+                case w.DeletePlaceholder(found):
+                    uid = await placeholders.remove(self._client, found.name, found.namespace)
+                    self._caches.mirrors[kinds.CLAIM].deleted(
+                        f"{found.namespace}/{found.name}", uid
+                    )
                 case w.DeleteEviction(name):
                     await self._client.delete(kinds.EVICTION, name)
                 case w.DeleteJob(job):
@@ -94,6 +102,7 @@ class Writer:
         | w.PutRule
         | w.RecordEviction
         | w.CreateJob
+        | w.PutPlaceholder
         | w.Announce,
     ) -> Quarantine:
         """The writes that need the quarantine. Returns it as it then stands."""
@@ -125,6 +134,11 @@ class Writer:
             case w.RecordEviction():
                 meta = {"name": write.name, "labels": names.MANAGED_BY}
                 await self._create(kinds.EVICTION, {"metadata": meta, "spec": write.spec.to_json()})
+            case w.PutPlaceholder():
+                meta = bodies.owned_by(quarantine, write.name) | {
+                    "namespace": self._caches.namespace
+                }
+                self._saw(kinds.CLAIM, await placeholders.place(client, meta, write.devices))
             case w.CreateJob():
                 assert self._repairs is not None
                 await self._repairs.create(view, quarantine, write)

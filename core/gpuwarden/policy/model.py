@@ -49,6 +49,7 @@ def _pod_template(template: dict[str, Any]) -> dict[str, Any]:
 LabelKey = Annotated[str, AfterValidator(_label_key)]
 NodeLabels = dict[LabelKey, Annotated[str, BeforeValidator(_label_value)]]
 PodTemplate = Annotated[dict[str, Any], AfterValidator(_pod_template)]
+_After = Annotated[Duration | Literal["never"] | None, BeforeValidator(_never_or_duration)]
 
 
 class Mode(Word):
@@ -58,9 +59,8 @@ class Mode(Word):
 
 class FaultPolicy(Settings):
     action: Annotated[Action, BeforeValidator(Action.parse)] | None = None
-    evict_after: Annotated[
-        Duration | Literal["never"] | None, BeforeValidator(_never_or_duration)
-    ] = None
+    evict_after: _After = None
+    move_after: _After = None
 
 
 class BudgetPolicy(Settings):
@@ -99,9 +99,11 @@ class RepairPolicy(Settings):
     timeout: PositiveDuration = timedelta(minutes=10)
     reset: PodTemplate | None = None
     verify: PodTemplate | None = None
+    reboot: PodTemplate | None = None
 
 
-_EVICT_AFTER: dict[str, timedelta] = {FaultKind.THERMAL_THROTTLE: timedelta(minutes=10)}
+_EVICT_AFTER: dict[str, timedelta] = {FaultKind.GPU_UNRESPONSIVE: timedelta(minutes=5)}
+_MOVE_AFTER: dict[str, timedelta] = {FaultKind.THERMAL_THROTTLE: timedelta(minutes=10)}
 
 
 class NodePolicy(Settings):
@@ -112,6 +114,9 @@ class NodePolicy(Settings):
     fence_key: LabelKey = "gpuwarden.dev/quarantined"
     release_after: Duration = timedelta(minutes=5)
     disruption_wait: Duration = timedelta(minutes=30)
+    replace_first: bool = True
+    default_grace: Duration = timedelta(0)
+    placeholders: bool = False
     strikes: StrikePolicy = StrikePolicy()
     repeats: RepeatPolicy = RepeatPolicy()
     probe: ProbePolicy = ProbePolicy()
@@ -146,6 +151,19 @@ class NodePolicy(Settings):
         if row is None or row.evict_after is None:
             return _EVICT_AFTER.get(kind)
         return row.evict_after if isinstance(row.evict_after, timedelta) else None
+
+    def move_after(self, kind: str) -> timedelta | None:
+        """How long it may last before pods move if they can. An `evictAfter` replaces a default."""
+        row = self.faults.get(kind)
+        if row is None or (row.move_after is None and row.evict_after is None):
+            return _MOVE_AFTER.get(kind)
+        return row.move_after if isinstance(row.move_after, timedelta) else None
+
+    def moves_replicas(self, kind: str) -> bool:
+        """Off a GPU that is only fenced for this fault."""
+        row = self.faults.get(kind) or FaultPolicy()
+        said = row.evict_after if row.move_after is None else row.move_after
+        return self.replace_first and said != "never"
 
 
 class Override(NodePolicy):

@@ -36,6 +36,8 @@ class JobPod(Stored):
     uid: str
     created: Time
     evict_at: Time | None = None
+    stays: bool | None = None
+    """It has nowhere to go, or must wait its turn, so its job is not advised to move."""
     warned_at: Time | None = None
     overdue_at: Time | None = None
     """When it was seen running at its deadline, and its eviction was ordered."""

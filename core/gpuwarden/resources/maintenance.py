@@ -26,6 +26,8 @@ class MaintenanceSpec(Stored):
     created_at: Time | None = None
     start: Time | None = None
     expires_at: Time | None = None
+    force: bool | None = None
+    """Evict without regard to disruption budgets and replacements. Grace is never skipped."""
     alert: str | None = Field(default=None, max_length=128)
     """The name of the alert that placed it."""
     lifted_by: str | None = Field(default=None, max_length=256)
@@ -41,7 +43,9 @@ class MaintenanceSpec(Stored):
         return self.begun(now) and not self.ended(now)
 
     def on_one_gpu(self, id_: str, whole_node: bool) -> MaintenanceHold:
-        return MaintenanceHold.from_fields_of(self, id=id_, whole_node=whole_node)
+        return MaintenanceHold.from_fields_of(
+            self, id=id_, whole_node=whole_node, force=bool(self.force)
+        )
 
 
 class MaintenanceStatus(Stored):

@@ -57,6 +57,19 @@ class Channel(Choice):
     EVENT = "Event"
 
 
+class MoveKind(Choice):
+    URGENT = "Urgent"
+    ORDERED = "Ordered"
+    OPTIONAL = "Optional"
+
+
+class WaitsFor(Choice):
+    ROOM = "Room"
+    DISRUPTION_BUDGET = "DisruptionBudget"
+    REPLACEMENT = "Replacement"
+    OWNER = "Owner"
+
+
 class Device(Stored):
     """A DRA device's full name. Every part is required, because a rule without one is wider."""
 
@@ -212,6 +225,31 @@ class PodStatus(Stored):
     """The PodDisruptionBudgets that this eviction counts against."""
     refusal: str | None = None
     """Why the Eviction API refused to evict it."""
+    move: MoveKind | None = None
+    waits_for: WaitsFor | None = None
+    waiting: str | None = None
+    """The same in words, which follow "waits for"."""
+    waiting_since: Time | None = None
+    """When this move first had to wait."""
+    detached_from: str | None = None
+    """Its ReplicaSet, which has let go of it so that its replacement starts."""
+    failed_replacements: int | None = None
+    retry_at: Time | None = None
+    """When its replacement is next tried."""
+    not_recreated: bool | None = None
+    """Nothing would recreate it, or its Job would fail."""
+    grace_seconds: float | None = None
+    """What it gets with no toleration. It is kept in case the pod can't be read."""
+
+
+class Place(Stored):
+    """Free GPUs that are promised to a pod's successor."""
+
+    uid: str
+    node: str
+    gpus: int
+    until: Time | None = None
+    """Set once the pod has left."""
 
 
 class Episode(Stored):
@@ -309,6 +347,7 @@ class QuarantineStatus(Stored):
     disruption_wait_since: Time | None = None
     pods: tuple[PodStatus, ...] = ()
     job_pods: tuple[JobPod, ...] = ()
+    places: tuple[Place, ...] | None = None
     clean_since: Time | None = None
     release_at: Time | None = None
     """The fence goes with the first clean report after this."""

@@ -879,6 +879,33 @@ spec:
                     refusal:
                       type: string
                       description: Why the Eviction API refused to evict it.
+                    move:
+                      type: string
+                    waitsFor:
+                      type: string
+                    waiting:
+                      type: string
+                      description: The same in words, which follow "waits for".
+                    waitingSince:
+                      format: date-time
+                      type: string
+                      description: When this move first had to wait.
+                    detachedFrom:
+                      type: string
+                      description: Its ReplicaSet, which has let go of it so that its replacement starts.
+                    failedReplacements:
+                      type: integer
+                    retryAt:
+                      format: date-time
+                      type: string
+                      description: When its replacement is next tried.
+                    notRecreated:
+                      type: boolean
+                      description: Nothing would recreate it, or its Job would fail.
+                    graceSeconds:
+                      type: number
+                      description: What it gets with no toleration. It is kept in case the pod can't be
+                        read.
                   required:
                   - namespace
                   - name
@@ -920,6 +947,10 @@ spec:
                     evictAt:
                       format: date-time
                       type: string
+                    stays:
+                      type: boolean
+                      description: It has nowhere to go, or must wait its turn, so its job is not advised
+                        to move.
                     warnedAt:
                       format: date-time
                       type: string
@@ -939,6 +970,27 @@ spec:
                   - name
                   - uid
                   - created
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              places:
+                items:
+                  description: Free GPUs that are promised to a pod's successor.
+                  properties:
+                    uid:
+                      type: string
+                    node:
+                      type: string
+                    gpus:
+                      type: integer
+                    until:
+                      format: date-time
+                      type: string
+                      description: Set once the pod has left.
+                  required:
+                  - uid
+                  - node
+                  - gpus
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
@@ -1622,6 +1674,10 @@ spec:
               expiresAt:
                 format: date-time
                 type: string
+              force:
+                type: boolean
+                description: Evict without regard to disruption budgets and replacements. Grace is never
+                  skipped.
               alert:
                 maxLength: 128
                 type: string
@@ -1705,6 +1761,10 @@ spec:
                   expiresAt:
                     format: date-time
                     type: string
+                  force:
+                    type: boolean
+                    description: Evict without regard to disruption budgets and replacements. Grace is
+                      never skipped.
                   alert:
                     maxLength: 128
                     type: string

@@ -25,7 +25,12 @@ spec:
 {{- define "gpuwarden.onlyAnnotations" -}}
 object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({})
 && dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences
-&& object.metadata.?finalizers == oldObject.metadata.?finalizers
+&& {{ include "gpuwarden.sameAnnotations" . }}
+{{- end }}
+
+{{- /* The same, but labels and owners are left to the caller. */}}
+{{- define "gpuwarden.sameAnnotations" -}}
+object.metadata.?finalizers == oldObject.metadata.?finalizers
 && [object.metadata, oldObject.metadata].all(side, side.?annotations.orValue({}).all(key,
 key.startsWith('{{ . }}')
 || object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]))
@@ -69,12 +74,58 @@ key.startsWith('{{ . }}')
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+  variables:
+    - name: swapped
+      expression: "['pod-template-hash', 'gpuwarden.dev/detached']"
+    - name: sides
+      expression: "[object.metadata.?labels.orValue({}), oldObject.metadata.?labels.orValue({})]"
+    - name: owners
+      expression: >-
+        [dyn(object.metadata).?ownerReferences.orValue([]), dyn(oldObject.metadata).?ownerReferences.orValue([])]
   validations:
     - message: the controller may change only a pod's gpuwarden.dev/ annotations
       reason: Forbidden
       expression: >-
         object.spec == oldObject.spec &&
+        {{- include "gpuwarden.sameAnnotations" "gpuwarden.dev/" | nindent 8 }}
+    - message: the controller may change only a pod's pod-template-hash label, into gpuwarden.dev/detached and back
+      reason: Forbidden
+      expression: >-
+        variables.sides.all(side, side.all(key, key in variables.swapped
+        || variables.sides[0][?key] == variables.sides[1][?key]))
+        && variables.swapped.filter(key, key in variables.sides[0]).map(key, variables.sides[0][key])
+        == variables.swapped.filter(key, key in variables.sides[1]).map(key, variables.sides[1][key])
+    - message: the controller may change only a pod's owner when it detaches it, and only so that the owner lets go
+      reason: Forbidden
+      expression: >-
+        variables.owners[0] == variables.owners[1] || ('gpuwarden.dev/detached' in variables.sides[0]
+        && variables.owners[0].map(o, [o.apiVersion, o.kind, o.name, o.uid])
+        == variables.owners[1].map(o, [o.apiVersion, o.kind, o.name, o.uid])
+        && variables.owners[0].all(o, !o.?controller.orValue(false)))
+---
+{{ include "gpuwarden.admission" (list . "gpuwarden-controller-evictions" "gpuwarden-controller") }}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/status], operations: [UPDATE]}
+  validations:
+    - message: the controller may delete only a pod that has a device or asked to go with its job, once it is marked as disrupted
+      reason: Forbidden
+      expression: >-
+        (has(oldObject.spec.resourceClaims) || has(dyn(oldObject.status).extendedResourceClaimStatus)
+        || 'gpuwarden.dev/evict-with-job' in oldObject.metadata.?annotations.orValue({}))
+        && (object != null || oldObject.status.?conditions.orValue([]).exists(c, c.type == 'DisruptionTarget'))
+    - message: the controller may change only a pod's DisruptionTarget condition
+      reason: Forbidden
+      expression: >-
+        object == null || (
         {{- include "gpuwarden.onlyAnnotations" "gpuwarden.dev/" | nindent 8 }}
+        && [dyn(object.status), dyn(oldObject.status)].all(side,
+        side.all(field, field == 'conditions'
+        || dyn(object.status)[?field] == dyn(oldObject.status)[?field])
+        && side.?conditions.orValue([]).all(c, c.type == 'DisruptionTarget'
+        || (c in object.status.?conditions.orValue([])
+        && c in oldObject.status.?conditions.orValue([])))))
 ---
 {{ include "gpuwarden.admission" (list . "gpuwarden-controller-nodes" "gpuwarden-controller") }}
   matchConstraints:

@@ -38,6 +38,12 @@ rules:
   # the other pods of a job, and has no right to watch.
   - {apiGroups: [""], resources: [pods], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  # For a pod on a broken GPU whose disruption budget refuses the eviction.
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  # To learn whether a pod would be recreated, and whether its Deployment allows an extra one.
+  - {apiGroups: [apps], resources: [replicasets, deployments], verbs: [get]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   # For the GPUNeedsReboot and GPUNeedsReplacement conditions.
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
@@ -57,3 +63,13 @@ rules:
     verbs: [get, update]
 ---
 {{ include "gpuwarden.binding" (list . "Role" "gpuwarden-lease" "gpuwarden-controller" $namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "gpuwarden.metadata" (list . "gpuwarden-placeholders" $namespace) }}
+rules:
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete]}
+  # From 1.36, writing an allocation also needs the second.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch]}
+---
+{{ include "gpuwarden.binding" (list . "Role" "gpuwarden-placeholders" "gpuwarden-controller" $namespace) }}

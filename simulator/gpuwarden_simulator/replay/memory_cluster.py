@@ -18,6 +18,7 @@ from gpuwarden.resources.quarantine import Channel, QuarantineSpec, QuarantineSt
 from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.budgets import Budgets
 from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.cluster.vacancies import Vacancies
 from gpuwarden_controller.planning import writes as w
 from gpuwarden_controller.planning.plan import plan
 from gpuwarden_controller.planning.records.history import updated
@@ -41,12 +42,13 @@ class MemoryCluster:
     """Store facts with `put`, then `settle` or `advance`.
 
     The kinds are those of Fleet's `set_*` methods: node, slice, claim, report, quarantine, rule,
-    eviction, job and maintenance.
+    eviction, job, placeholder and maintenance.
     """
 
     def __init__(self, policy: Policy, now: datetime, planner: Planner = plan) -> None:
         self.now = now
         self.fleet = Fleet(policy)
+        self._vacancies = Vacancies(self.fleet)
         self.stored: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         self.pods: dict[str, facts.Pod] = {}
         """By UID."""
@@ -92,6 +94,7 @@ class MemoryCluster:
         """Forget everything but what is stored."""
         old, self.fleet = self.fleet, Fleet(self.fleet.policy)
         self.fleet.halted, self.fleet.runs_jobs = old.halted, old.runs_jobs
+        self._vacancies = Vacancies(self.fleet)
         self.lagging, self.deliveries, self._wakes = {}, {}, {}
         for kind, table in self.stored.items():
             for name, value in table.items():
@@ -101,7 +104,9 @@ class MemoryCluster:
     def start_pod(self, name: str, device: facts.Name, **claim: Any) -> facts.PodRef:
         """With a claim of its own. `claim` gives fields of `Use`, such as its tolerations."""
         pod = facts.PodRef("default", name, next(self._uids))
-        self.pods[pod.uid] = facts.Pod(self.now, disruptions_allowed={})
+        self.pods[pod.uid] = facts.Pod(
+            self.now, disruptions_allowed={}, workload=facts.Workload(True)
+        )
         self.put("claim", pod.uid, (facts.Use(device, name, (pod,), **claim),))
         return pod
 
@@ -129,7 +134,14 @@ class MemoryCluster:
         uids = {pod.uid for use in view.uses for pod in use.pods} & self.pods.keys()
         pods = {u: self.pods[u]._replace(delivery=self.deliveries.get((key, u))) for u in uids}
         view = replace(view, pods=pods)
-        return view, self._planner(view, self.fleet.budgets, self.now)
+        result = self._planner(view, self.fleet.budgets, self.now)
+        if result.needs_room:
+            for ref in {ref for use in view.uses for ref in use.pods if ref.uid in pods}:
+                need, nodes = self._vacancies.candidates(view, ref, pods[ref.uid])
+                room = facts.Room(need, dict(itertools.islice(nodes, 3)))
+                pods[ref.uid] = pods[ref.uid]._replace(room=room)
+            result = self._planner(view, self.fleet.budgets, self.now)
+        return view, result
 
     def steps(self) -> Iterator[None]:
         """Plan what changed, pausing before each write. Stop early to play a crash."""
@@ -287,6 +299,15 @@ class MemoryCluster:
             case w.EvictPod(pod):
                 self._evict(pod, next(use for use in view.uses if pod in use.pods), key)
                 self.fleet.dirty.add(key)
+            case w.DetachPod(pod, detached):
+                if pod.uid in self.pods:
+                    self.pods[pod.uid] = self.pods[pod.uid]._replace(detached=detached)
+                    self.fleet.touch_sharers(pod, view.identity.node, besides=key)
+            case w.PutPlaceholder(name, devices):
+                held = tuple(map(facts.name_of, devices))
+                self.put("placeholder", name, facts.Placeholder("", name, key, held))
+            case w.DeletePlaceholder(placeholder):
+                self.put("placeholder", placeholder.name, None)
             case w.Announce():
                 pass
             case _:

@@ -156,6 +156,8 @@ def _detections(replay: Replay, policy: Policy, run: Record) -> list[Detection]:
         action = policy.action_for(kind).value if kind else ""
         if action == "fence" and policy.evict_after(kind) is not None:
             action = "fence, then evict"
+        elif action == "fence" and policy.move_after(kind) is not None:
+            action = "fence, then move"
         rows.append(Detection(name, count, symptom.words, len(found), str(kind), action, why))
     return sorted(rows, key=lambda row: (-row.count_, row.fault.casefold()))
 

@@ -82,6 +82,7 @@ async def _render(plane: ControlPlane, repair: bool) -> list[Json]:
     text = await plane.output(
         "helm",
         "template",
+        "--no-hooks",
         MANIFESTS / "chart",
         f"--namespace={NAMESPACE}",
         f"--kube-version={plane.binaries.version}",

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from gpuwarden_controller.cluster import facts, objects
+from gpuwarden_controller.cluster.pods.parsing import shares_claim
 from gpuwarden_controller.queries.doctor import monitors
 from tests.controller.planning.test_repair import Workshop
 from tests.controller.planning.world import EVICTED, FENCED, World, tolerating
@@ -80,7 +81,7 @@ def test_only_a_pod_that_has_the_groups_claim_is_on_its_gpu(group, entry, made, 
     spec = {"schedulingGroup": {"podGroupName": group}, "resourceClaims": entries}
     status = {"resourceClaimStatuses": [{"name": "gpu", "resourceClaimName": made}]} if made else {}
     (use,) = objects.claim(claim([GROUP]))
-    assert objects.shares_claim({"spec": spec, "status": status}, use) == shares
+    assert shares_claim({"spec": spec, "status": status}, use) == shares
 
 
 def test_a_group_whose_pods_cannot_be_listed_is_fenced_and_keeps_its_grace():

@@ -99,7 +99,7 @@ def test_a_pod_from_an_extended_resource_is_evicted_by_the_api():
     world = World()
     pod = world.run(3, extended=True)
     world.fail(3)
-    assert w.EvictPod(pod) in world.writes
+    assert [each.pod for each in world.writes if isinstance(each, w.EvictPod)] == [pod]
 
 
 def test_a_consumer_that_is_no_pod_still_gets_its_grace():

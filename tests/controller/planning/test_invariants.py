@@ -14,6 +14,7 @@ from gpuwarden_controller.planning.plan import plan
 from tests.controller.planning.busy_machine import BusyCluster
 from tests.controller.planning.machine import Cluster
 from tests.controller.planning.maintained_machine import MaintainedCluster
+from tests.controller.planning.serving_machine import ServingCluster
 
 
 def explore(planner, examples, phases=tuple(Phase), machine=Cluster):
@@ -40,6 +41,24 @@ def test_the_invariants_hold_during_maintenance():
 
 def test_the_invariants_hold_with_every_feature_at_work():
     explore(plan, examples=25, machine=BusyCluster)
+
+
+def test_no_move_leaves_a_workload_worse_off():
+    explore(plan, examples=30, machine=ServingCluster)
+
+
+def test_a_planner_that_takes_every_replacement_for_ready_is_caught():
+    def hopeful(view, budgets, now):
+        pods = dict(view.pods)
+        for uid, pod in pods.items():
+            if replicas := pod.workload.replica_set:
+                ready = tuple(each._replace(available=True) for each in replicas.siblings)
+                workload = pod.workload._replace(replica_set=replicas._replace(siblings=ready))
+                pods[uid] = pod._replace(workload=workload)
+        return plan(replace(view, pods=pods), budgets, now)
+
+    with pytest.raises(AssertionError, match="went missing"):
+        explore(hopeful, examples=100, phases=[Phase.generate], machine=ServingCluster)
 
 
 def test_a_planner_that_starts_maintenance_early_is_caught():

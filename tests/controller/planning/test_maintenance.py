@@ -117,6 +117,7 @@ def test_a_planned_hold_tells_jobs_at_once_warns_them_in_time_and_empties_the_no
     assert [world.pods[pod.uid].maintenance.start for pod in (quick, slow)] == [at(7200)] * 2
     assert list(world.told) == [slowest], "a warning stops a job's work, so it comes late"
     assert "planned" in world.status(3).message and world.status(3).phase is Phase.RELEASED
+    assert world.history(3) == ["HoldPlanned"]
 
     world.wait(3000, beat=250)
     newcomer = world.run(3, tolerating(60), native=native)

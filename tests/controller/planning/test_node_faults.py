@@ -154,7 +154,8 @@ def test_a_nodes_fault_is_announced_once_and_taints_nothing(kind, condition, rea
 
 def test_a_probe_that_has_only_not_read_its_gpus_yet_is_no_news():
     well = World().fleet.reports["node-0"]
-    starting, blind = well._replace(blind=NOT_READ_YET), well._replace(blind="no driver")
+    starting = well._replace(blind=NOT_READ_YET, starting=True)
+    blind = well._replace(blind="no driver")
     assert not [*node_news(None, starting), *node_news(well, starting), *node_news(blind, blind)]
     assert [reason for _, reason, _ in node_news(starting, blind)] == ["GPUProbeBlind"]
 

@@ -227,6 +227,9 @@ class World(MemoryCluster):
     def tainted(self):
         return {rule.selector[2] for rule in self.stored["rule"].values()}
 
+    def is_gone(self, pod):
+        return pod.uid not in self.pods
+
     def evicted_after(self, pod):
         """Seconds from the start."""
         found = [e.at - START for e in self.evicted if e.pod == pod]

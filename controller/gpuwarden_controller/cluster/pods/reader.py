@@ -10,10 +10,10 @@ from datetime import UTC, datetime
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
-from gpuwarden_controller.cluster import objects
 from gpuwarden_controller.cluster.facts import Pod, PodRef, Use, View
+from gpuwarden_controller.cluster.pods.parsing import parse_pod, shares_claim
 
-_PATIENCE_SECONDS = 2.0
+PATIENCE_SECONDS = 2.0
 _AT_ONCE = 8
 
 
@@ -25,14 +25,12 @@ async def read_pods(client: Client, refs: set[PodRef]) -> dict[PodRef, Pod | Non
     async def read() -> None:
         for ref in waiting:
             try:
-                pods[ref] = objects.pod(
-                    await client.get(kinds.POD, ref.name, ref.namespace), ref.uid
-                )
+                pods[ref] = parse_pod(await client.get(kinds.POD, ref.name, ref.namespace), ref.uid)
             except ApiError as error:
                 pods[ref] = unread(str(error))
 
     with suppress(TimeoutError):
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with asyncio.timeout(PATIENCE_SECONDS):
             await asyncio.gather(*(read() for _ in range(min(len(refs), _AT_ONCE))))
     return pods
 
@@ -45,32 +43,16 @@ async def with_group_pods(client: Client, view: View, use: Use) -> Use:
     namespace, node = use.groups[0].namespace, view.identity.node
     bound = {"fieldSelector": f"spec.nodeName={node}" if node else "spec.nodeName!="}
     try:
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with asyncio.timeout(PATIENCE_SECONDS):
             items = await client.list_all(kinds.POD, namespace, query=bound)
     except (ApiError, TimeoutError):
         stored = view.quarantine.status.pods if view.quarantine else ()
         ours = (p for p in stored if (p.namespace, p.claim) == (namespace, use.claim))
         return use._replace(pods=(*use.pods, *(PodRef(namespace, p.name, p.uid) for p in ours)))
-    metas = (item["metadata"] for item in items if objects.shares_claim(item, use))
+    metas = (item["metadata"] for item in items if shares_claim(item, use))
     pods = {*use.pods, *(PodRef(namespace, meta["name"], meta["uid"]) for meta in metas)}
     return use._replace(pods=tuple(sorted(pods)), other_consumers=False)
 
 
 def unread(why: str) -> Pod:
     return Pod(created=datetime.min.replace(tzinfo=UTC), unread=why)
-
-
-async def add_disruption_budgets(client: Client, pods: dict[PodRef, Pod | None]) -> None:
-    for namespace in {ref.namespace for ref in pods}:
-        try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                budgets = await client.list_all(kinds.DISRUPTION_BUDGET, namespace)
-        except (ApiError, TimeoutError):
-            budgets = None
-        for ref, pod in pods.items():
-            if pod and ref.namespace == namespace:
-                if budgets is None or (budgets and pod.unread):
-                    allowed = {f"{namespace}/*, which can't be checked": 0}
-                else:
-                    allowed = objects.disruptions_allowed(budgets, pod.labels)
-                pods[ref] = pod._replace(disruptions_allowed=allowed)

@@ -1,6 +1,6 @@
 """What faults, holds and maintenance demand of a GPU. They give reasons, and decide nothing."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from gpuwarden.faults import Action, FaultKind, severity_rank
@@ -31,7 +31,7 @@ class Demand(NamedTuple):
     evict_class: bool
     """It evicts from the start, and counts against that cap."""
     escalated: bool = False
-    """A fence that has lasted too long. The GPU still works, so disruption budgets count."""
+    """A fence that has lasted past its `evictAfter`."""
     force: bool = False
     current: bool = True
     """False if its probe is silent: it keeps what it has, and gains nothing."""
@@ -39,6 +39,9 @@ class Demand(NamedTuple):
     maintenance: str = ""
     """The id of the maintenance hold. Its room was granted when that was accepted."""
     until: datetime = NO_END
+    moves_replicas: bool = False
+    moves_all: bool = False
+    """These two ask for optional moves."""
 
     @property
     def name(self) -> str:
@@ -48,6 +51,13 @@ class Demand(NamedTuple):
     @property
     def evicts(self) -> bool:
         return self.evict_class or self.escalated
+
+    @property
+    def urgent(self) -> bool:
+        """Otherwise the GPU still works, and an eviction is only ordered."""
+        if self.maintenance:
+            return self.force
+        return self.evict_class or self.cause == FaultKind.GPU_UNRESPONSIVE
 
 
 def collect_demands(draft: Draft, holds: list[Hold]) -> list[Demand]:
@@ -85,19 +95,28 @@ def maintenance_demand(hold: MaintenanceHold) -> Demand:
 
 
 def _fault_demand(draft: Draft, fault: OpenFault) -> Demand:
-    gpu = draft.fresh_gpu
-    evict_class = draft.policy.action_for(fault.kind) is Action.EVICT
-    after = draft.policy.evict_after(fault.kind)
-    evict_at = None if evict_class or after is None else fault.seen_at + after
-    if evict_at:
-        draft.plan_again_at(evict_at)
-    overdue = evict_at is not None and draft.now >= evict_at
-    confirmed = bool(gpu and gpu.readable) or draft.status.countdown is not None
+    gpu, policy, before = draft.fresh_gpu, draft.policy, draft.before
+    evict_class = policy.action_for(fault.kind) is Action.EVICT
+    # A hung GPU can't be read, but its probe still says that it hangs.
+    hangs = (
+        gpu and fault.kind == FaultKind.GPU_UNRESPONSIVE and fault.id in (f.id for f in gpu.faults)
+    )
+    under_way = before.countdown or any(pod.detached_from for pod in before.pods)
+    confirmed = bool((gpu and gpu.readable) or hangs or under_way)
+
+    def has_lasted(wait: timedelta | None) -> bool:
+        if evict_class or wait is None:
+            return False
+        draft.plan_again_at(fault.seen_at + wait)
+        return confirmed and draft.now >= fault.seen_at + wait
+
     return Demand(
         severity_rank(fault.kind),
         fault.kind,
         describe(fault),
         evict_class,
-        escalated=overdue and confirmed,
+        escalated=has_lasted(policy.evict_after(fault.kind)),
         current=gpu is not None or fault.kind in KEPT_HERE,
+        moves_replicas=(confirmed or evict_class) and policy.moves_replicas(fault.kind),
+        moves_all=has_lasted(policy.move_after(fault.kind)),
     )

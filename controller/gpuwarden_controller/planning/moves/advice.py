@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.names import REPAIR_STEP_LABEL
+from gpuwarden.names import GRACE_ANNOTATION, REPAIR_STEP_LABEL
+from gpuwarden.units import parse_duration
 from gpuwarden_controller.cluster.facts import PodRef, Taint, Use
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.moves.grace import grace_of, tolerates
+from gpuwarden_controller.planning.moves.grace import grace_of
 from gpuwarden_controller.planning.writes import Announce
 
 
@@ -34,15 +35,19 @@ def _mistakes(draft: Draft, ref: PodRef, use: Use) -> Iterator[tuple[str, str]]:
     key = countdown.key if countdown else draft.policy.taint_key
     evict = Taint(key, countdown.value if countdown else fence.value, "NoExecute")
     fenced = Taint(draft.policy.fence_key, fence.value, "NoSchedule")
+    try:
+        parse_duration(0 if pod.grace is None else pod.grace)
+    except ValueError as error:
+        yield "GraceInvalid", f"{GRACE_ANNOTATION} on pod {ref}: {error}; it gets the default"
     if any(t.key == key for t in pod.tolerations) and not any(
-        tolerates(t, evict) for t in use.asked
+        t.tolerates(evict) for t in use.asked
     ):
         yield (
             "TolerationOnPod",
             f"the toleration for {key} is on pod {ref}, where it does nothing; move it to the "
             "claim's request, at spec.devices.requests[].exactly.tolerations",
         )
-    if any(tolerates(t, fenced) for t in use.asked):
+    if any(t.tolerates(fenced) for t in use.asked):
         yield (
             "TolerationPassesFence",
             f"claim {claim} also tolerates the fence {fenced.key}, so it can be given a broken "

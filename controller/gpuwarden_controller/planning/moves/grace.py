@@ -1,10 +1,13 @@
-"""Tolerations: how long a job asked for, and how long Kubernetes would really give it."""
+"""How long a job asked for, and how long Kubernetes would really give it."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from gpuwarden_controller.cluster.facts import Taint, Toleration, Use
+from gpuwarden.units import parse_duration
+from gpuwarden_controller.cluster.facts import PodRef, Taint, Toleration, Use
+from gpuwarden_controller.planning.draft import Draft
 
 _NONE = timedelta(0)
 _AS_GOOD_AS_FOREVER = 10 * 365 * 86400
@@ -22,16 +25,8 @@ class Grace(NamedTuple):
     """Kubernetes' evictor would wait that long by itself."""
 
 
-def tolerates(toleration: Toleration, taint: Taint) -> bool:
-    return (
-        toleration.effect in ("", taint.effect)
-        and toleration.key in ("", taint.key)
-        and (toleration.operator == "Exists" or toleration.value == taint.value)
-    )
-
-
 def _tolerated_for(tolerations: Iterable[Toleration], taint: Taint) -> timedelta | None:
-    matches = [t.seconds for t in tolerations if tolerates(t, taint)]
+    matches = [t.seconds for t in tolerations if t.tolerates(taint)]
     limits = [seconds for seconds in matches if seconds is not None]
     shortest = min(limits, default=0)
     if len(limits) < len(matches) or shortest > _AS_GOOD_AS_FOREVER:
@@ -42,11 +37,30 @@ def _tolerated_for(tolerations: Iterable[Toleration], taint: Taint) -> timedelta
 def grace_of(use: Use, taint: Taint) -> Grace:
     """The allocation tells, not the version: the evictor reads only copies that name NoExecute."""
     asked = _tolerated_for(use.asked, taint)
-    copied = [t for t in use.copied if t.effect and tolerates(t, taint)]
+    copied = [t for t in use.copied if t.effect and t.tolerates(taint)]
     wraps = any((t.seconds or 0) > _EVICTORS_LONGEST for t in copied)
     native = _NONE if wraps else _tolerated_for(copied, taint)
     honoured = native is None or (asked is not None and asked <= native)
     return Grace(native if honoured else asked, honoured)
+
+
+def grace_in(draft: Draft, ref: PodRef, use: Use, taint: Taint) -> Grace:
+    """A matching toleration on the claim outranks the pod's annotation and the default."""
+    own = own_grace(draft, ref)
+    if own and not any(each.tolerates(taint) for each in (*use.asked, *use.copied)):
+        return Grace(own, honoured=False)
+    return grace_of(use, taint)
+
+
+def own_grace(draft: Draft, ref: PodRef) -> timedelta:
+    """A replica gets no default, as it would go on taking requests."""
+    pod, stored = draft.view.pods[ref.uid], draft.pods_before.get(ref.uid)
+    if pod.unread and stored and stored.grace_seconds is not None:
+        return timedelta(seconds=stored.grace_seconds)
+    with suppress(ValueError):
+        if pod.grace is not None:
+            return parse_duration(pod.grace)
+    return _NONE if pod.template_hash else draft.policy.default_grace
 
 
 def countdown_start(now: datetime, someone_has_grace: bool) -> datetime:

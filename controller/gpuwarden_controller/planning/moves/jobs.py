@@ -102,6 +102,8 @@ def plan_job(
     ]
     warned = sorted((t for t in troubles if t.deadline), key=lambda t: t.deadline or now)
     fenced = [trouble for trouble in troubles if trouble.only_fenced]
+    # The whole job stops on advice, so every one of these pods must have somewhere to go.
+    fenced = [] if any(trouble.entry.stays for trouble in fenced) else fenced
     lost = [trouble for trouble in troubles if trouble.lost]
     advice = fenced and f"pod {fenced[0].entry.name} is on {fenced[0].gpu}, which is fenced"
 
@@ -123,7 +125,7 @@ def plan_job(
             and (cause := next((t for t in lost if t.concerns(pod)), None))
         ):
             why = f"pod {cause.entry.name} of its job was lost to {cause.gpu}"
-            evict.append(EvictPod(ref, why))
+            evict.append(EvictPod(ref, why, force=True))
         elif changes:
             annotate.append((ref, changes))
 

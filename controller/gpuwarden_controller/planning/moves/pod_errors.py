@@ -25,7 +25,7 @@ def new_errors(node: str, old: Report | None, new: Report) -> Iterator[PodError]
                 at = new.heartbeat or fault.since
             else:
                 continue
-            if fault.kind == FaultKind.APPLICATION_ERROR and _only_news(
+            if fault.kind == FaultKind.APPLICATION_ERROR and only_news(
                 {*fault.xids}.difference(known.get(fault.id, ()))
             ):
                 continue
@@ -35,7 +35,7 @@ def new_errors(node: str, old: Report | None, new: Report) -> Iterator[PodError]
                 )
 
 
-def _only_news(codes: set[int]) -> bool:
+def only_news(codes: set[int]) -> bool:
     """A lost GPU's neighbours log Xid 154, and a switch its non-fatal SXids. Neither ends a job."""
     return bool(codes) and all(code == _NEW_ACTION or code >= _FIRST_SXID for code in codes)
 

@@ -1,4 +1,7 @@
-"""Whether each pod goes, when, and by whose hand. Each decision is a table, read from the top."""
+"""Whether each pod goes, when, and by whose hand. Each decision is a table, read from the top.
+
+`gates.py` has what each kind of move waits for.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,11 +9,12 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
+from gpuwarden.resources.quarantine import MoveKind
 from gpuwarden_controller.cluster.facts import Name, Pod, PodRef, Role, Use, name_of
 from gpuwarden_controller.cluster.rule_names import rule_name
 from gpuwarden_controller.planning.draft import Draft
 from gpuwarden_controller.planning.moves.countdown import Order
-from gpuwarden_controller.planning.moves.grace import Grace, countdown_start, grace_of
+from gpuwarden_controller.planning.moves.grace import Grace, countdown_start, grace_in, grace_of
 from gpuwarden_controller.planning.moves.warning import GraceStart, grace_start
 from gpuwarden_controller.planning.writes import PutRule
 
@@ -18,6 +22,7 @@ from gpuwarden_controller.planning.writes import PutRule
 EVICTOR_SLACK = timedelta(seconds=5)
 # Ahead of a planned hold, a pod is warned this long before its grace would have to begin.
 _LEAD = timedelta(minutes=10)
+_TO_READ = timedelta(seconds=10)
 _NONE = timedelta(0)
 
 
@@ -36,7 +41,7 @@ class Case:
 
     @cached_property
     def grace(self) -> Grace:
-        return grace_of(self.use, self.order.taint)
+        return grace_in(self.draft, self.ref, self.use, self.order.taint)
 
     @cached_property
     def start(self) -> GraceStart | None:
@@ -47,7 +52,12 @@ class Case:
     def deadline(self, at_least: timedelta = _NONE) -> datetime:
         began = self.order.countdown.started_at
         start = self.start.at if self.start else began
-        return max(start + max(self.grace.owed or _NONE, at_least), began)
+        at = max(start + max(self.grace.owed or _NONE, at_least), began)
+        if self.start:
+            return at
+        # One with no grace may have waited long for its turn.
+        old, now = self.draft.pods_before.get(self.ref.uid), self.draft.now.replace(microsecond=0)
+        return max(at, min(now, old.evict_at or now) if old else now)
 
 
 def _name_is_contested(case: Case) -> bool:
@@ -69,12 +79,26 @@ def _is_too_early_to_warn(case: Case) -> bool:
     return draft.now < due or case.pod.created > max(due, planned.planned_at or due)
 
 
+def _is_unread(case: Case) -> bool:
+    """A pod that has never been read gets a while for its annotation to be."""
+    old, limit = (
+        case.draft.pods_before.get(case.ref.uid),
+        case.order.countdown.started_at + _TO_READ,
+    )
+    seen = old and (old.grace_seconds is not None or old.evict_at)
+    return bool(case.pod.unread and not (seen or case.grace.owed)) and case.draft.now < limit
+
+
 # A pod stays, and is not warned, if any of these holds.
 STAYS: dict[str, Callable[[Case], bool]] = {
     "it may be on another card": _name_is_contested,
     "it tolerates the taint without limit": lambda case: case.grace.owed is None,
     "the hold ends before its grace would": lambda case: case.deadline() >= case.order.until,
     "the hold's start is far off": _is_too_early_to_warn,
+    "it may have asked for grace": _is_unread,
+    "its move must wait": lambda case: (
+        not case.order.gates.of(case.ref, bool(case.grace.owed)).open
+    ),
 }
 
 
@@ -148,6 +172,10 @@ def _would_evict_a_bystander(scene: Scene) -> bool:
 NO_RULE: dict[str, Callable[[Scene], bool]] = {
     "the hold has not begun": lambda scene: not scene.order.begun,
     "the name is another card's": lambda scene: scene.device is None,
+    "the move must honour disruption budgets": lambda scene: (
+        scene.order.gates.kind is not MoveKind.URGENT
+        and bool(scene.going or scene.staying or scene.order.gates.kind is MoveKind.OPTIONAL)
+    ),
     "a rule would go on if the hold were called off while nobody leads": lambda scene: (
         scene.order.only_maintenance and bool(scene.going)
     ),

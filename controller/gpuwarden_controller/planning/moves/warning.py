@@ -41,7 +41,8 @@ def grace_start(draft: Draft, countdown: Countdown, ref: PodRef, owed: timedelta
         # A countdown that an earlier release began has no `grace_from`, and runs on as it was.
         late = old.grace_from is not None and arrival.at > promised
         return GraceStart(rounded_up(arrival.at) if late else promised, arrival.warned_by)
-    return GraceStart(promised, old.warned_by) if old.warned_by else unwarned
+    warned = old.warned_by and old.warned_by.known
+    return GraceStart(promised, old.warned_by) if warned else unwarned
 
 
 def _arrival(draft: Draft, ref: PodRef, evict_at: datetime) -> GraceStart | None:

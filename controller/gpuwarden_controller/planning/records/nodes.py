@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpuwarden.faults import NOT_READ_YET, Action, NodeFaultKind, Remedy
+from gpuwarden.faults import Action, FaultKind, NodeFaultKind, Remedy
 from gpuwarden.policy import NodePolicy
 from gpuwarden.resources.report import Fault
 from gpuwarden.text import printable
@@ -14,6 +14,8 @@ FAULT_CONDITIONS: dict[str, str] = {
     NodeFaultKind.PROBE_BLIND: "GPUProbeBlind",
     NodeFaultKind.SWITCH_FAILED: "GPUFabricFailed",
 }
+# A lost GPU's neighbours log this Xid, which says nothing of their jobs.
+_NEW_ACTION = 154
 
 
 class Needs(NamedTuple):
@@ -65,7 +67,7 @@ def node_news(old: Report | None, new: Report) -> Iterator[tuple[str, str, str]]
 
 
 def _is_blind(report: Report) -> bool:
-    return report.blind not in (None, "", NOT_READ_YET)
+    return bool(report.blind) and not report.starting
 
 
 def new_notes(old: Report | None, new: Report, policy: NodePolicy) -> Iterator[tuple[Gpu, Fault]]:
@@ -73,5 +75,10 @@ def new_notes(old: Report | None, new: Report, policy: NodePolicy) -> Iterator[t
         before = old.gpu(gpu.uuid) if old and gpu.faults else None
         known = {fault.id for fault in before.faults} if before else set()
         for fault in gpu.faults:
-            if fault.id not in known and policy.action_for(fault.kind) is Action.NOTE:
+            blameless = fault.kind == FaultKind.APPLICATION_ERROR and fault.xids == (_NEW_ACTION,)
+            if (
+                not blameless
+                and fault.id not in known
+                and policy.action_for(fault.kind) is Action.NOTE
+            ):
                 yield gpu, fault

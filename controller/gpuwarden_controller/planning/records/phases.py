@@ -49,7 +49,8 @@ def _blocked(draft: Draft, demands: Demands) -> str:
         why = "budget.evictions is spent for this window"
     else:
         why = f"budget.quarantined is full for {blocked.budget} faults"
-    return f"{state}, because {why}; {demands[0].reason}"
+    waiting = f"; waiting for {draft.waiting_for}" if draft.waiting_for else ""
+    return f"{state}, because {why}; {demands[0].reason}{waiting}"
 
 
 def _evicting(draft: Draft, demands: Demands) -> str:
@@ -178,9 +179,11 @@ def conclude(draft: Draft, demands: Demands) -> None:
     if demands:
         draft.status.cause = demands[0].name
     if row.phase is not draft.status.phase:
+        was_out = draft.status.phase is not None or row.phase is not Phase.RELEASED
         draft.status.phase, draft.status.since = row.phase, draft.now
         pods = tuple(f"{pod.namespace}/{pod.name}" for pod in draft.status.pods)
-        draft.record(row.phase.value, draft.status.message, row.warning, pods=pods)
+        if was_out:
+            draft.record(row.phase.value, draft.status.message, row.warning, pods=pods)
     _set_remedy(draft, empty=_set_drained(draft) in ("NoPods", "JobRunning"))
 
 

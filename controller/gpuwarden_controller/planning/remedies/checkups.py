@@ -34,11 +34,14 @@ def advance_checkup(draft: Draft) -> None:
     request = view.quarantine.spec.checkup if view.quarantine else None
     if request and (status.checkup is None or status.checkup.at != request.at):
         status.checkup = Checkup(at=request.at, new=request.new, node=status.node, since=draft.now)
-    if status.checkup is None or status.checkup.result:
+    if status.checkup is None or (status.checkup.result and status.checkup.result.known):
         return
     checkup = status.checkup = status.checkup.model_copy()
     if draft.released:
         _end(draft, checkup, CheckupResult.WAIVED, "a person released it")
+        return
+    if checkup.result:
+        status.needs_person = f"a later release ended its check-up as {checkup.result}"
         return
     if checkup.new:
         owe_diagnostic(draft)

@@ -48,6 +48,9 @@ def is_switched_on(draft: Draft) -> bool:
 def advance_repair(draft: Draft) -> None:
     """Observe mode starts nothing, and forgets nothing."""
     status = draft.status
+    if status.repair and not status.repair.step.known:
+        status.needs_person = f"a later release left its repair at {status.repair.step}"
+        return
     if status.fence and draft.policy.repair.enabled and not draft.view.runs_jobs:
         draft.waiting_for = draft.waiting_for or "a controller that has --repair-namespace"
     _note_what_is_owed(draft)

@@ -7,7 +7,6 @@ from gpuwarden.resources.base import Json
 from gpuwarden_controller.cluster import objects
 from gpuwarden_controller.cluster.facts import Taint, Toleration
 from gpuwarden_controller.cluster.fleet import Fleet
-from gpuwarden_controller.planning.moves.grace import tolerates
 from gpuwarden_controller.queries.doctor.findings import Finding, Level, found
 
 
@@ -29,4 +28,4 @@ def examine(fleet: Fleet, claims: Iterable[Json]) -> Iterator[Finding]:
 
 def _safe(tolerations: Iterable[Toleration], taints: list[Taint]) -> bool:
     lasting = [t for t in tolerations if t.operator == "Exists" and t.seconds is None]
-    return all(any(tolerates(t, taint) for t in lasting) for taint in taints)
+    return all(any(t.tolerates(taint) for t in lasting) for taint in taints)

@@ -8,9 +8,9 @@ from gpuwarden.resources.base import Json, parse_time
 from gpuwarden.resources.pod_error import PodError
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.pods.ends import Crash, crash_of
-from gpuwarden_controller.planning.moves.countdown import EVICTION_WAITS
 from gpuwarden_controller.planning.moves.drain import LEFT_EARLY
 from gpuwarden_controller.planning.moves.pod_errors import KILLS_WORK
+from gpuwarden_controller.planning.moves.waits import EVICTION_WAITS
 from gpuwarden_controller.queries.jobs.records import Outcome, PodRecord
 
 ONE_INCIDENT = timedelta(minutes=5)

@@ -12,10 +12,11 @@ from gpuwarden.log import log
 from gpuwarden.policy import Mode
 from gpuwarden.resources.base import parse_time
 from gpuwarden.resources.pod_error import PodError
-from gpuwarden_controller.cluster import clock, objects
+from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.facts import PodRef, Report, name_of
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.cluster.pods.ends import crash_of
+from gpuwarden_controller.cluster.pods.parsing import parse_pod
 from gpuwarden_controller.planning.moves.pod_errors import concerns, new_errors
 from gpuwarden_controller.reconcile.events import Events
 from gpuwarden_controller.reconcile.pods.writer import annotate, pod_subject
@@ -64,7 +65,7 @@ class PodErrors:
         if pod is None or pod["metadata"]["uid"] != ref.uid:
             return
         created, crash = parse_time(pod["metadata"]["creationTimestamp"]), crash_of(pod)
-        running = objects.pod(pod, ref.uid) is not None
+        running = parse_pod(pod, ref.uid) is not None
         if not concerns(error, created, running, crash.at if crash else None):
             return
         annotation = {names.GPU_ERROR_ANNOTATION: error.model_dump_json()}

@@ -5,7 +5,7 @@ from operator import itemgetter
 
 from gpuwarden import names
 from gpuwarden.kube import kinds
-from gpuwarden.kube.client import Client
+from gpuwarden.kube.client import STRATEGIC_PATCH, Client
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.log import log
 from gpuwarden.resources.base import Json
@@ -15,8 +15,8 @@ from gpuwarden.units import format_time
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.facts import Delivery, Pod, PodRef, Refusal, View
 from gpuwarden_controller.cluster.fleet import Fleet
-from gpuwarden_controller.cluster.objects import NOTICE_KEYS
-from gpuwarden_controller.planning.writes import EvictPod, NotifyPod, TellOfMaintenance
+from gpuwarden_controller.cluster.pods.parsing import NOTICE_KEYS, TEMPLATE_HASH
+from gpuwarden_controller.planning.writes import DetachPod, EvictPod, NotifyPod, TellOfMaintenance
 from gpuwarden_controller.reconcile.events import Events, blaming, subject
 
 _SCHEDULED = "GPUEvictionScheduled"
@@ -120,8 +120,39 @@ class PodWriter:
             )
         else:
             self._evicted.setdefault(view.key, {})[pod.uid] = pod
-            message = f"evicted: it was still on {view.target} after its deadline"
-            self._events.emit(pod_subject(pod), "GPUEvicted", message)
+            self._events.emit(pod_subject(pod), "GPUEvicted", f"evicted: {write.why}")
+
+    async def detach(self, view: View, write: DetachPod) -> None:
+        pod = write.pod
+        await set_detached(self._client, dict(view.pods[pod.uid].manifest), write.detached)
+        self._fleet.touch_sharers(pod, view.identity.node, besides=view.key)
+        if not write.detached:
+            self._events.emit(
+                pod_subject(pod), "GPUReplicaPutBack", "its ReplicaSet has it back", False
+            )
+
+
+async def set_detached(client: Client, pod: Json, detached: bool) -> None:
+    """A ReplicaSet lets go of a pod that lacks its hash, and adopts one that has it.
+
+    The owner reference stays, without `controller`, so the pod still goes with its Deployment.
+    """
+    meta = pod["metadata"]
+    source, target = (TEMPLATE_HASH, names.DETACHED_LABEL)[:: 1 if detached else -1]
+    labels = {source: None, target: meta["labels"][source]}
+    patch = {"uid": meta["uid"], "resourceVersion": meta["resourceVersion"], "labels": labels}
+    if detached:
+        patch["ownerReferences"] = [
+            {
+                key: value
+                for key, value in ref.items()
+                if key not in ("controller", "blockOwnerDeletion")
+            }
+            if ref.get("controller")
+            else ref
+            for ref in meta["ownerReferences"]
+        ]
+    await client.patch(kinds.POD, meta["name"], {"metadata": patch}, meta["namespace"])
 
 
 async def annotate(client: Client, pod: PodRef, annotations: Mapping[str, str | None]) -> None:
@@ -139,17 +170,32 @@ async def request_eviction(client: Client, write: EvictPod) -> None:
         "deleteOptions": {"preconditions": {"uid": pod.uid}},
     }
     path = await client.path(kinds.POD, pod.name, pod.namespace, "eviction")
-    await client.request("POST", path, eviction)
+    try:
+        await client.request("POST", path, eviction)
+    except ApiError as error:
+        if not (write.force and _is_for_a_budget(error)):
+            raise
+        # As Kubernetes' own evictor does.
+        condition = {
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": "DeletionByGPUWarden",
+            "message": write.why,
+            "lastTransitionTime": format_time(clock.now()),
+        }
+        patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
+        await client.patch(kinds.POD, pod.name, patch, pod.namespace, "status", STRATEGIC_PATCH)
+        await client.delete(kinds.POD, pod.name, pod.namespace, {"preconditions": {"uid": pod.uid}})
+
+
+def _is_for_a_budget(error: ApiError) -> bool:
+    """A 429 is also how a busy API server throttles. A pod under two budgets gets a bare 500."""
+    return "DisruptionBudget" in error.causes or "PodDisruptionBudget" in str(error)
 
 
 def is_refusal(error: ApiError) -> bool:
-    """Of an eviction. A 429 is also how a busy API server throttles, and then names no budget."""
-    if error.status == 429:
-        return "DisruptionBudget" in error.causes
-    # A pod that two budgets cover is refused with a 500.
-    return "PodDisruptionBudget" in str(error) or not (
-        error.transient or error.status in (401, 404, 409)
-    )
+    """Of an eviction."""
+    return _is_for_a_budget(error) or not (error.transient or error.status in (401, 404, 409))
 
 
 def pod_subject(pod: PodRef) -> Json:

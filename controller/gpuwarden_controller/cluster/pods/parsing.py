@@ -1,0 +1,101 @@
+"""Reads a pod into the planner's facts."""
+
+from datetime import datetime
+
+from gpuwarden import names
+from gpuwarden.kube import kinds
+from gpuwarden.resources.base import Json, parse_time
+from gpuwarden.resources.maintenance_notice import MaintenanceNotice
+from gpuwarden_controller.cluster import facts
+from gpuwarden_controller.cluster.objects import tolerations_of
+from gpuwarden_controller.cluster.pods.jobs import job_of
+
+NOTICE_KEYS = (names.EVICT_AT_ANNOTATION, names.REASON_ANNOTATION, names.WARNED_BY_ANNOTATION)
+TEMPLATE_HASH = "pod-template-hash"
+# As in gpuwarden_job.py, which stands alone.
+_EXIT_CODE_VARIABLE, _EXIT_CODE = "GPUWARDEN_EXIT_CODE", "75"
+
+
+def shares_claim(item: Json, use: facts.Use) -> bool:
+    """Whether this pod has a claim that is reserved for PodGroups."""
+    entries = item["spec"].get("resourceClaims", ())
+    made = {each["name"]: each for each in item.get("status", {}).get("resourceClaimStatuses", ())}
+    claims = [made.get(entry["name"], entry).get("resourceClaimName") for entry in entries]
+    group = item["spec"].get("schedulingGroup", {}).get("podGroupName")
+    # A claim from the group's template may be named only in the group's status.
+    return use.claim in claims or (None in claims and any(g.name == group for g in use.groups))
+
+
+def parse_pod(item: Json | None, uid: str) -> facts.Pod | None:
+    """None if the pod with this UID is gone or has finished."""
+    if item is None or item["metadata"]["uid"] != uid:
+        return None
+    if item.get("status", {}).get("phase") in ("Succeeded", "Failed"):
+        return None
+    meta = item["metadata"]
+    annotations = meta.get("annotations", {})
+    notice = facts.Notice(*(annotations.get(key, "") for key in NOTICE_KEYS))
+    return facts.Pod(
+        datetime.fromisoformat(meta["creationTimestamp"]),
+        "deletionTimestamp" in meta,
+        meta.get("labels", {}),
+        tolerations_of(item["spec"]),
+        notice if notice.by else None,
+        job=job_of(item),
+        maintenance=_maintenance_notice(annotations.get(names.MAINTENANCE_ANNOTATION)),
+        ready=condition_of(item, "Ready").get("status") == "True",
+        grace=annotations.get(names.GRACE_ANNOTATION),
+        template_hash=_template_hash(item),
+        detached=names.DETACHED_LABEL in meta.get("labels", {}),
+        restarts_in_place=item["spec"].get("restartPolicy", "Never") != "Never",
+        asked_to_leave=_asked_to_leave(item),
+        manifest=item,
+    )
+
+
+def _maintenance_notice(text: str | None) -> MaintenanceNotice | None:
+    """Users can edit it, so one that can't be read counts as none."""
+    try:
+        return MaintenanceNotice.model_validate_json(text) if text else None
+    except ValueError:
+        return None
+
+
+def owner_of(item: Json) -> Json | None:
+    """Its controller or, for a replica that is detached, the ReplicaSet that was."""
+    meta = item["metadata"]
+    refs = meta.get("ownerReferences", ())
+    owner = next((ref for ref in refs if ref.get("controller")), None)
+    if owner is None and names.DETACHED_LABEL in meta.get("labels", {}):
+        return next((ref for ref in refs if ref["kind"] == kinds.REPLICA_SET.name), None)
+    return owner
+
+
+def condition_of(item: Json, kind: str) -> Json:
+    found = (
+        each for each in item.get("status", {}).get("conditions") or () if each["type"] == kind
+    )
+    return next(found, {})
+
+
+def _template_hash(item: Json) -> str:
+    labels, owner = item["metadata"].get("labels", {}), owner_of(item)
+    replica = owner is not None and owner["kind"] == kinds.REPLICA_SET.name
+    return str(labels.get(TEMPLATE_HASH) or labels.get(names.DETACHED_LABEL, "")) * replica
+
+
+def _asked_to_leave(item: Json) -> datetime | None:
+    codes = {
+        container["name"]: str(each.get("value")).strip()
+        for container in item["spec"].get("containers", ())
+        for each in container.get("env", ())
+        if each["name"] == _EXIT_CODE_VARIABLE
+    }
+    times = [
+        parse_time(end["finishedAt"])
+        for status in item.get("status", {}).get("containerStatuses", ())
+        for state in ("state", "lastState")
+        if (end := status.get(state, {}).get("terminated", {})).get("finishedAt")
+        and str(end.get("exitCode")) == codes.get(status["name"], _EXIT_CODE)
+    ]
+    return max(times, default=None)

@@ -1,0 +1,46 @@
+"""Kubernetes' own rules for which labels a selector matches, and which nodes a pod may use."""
+
+from collections.abc import Mapping
+
+from gpuwarden.resources.base import Json
+from gpuwarden_controller.cluster.facts import Taint
+from gpuwarden_controller.cluster.objects import tolerations_of
+
+
+def selects(selector: Json | None, labels: Mapping[str, str]) -> bool:
+    if selector is None or not selector.get("matchLabels", {}).items() <= labels.items():
+        return False
+    return all(_meets(term, labels) for term in selector.get("matchExpressions", ()))
+
+
+def _meets(term: Json, labels: Mapping[str, str]) -> bool:
+    operator, value, values = term["operator"], labels.get(term["key"]), term.get("values")
+    if operator in ("Gt", "Lt"):
+        if not (values and value and value.isdecimal() and values[0].isdecimal()):
+            return False
+        return int(value) > int(values[0]) if operator == "Gt" else int(value) < int(values[0])
+    return (value in values if values else value is not None) == (operator in ("In", "Exists"))
+
+
+def wants_node(pod_spec: Json, name: str, labels: Mapping[str, str]) -> bool:
+    affinity = pod_spec.get("affinity", {}).get("nodeAffinity", {})
+    terms = affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {}).get(
+        "nodeSelectorTerms"
+    )
+    return selects({"matchLabels": pod_spec.get("nodeSelector", {})}, labels) and any(
+        selects(term, labels)
+        and all(_meets(f, {"metadata.name": name}) for f in term.get("matchFields", ()))
+        for term in terms or [{}]
+    )
+
+
+def is_let_onto(pod_spec: Json, node: Json) -> bool:
+    taints = [
+        Taint(t["key"], t.get("value", ""), t["effect"]) for t in node["spec"].get("taints", ())
+    ]
+    # Every pod tolerates a dead node for five minutes, which is no reason to send it there.
+    lasting = [each for each in tolerations_of(pod_spec) if each.seconds is None]
+    return not node["spec"].get("unschedulable") and all(
+        taint.effect == "PreferNoSchedule" or any(each.tolerates(taint) for each in lasting)
+        for taint in taints
+    )
