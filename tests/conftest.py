@@ -32,8 +32,12 @@ Policy     .set_policy(dict | text | Path) rewrites the file that daemons share 
 Pods       .run_pod(name, node, device, tolerations=, by_hand=, claim=, requests=, extended=,
            labels=, spec=, wait=), .deleted_at(name), and on .workloads: .create_claim(name,
            workloads.request(...)), .create_template(), .running(), .claim_of(), .devices_of().
-           The annotation kubelet.LINGER_ANNOTATION makes a pod slow to end.
+           The annotations kubelet.READY_ANNOTATION and LINGER_ANNOTATION make a pod slow to become
+           ready, and to end. A container that exits is restarted as its restartPolicy says.
            .run_locally(labels) makes such pods run their command as a real process.
+Serving    .serve(name, replicas, ready_seconds=, budget=, stateful=, spec=, pod=, ...) makes a
+           Deployment and its Service, and gives: .pods(), .endpoints(), .detached(), .places(),
+           .patch(spec), .until_whole()
 Repair     Give start_controller `repair=True`, and the policy repair.enabled. The stand-in plays
            the Jobs: .repairs.set(uuid, "reset" | "verify", "hangs" | "fails" | "no-cure" |
            "works") changes what one does, and .repairs.runs lists the pods that started.

@@ -1,6 +1,7 @@
 """The sandbox as tests, scenarios and the demo use it."""
 
 import asyncio
+import functools
 import itertools
 import shutil
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -28,6 +29,7 @@ from gpuwarden_simulator.sandbox.plane.binaries import Binaries
 from gpuwarden_simulator.sandbox.plane.control_plane import ControlPlane
 from gpuwarden_simulator.sandbox.processes import ProcessGroup, free_port
 from gpuwarden_simulator.sandbox.repair_jobs import STEP_LABEL, RepairJobs, Step
+from gpuwarden_simulator.sandbox.serving import serve
 from gpuwarden_simulator.sandbox.workloads import Workloads
 
 __all__ = ["NAMESPACE", "REPAIR_NAMESPACE", "Sandbox", "open_sandbox"]
@@ -62,6 +64,7 @@ class Sandbox:
         self.kubelet = Kubelet(self.client)
         self.workloads = Workloads(self.client)
         self.run_pod = self.workloads.run_pod
+        self.serve = functools.partial(serve, self.client)
         self.nodes: dict[str, Node] = {}
         self.daemons: list[Daemon] = []
         self._numbers = itertools.count(1)

@@ -10,10 +10,18 @@ from gpuwarden_simulator.sandbox.plane.accounts import MADE_UP_LABEL
 from gpuwarden_simulator.sandbox.waiting import until
 
 _NOT_SYSTEM = {"fieldSelector": "metadata.namespace!=kube-system"}
+_NOT_THE_API = {"fieldSelector": "metadata.name!=kubernetes"}
 _MADE_UP = {"labelSelector": MADE_UP_LABEL}
 # Each round holds what would otherwise make the next round's objects again.
 _ROUNDS: tuple[dict[kinds.Kind, dict[str, str]], ...] = (
-    {more.DEPLOYMENT: {}, more.DAEMON_SET: {}, kinds.JOB: {}, more.REPLICA_SET: {}},
+    {
+        kinds.JOB: {},
+        more.DAEMON_SET: {},
+        more.DEPLOYMENT: {},
+        more.REPLICA_SET: {},
+        more.SERVICE: _NOT_THE_API,
+        more.STATEFUL_SET: {},
+    },
     {kinds.POD: {}, kinds.CLAIM: {}, kinds.QUARANTINE: {}, kinds.RULE: {}},
     {
         kinds.CLAIM_TEMPLATE: {},
@@ -30,6 +38,9 @@ _ROUNDS: tuple[dict[kinds.Kind, dict[str, str]], ...] = (
         more.CLUSTER_ROLE: _MADE_UP,
         more.CLUSTER_ROLE_BINDING: _MADE_UP,
         more.CONFIG_MAP: _NOT_SYSTEM,
+        more.ENDPOINT_SLICE: _NOT_THE_API,
+        more.QUOTA: {},
+        more.REVISION: {},
         more.VOLUME: {},
         more.VOLUME_CLAIM: {},
     },
