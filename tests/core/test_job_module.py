@@ -58,17 +58,43 @@ def test_a_warning_that_is_withdrawn_during_the_checkpoint_restarts_nothing(anno
     assert exit_code_after_a_checkpoint() is None
 
 
-def test_a_missing_file_is_an_error_in_a_pod_but_not_during_a_swap_or_outside(
-    annotations, monkeypatch
-):
+def test_a_missing_file_is_an_error_in_a_pod_but_not_outside(annotations, monkeypatch):
     annotations.unlink()
     with pytest.raises(FileNotFoundError, match=r"mount metadata\.annotations there"):
         gpuwarden_job.should_checkpoint()
-    annotations.symlink_to("..data/annotations")
-    assert not gpuwarden_job.should_checkpoint()
-    annotations.unlink()
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST")
     assert not gpuwarden_job.should_checkpoint()
+
+
+def test_a_link_that_dangles_is_read_again_and_is_an_error_if_it_stays_so(annotations, monkeypatch):
+    target = annotations.with_name("data")
+    annotations.unlink()
+    annotations.symlink_to(target)
+    with pytest.raises(FileNotFoundError, match="is a link to nothing"):
+        gpuwarden_job.should_checkpoint()
+    monkeypatch.setattr(gpuwarden_job.time, "sleep", lambda _: target.write_text(DEADLINE))
+    assert gpuwarden_job.should_checkpoint()
+
+
+@pytest.mark.parametrize(("text", "code"), [("200", 200), ("", 75)])
+def test_the_exit_code_can_be_set(annotations, monkeypatch, launch, text, code):
+    monkeypatch.setenv("GPUWARDEN_EXIT_CODE", text)
+    with launch("gpuwarden_job.restart_if_warned(lambda _: True)") as left:
+        assert left.wait() == code
+    annotations.write_text(DEADLINE)
+    assert exit_code_after_a_checkpoint() == code
+    with launch("sys.exit(3)") as crashed:
+        assert crashed.wait() == code
+
+
+@pytest.mark.parametrize("text", ["0", "256", "-1", "seven", "7.5", "\u0667"])
+def test_a_bad_exit_code_is_refused_before_any_fault(annotations, monkeypatch, launch, capfd, text):
+    monkeypatch.setenv("GPUWARDEN_EXIT_CODE", text)
+    with pytest.raises(ValueError, match="GPUWARDEN_EXIT_CODE must be a number from 1 to 255"):
+        gpuwarden_job.restart_if_warned()
+    with launch("print('started')") as launcher:
+        assert (launcher.stdout.read(), launcher.wait()) == ("", 1)
+    assert capfd.readouterr().err.startswith("gpuwarden_job: GPUWARDEN_EXIT_CODE must be")
 
 
 def test_ranks_with_no_way_to_agree_are_refused(annotations, monkeypatch):
@@ -156,3 +182,14 @@ def test_sigterm_reaches_the_job_and_is_never_a_success(launch, handler):
         launcher.stdout.readline()
         launcher.send_signal(signal.SIGTERM)
         assert launcher.wait(10) == 143
+
+
+@pytest.mark.parametrize("code", [0, 3])
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"])
+def test_other_signals_reach_the_job_and_leave_its_exit_code_alone(launch, name, code):
+    handler = f"lambda *_: (os.write(1, b'heard'), sys.exit({code}))"
+    program = f"import signal; signal.signal(signal.{name}, {handler}); print(); time.sleep(20)"
+    with launch(program, patience=0) as launcher:
+        launcher.stdout.readline()
+        launcher.send_signal(signal.Signals[name])
+        assert (launcher.stdout.read(), launcher.wait()) == ("heard", code)

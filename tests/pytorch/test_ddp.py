@@ -115,3 +115,12 @@ async def test_asking_costs_a_small_part_of_a_step(cluster):
     (line,) = (line for line in run.log().splitlines() if "should_checkpoint" in line)
     print(f"\n{line.partition(' ')[2]}")
     assert int(re.findall(r"(\d+) µs", line)[0]) < 50_000, "half of one of the example's steps"
+
+
+async def test_ranks_that_can_make_no_gloo_group_agree_anyway_and_name_the_cure(cluster):
+    run = Run(cluster, ranks=2)
+    await run.start(SCRIPTS / "without_gloo.py")
+    await run.finish()
+    for rank in range(2):
+        assert "agreed: True" in run.log(rank) and "keys left behind: 0" in run.log(rank)
+    assert "Set GLOO_SOCKET_IFNAME" in run.log(1)

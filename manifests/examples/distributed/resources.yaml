@@ -1,4 +1,4 @@
-# What indexed-job.yaml and jobset.yaml both need. docs/jobs.md has the commands.
+# What each of the jobs in this folder needs. docs/jobs.md has the commands.
 apiVersion: resource.k8s.io/v1
 kind: ResourceClaimTemplate
 metadata:
