@@ -37,7 +37,7 @@ def controller(
         str | None, flag("repair-namespace", "Where repair Jobs run. Without it, none does.")
     ] = None,
     repair_image: Annotated[
-        str, flag("repair-image", "The default reset Job's image; it needs sh and chroot.")
+        str, flag("repair-image", "The default reset Job's image; it needs sh and coreutils.")
     ] = "debian:stable-slim",
     repair_driver_root: Annotated[
         str, flag("repair-driver-root", "The host path that holds the driver and nvidia-smi.")
@@ -81,7 +81,7 @@ def controller(
 
 @app.command(rich_help_panel=_INSTALL)
 def put_back(kubeconfig: Kubeconfig = None, context: Context = None) -> None:
-    """After an uninstall: give detached replicas back, and remove placeholders."""
+    """After an uninstall: undo detached replicas, placeholders and paused node labels."""
     from gpuwarden_controller.cli import put_back, session
 
     session.run(put_back.everything(Cluster(kubeconfig, context)))

@@ -135,7 +135,19 @@ key.startsWith('{{ . }}')
     - message: the controller may change only a node's gpuwarden.dev/needs annotation
       reason: Forbidden
       expression: >-
-        {{- include "gpuwarden.onlyAnnotations" "gpuwarden.dev/needs" | nindent 8 }}
+        dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences &&
+        {{- include "gpuwarden.sameAnnotations" "gpuwarden.dev/needs" | nindent 8 }}
+    - message: >-
+        the controller may change only a node's labels in the chart's policy.repair.pauseLabels,
+        from true to paused-for-gpu-reset and back
+      reason: Forbidden
+      expression: >-
+        [object.metadata, oldObject.metadata].all(side, side.?labels.orValue({}).all(key,
+        object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]
+        || [oldObject.metadata.?labels[?key].orValue(''), object.metadata.?labels[?key].orValue('')]
+        in (key in {{ include "gpuwarden.pauseLabels" . }}
+        ? [['paused-for-gpu-reset', 'true'], ['true', 'paused-for-gpu-reset']]
+        : [['paused-for-gpu-reset', 'true']])))
     - message: the controller may change only a node's gpuwarden conditions
       reason: Forbidden
       expression: >-

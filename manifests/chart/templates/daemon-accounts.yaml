@@ -45,7 +45,7 @@ rules:
   - {apiGroups: [apps], resources: [replicasets, deployments], verbs: [get]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
-  # For the GPUNeedsReboot and GPUNeedsReplacement conditions.
+  # For its conditions, and the labels that a reset pauses.
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   # To learn who calls the HTTP API, and what RBAC grants them.

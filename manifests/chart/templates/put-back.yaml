@@ -1,4 +1,4 @@
-{{- /* Runs once the controller is gone, so that no replica stays detached. */}}
+{{- /* Runs once the controller is gone, so that no replica stays detached and no label paused. */}}
 {{- $namespace := .Release.Namespace }}
 {{- define "gpuwarden.hook" -}}
 {{ include "gpuwarden.metadata" (rest .) }}
@@ -15,6 +15,10 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "gpuwarden.hook" (list 0 . "gpuwarden-put-back") }}
 rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list]}
+  {{- if ne (include "gpuwarden.pauseLabels" .) "[]" }}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  {{- end }}
   - {apiGroups: [""], resources: [pods], verbs: [list, patch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, delete]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch]}
