@@ -11,6 +11,7 @@ from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError, retry_delay
 from gpuwarden.kube.kinds import Kind
 from gpuwarden.log import log
+from gpuwarden.runtime.daemon import Watchdog
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.budgets import seats_of
 from gpuwarden_controller.cluster.caches import NOT_FOR_FENCES, Caches
@@ -37,6 +38,7 @@ from gpuwarden_controller.reconcile.writer import Writer
 
 _WORKERS = 16
 _TICK_SECONDS = 0.25
+_STALL_SECONDS, _NO_LIMIT_SECONDS = 30.0, 1e9
 # Timers run on the monotonic clock; this bounds the error if the wall clock is stepped.
 _LONGEST_SLEEP = 600.0
 # What only a leader writes, and so what a new one must have seen all of.
@@ -76,6 +78,7 @@ class Reconciler:
 
     async def run(self) -> None:
         idle = self._caches.on_change, self._caches.on_report
+        watchdog = Watchdog("the leader's work to begin", _NO_LIMIT_SECONDS)
         try:
             async with asyncio.TaskGroup() as group:
                 await self._caches.until_current()
@@ -96,16 +99,22 @@ class Reconciler:
                     group.create_task(self._checkups.run())
                 group.create_task(self._events.run())
                 group.create_task(self._housekeeping.run())
-                while True:
-                    await asyncio.sleep(_TICK_SECONDS)
-                    self._note_broken_watches()
-                    self._fleet.dirty.update(self._fleet.budgets.admissible(clock.now()))
-                    self._take_changes()
+                await self._tick(watchdog)
         finally:
+            watchdog.close()
             self._caches.on_change, self._caches.on_report = idle
             self._fleet.behind = frozenset()
             for key in self._unsure:
                 self._fleet.budgets.hold(f"plan {key}", ())
+
+    async def _tick(self, watchdog: Watchdog) -> None:
+        """A task that crashes ends this, but the term only once every other task has stopped."""
+        while True:
+            watchdog.expect("the leader's work to go on or stop", _STALL_SECONDS)
+            await asyncio.sleep(_TICK_SECONDS)
+            self._note_broken_watches()
+            self._fleet.dirty.update(self._fleet.budgets.admissible(clock.now()))
+            self._take_changes()
 
     async def _catch_up(self, kind: Kind) -> None:
         for failures in itertools.count(1):

@@ -43,7 +43,7 @@ def note_wait(
         _tell(draft, ref, old, waits_for, why := clip(printable(why), 400), gate)
     elif moved["refusal"]:
         since = since or draft.now
-    if gate and (gate.detach or gate.failed):
+    if gate and gate.detach:
         draft.plan_again_at(draft.now + _POLL[WaitsFor.ROOM])
     recreated = pod.workload.recreated if pod.workload else None
     return {

@@ -179,9 +179,11 @@ def conclude(draft: Draft, demands: Demands) -> None:
     if demands:
         draft.status.cause = demands[0].name
     if row.phase is not draft.status.phase:
+        was_out = draft.status.phase is not None or row.phase is not Phase.RELEASED
         draft.status.phase, draft.status.since = row.phase, draft.now
         pods = tuple(f"{pod.namespace}/{pod.name}" for pod in draft.status.pods)
-        draft.record(row.phase.value, draft.status.message, row.warning, pods=pods)
+        if was_out:
+            draft.record(row.phase.value, draft.status.message, row.warning, pods=pods)
     _set_remedy(draft, empty=_set_drained(draft) in ("NoPods", "JobRunning"))
 
 
