@@ -9,7 +9,7 @@ policy:
           - name: diag
             image: nvidia/dcgm:4.4.2-1-ubuntu22.04
             # With -j, gpuwarden reads the report, and not the exit code.
-            command: [dcgmi, diag, -r, "2", -j]
+            command: [dcgmi, diag, -r, "2", -j, -p, software.require_persistence_mode=false]
             securityContext:
               runAsUser: 0
               capabilities: {add: [SYS_ADMIN]}

@@ -2,47 +2,58 @@
 
 import json
 import re
+from collections.abc import Iterator
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from gpuwarden.resources.base import Json
 from gpuwarden_controller.cluster.facts import JobRun
+from gpuwarden_controller.cluster.pods.dcgm_errors import ERRORS, Blame, blame_for
 
 _ROOT = re.compile(r'"DCGM (?:GPU )?Diagnostic"\s*:\s*(?=\{)')
 # Its tests of the installation say nothing of the GPU, so passing them proves nothing.
 _SET_UP = "deployment"
-_CONFIG_ERROR = 5
-# Of those tests, these read the card's own memory and records.
-_ABOUT_THE_CARD = re.compile("page retirement|row remap|inforom|sram", re.IGNORECASE)
 # Already running, no nvvs, no such test, no results, a timeout, and bad arguments.
 _NOT_RUN_CODES = (217, 204, 198, 242, 245, 254, 255)
 
 
 class _Warning(BaseModel):
     text: str = Field(default="", validation_alias=AliasChoices("warning", "warnings"))
-    error_severity: int | None = None
+    error_id: int | None = None
 
 
 class _Result(BaseModel):
     status: str = ""
+    entity_group: str = "GPU"
     warnings: list[_Warning] | str = []
     """One string up to DCGM 3.2."""
 
     @property
-    def text(self) -> str:
-        warnings = self.warnings
-        return warnings if isinstance(warnings, str) else "; ".join(w.text for w in warnings)
-
-    @property
-    def misconfigured(self) -> bool:
-        warnings = [] if isinstance(self.warnings, str) else self.warnings
-        return bool(warnings) and all(w.error_severity == _CONFIG_ERROR for w in warnings)
+    def errors(self) -> list[_Warning]:
+        if isinstance(self.warnings, str):
+            return [_Warning.model_validate({"warning": self.warnings})]
+        return self.warnings
 
 
 class _Test(BaseModel):
     name: str
     results: list[_Result] = []
     test_summary: _Result = _Result()
+    """DCGM 4 also files the errors that are no GPU's here."""
+
+    def findings(self) -> Iterator[tuple[Blame, str]]:
+        results = (*self.results, self.test_summary)
+        failed = [result for result in results if result.status == "Fail"]
+        if failed and not any(result.errors for result in results):
+            yield Blame.UNPLACED, f"{self.name}: it failed, and gave no reason"
+        for result in results:
+            for error in result.errors:
+                blame = blame_for(error.error_id, error.text)
+                if result.entity_group != "GPU" and blame is not Blame.NOBODY:
+                    blame = Blame.UNPLACED
+                if failed or blame is Blame.CARD:
+                    name = f" ({ERRORS[error.error_id][0]})" if error.error_id in ERRORS else ""
+                    yield blame, f"{self.name}: {error.text}{name}"
 
 
 class _Category(BaseModel):
@@ -83,24 +94,21 @@ def _read_report(log: str) -> JobRun | None:
         report = _Report.model_validate(json.JSONDecoder().raw_decode(log, roots[-1].end())[0])
     except (ValueError, ValidationError, RecursionError):
         return _not_run("DCGM's report is cut short, or in an unknown form")
-    passed, obstacle = False, report.runtime_error
+    passed = False
+    first = {Blame.UNPLACED: report.runtime_error} if report.runtime_error else {}
     for category in report.test_categories:
-        set_up = category.category.lower() == _SET_UP
         for test in category.tests:
-            # DCGM 4 also files errors that are no GPU's under the summary.
-            for result in (*test.results, test.test_summary):
-                said = f"{test.name}: {result.text}".removesuffix(": ")
-                if result.status != "Fail":
-                    passed |= result.status == "Pass" and not set_up
-                elif _ABOUT_THE_CARD.search(said) or not (
-                    set_up or result.misconfigured or result is test.test_summary
-                ):
-                    return JobRun(True, f"DCGM failed {said}", passed=False)
-                else:
-                    obstacle = obstacle or said
+            statuses = {result.status for result in (*test.results, test.test_summary)}
+            passed |= "Pass" in statuses and category.category.lower() != _SET_UP
+            for blame, said in test.findings():
+                first.setdefault(blame, said)
+    obstacle = first.get(Blame.UNPLACED)
+    if failure := first.get(Blame.CARD) or (not obstacle and first.get(Blame.SYMPTOM)):
+        return JobRun(True, f"DCGM failed {failure}", passed=False)
     if passed and not obstacle:
         return JobRun(True, passed=True)
-    return _not_run(f"DCGM did not test the GPU: {obstacle or 'every test was skipped'}")
+    why = obstacle or first.get(Blame.NOBODY) or "every test was skipped"
+    return _not_run(f"DCGM did not test the GPU: {why}")
 
 
 def _not_run(why: str) -> JobRun:

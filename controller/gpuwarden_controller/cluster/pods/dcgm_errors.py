@@ -1,0 +1,88 @@
+"""What each of DCGM's error codes says about the card that was tested.
+
+The codes and names are from NVIDIA/DCGM at 2fc25ad: dcgmlib/dcgm_errors.h and src/dcgm_errors.c.
+The verdicts are gpuwarden's, and model-labelled. DCGM's own severity can't stand in for them: it
+has a narrow PCIe link as a matter of configuration, and an NVML library as a reason to isolate.
+"""
+
+import re
+from enum import Enum, auto
+
+
+class Blame(Enum):
+    CARD = auto()
+    SYMPTOM = auto()
+    """The card's, unless the set-up is broken too: that can cause the same."""
+    UNPLACED = auto()
+    """The set-up's, the node's, or nobody knows whose. It blames no card, and passes none."""
+    NOBODY = auto()
+    """Advice, or why a test was skipped. The other tests decide."""
+
+
+_TABLE = {
+    Blame.CARD: """
+        3 PCI_REPLAY_RATE  4 VOLATILE_DBE_DETECTED  5 VOLATILE_SBE_DETECTED
+        6 PENDING_PAGE_RETIREMENTS  7 RETIRED_PAGES_LIMIT  8 RETIRED_PAGES_DBE_LIMIT
+        9 CORRUPT_INFOROM  13 NVLINK_ERROR_THRESHOLD  45 PCIE_GENERATION  46 PCIE_WIDTH
+        52 FAULTY_MEMORY  57 CUDA_DBE  58 MEMORY_MISMATCH  70 NVLINK_CRC_ERROR_THRESHOLD
+        71 NVLINK_ERROR_CRITICAL  79 L1TAG_MISCOMPARE  80 ROW_REMAP_FAILURE  81 UNCONTAINED_ERROR
+        83 DBE_PENDING_PAGE_RETIREMENTS  84 UNCORRECTABLE_ROW_REMAP  85 PENDING_ROW_REMAP
+        95 EUD_TEST_FAILED  98 PCIE_H_REPLAY_VIOLATION  102 SBE_VIOLATION  103 DBE_VIOLATION
+        104 PCIE_REPLAY_VIOLATION  105 SBE_THRESHOLD_VIOLATION  106 DBE_THRESHOLD_VIOLATION
+        107 PCIE_REPLAY_THRESHOLD_VIOLATION  111 NAN_VALUE  118 SRAM_THRESHOLD
+        119 NVLINK_EFFECTIVE_BER_THRESHOLD  120 FALLEN_OFF_BUS  121 NVLINK_SYMBOL_BER_THRESHOLD
+        125 GPU_RECOVERY_RESET  128 GPU_RECOVERY_DRAIN_RESET
+    """,
+    Blame.SYMPTOM: """
+        10 CLOCKS_EVENT_THERMAL  12 CLOCKS_EVENT_POWER  14 NVLINK_DOWN  30 LOW_BANDWIDTH
+        31 HIGH_LATENCY  33 FIELD_VIOLATION  34 FIELD_THRESHOLD  35 FIELD_VIOLATION_DBL
+        36 FIELD_THRESHOLD_DBL  38 FIELD_THRESHOLD_TS  39 FIELD_THRESHOLD_TS_DBL
+        40 THERMAL_VIOLATIONS  41 THERMAL_VIOLATIONS_TS  42 TEMP_VIOLATION
+        43 CLOCKS_EVENT_VIOLATION  50 STRESS_LEVEL  62 MEMORY_BANDWIDTH  63 TARGET_POWER
+        86 BROKEN_P2P_MEMORY_DEVICE  87 BROKEN_P2P_WRITER_DEVICE  99 GPU_EXPECTED_NVLINKS_UP
+        101 XID_ERROR  110 GFLOPS_THRESHOLD_VIOLATION  113 BROKEN_P2P_PCIE_MEMORY_DEVICE
+        114 BROKEN_P2P_PCIE_WRITER_DEVICE  115 BROKEN_P2P_NVLINK_MEMORY_DEVICE
+        116 BROKEN_P2P_NVLINK_WRITER_DEVICE
+    """,
+    Blame.UNPLACED: """
+        0 OK  1 UNKNOWN  2 UNRECOGNIZED  11 POWER_UNREADABLE  15 NVSWITCH_FATAL_ERROR
+        17 NVSWITCH_DOWN  19 NVML_API  21 BAD_PARAMETER  22 CANNOT_OPEN_LIB  23 DENYLISTED_DRIVER
+        24 NVML_LIB_BAD  26 HOSTENGINE_CONN  27 FIELD_QUERY  32 CANNOT_GET_FIELD_TAG
+        37 UNSUPPORTED_FIELD_TYPE  44 INTERNAL  47 ABORTED  49 CANNOT_GET_STAT  51 CUDA_API
+        53 CANNOT_SET_WATCHES  54 CUDA_UNBOUND  56 MEMORY_ALLOC  59 CUDA_DEVICE  61 ECC_PENDING
+        64 API_FAIL  65 API_FAIL_GPU  66 CUDA_CONTEXT  67 DCGM_API  69 TOO_MANY_ERRORS
+        73 MEMORY_ALLOC_HOST  74 GPU_OP_MODE  75 NO_MEMORY_CLOCKS  76 NO_GRAPHICS_CLOCKS
+        82 EMPTY_GPU_LIST  88 NVSWITCH_NVLINK_DOWN  89 EUD_BINARY_PERMISSIONS  90 EUD_NON_ROOT_USER
+        91 EUD_SPAWN_FAILURE  92 EUD_TIMEOUT  93 EUD_ZOMBIE  94 EUD_NON_ZERO_EXIT_CODE
+        96 FILE_CREATE_PERMISSIONS  97 PAUSE_RESUME_FAILED  100 NVSWITCH_EXPECTED_NVLINKS_UP
+        108 CUDA_FM_NOT_INITIALIZED  109 SXID_ERROR  112 FABRIC_MANAGER_TRAINING_ERROR
+        122 IMEX_UNHEALTHY  123 FABRIC_PROBE_STATE  124 BINARY_PERMISSIONS  126 GPU_RECOVERY_REBOOT
+        127 GPU_RECOVERY_DRAIN_P2P  129 NCCL_ERROR
+    """,
+    Blame.NOBODY: """
+        16 NVSWITCH_NON_FATAL_ERROR  18 NO_ACCESS_TO_FILE  20 DEVICE_COUNT_MISMATCH
+        25 GRAPHICS_PROCESSES  28 BAD_CUDA_ENV  29 PERSISTENCE_MODE  48 TEST_DISABLED
+        55 ECC_DISABLED  60 ECC_UNSUPPORTED  68 CONCURRENT_GPUS  72 ENFORCED_POWER_LIMIT
+        77 HAD_TO_RESTORE_STATE  78 L1TAG_UNSUPPORTED  117 TEST_SKIPPED
+    """,
+}
+ERRORS = {
+    int(code): (f"DCGM_FR_{name}", blame)
+    for blame, rows in _TABLE.items()
+    for code, name in re.findall(r"(\d+) (\w+)", rows)
+}
+
+# Up to 3.2 a report has no codes. These words are from the same header's messages.
+_WORDS = {
+    Blame.CARD: "faulty memory|memory mismatch|miscompare|-bit ECC error|retired page"
+    "|corrupt InfoROM|remapping|remapped|PCIe replays|PCI link (?:width|generation)|NvLink errors",
+    Blame.SYMPTOM: "thermal violation|minimum required bandwidth|did not reach desired",
+    Blame.NOBODY: "^Persistence mode",
+}
+
+
+def blame_for(code: int | None, text: str) -> Blame:
+    if code is not None:
+        return ERRORS[code][1] if code in ERRORS else Blame.UNPLACED
+    found = (blame for blame, words in _WORDS.items() if re.search(words, text, re.IGNORECASE))
+    return next(found, Blame.UNPLACED)
