@@ -72,6 +72,20 @@ def explain(
 
 
 @operate.command(rich_help_panel=_LOOK)
+def evidence(
+    gpu: Annotated[
+        str, typer.Argument(help="A GPU, or its serial number.", autocompletion=_complete)
+    ],
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Print a card's evidence for a hardware return, as JSON that names no pod or process."""
+    from gpuwarden_controller.cli import evidence, session
+
+    session.run(evidence.show(Cluster(kubeconfig, context), gpu))
+
+
+@operate.command(rich_help_panel=_LOOK)
 def report(
     since: Annotated[str, flag("since", "How far back to look, such as 7d.")] = "30d",
     output: Annotated[

@@ -140,6 +140,8 @@ def _gpu(out: Terminal, gpu: GpuDetail) -> None:
     facts = {
         "model": gpu.model,
         "serial": gpu.serial,
+        "part number": gpu.part_number,
+        "VBIOS": gpu.vbios,
         "PCI address": gpu.pci,
         "driver": gpu.driver_version,
         "devices": ", ".join(map(str, gpu.devices)),
@@ -150,6 +152,7 @@ def _gpu(out: Terminal, gpu: GpuDetail) -> None:
         "can't read": ", ".join(gpu.probe.blind_spots),
     }
     out.section("Hardware", (row for row in facts.items() if row[1]))
+    out.section("The driver's log", ((line,) for line in gpu.log_lines))
     evictions = ((format_time(e.at), f"{', '.join(e.pods)}: {e.reason}") for e in gpu.evictions)
     out.section("Evictions", evictions)
     out.section("Incidents", map(_incident_row, gpu.incidents))

@@ -169,6 +169,10 @@ class GpuDetail(GpuInfo):
     serial: str
     pci: str
     driver_version: str
+    vbios: str = ""
+    part_number: str = ""
+    log_lines: tuple[str, ...] = ()
+    """The driver's last line about each serious Xid, without the process that it named."""
     xids: tuple[int, ...]
     """Every Xid in its open faults and its history."""
     counters: dict[str, int]

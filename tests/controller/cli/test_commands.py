@@ -171,6 +171,30 @@ async def test_explain_leads_a_jobs_owner_to_the_gpu_that_mattered(sandbox, node
     await sandbox.kubectl("delete", "role,rolebinding", "owner")
 
 
+async def test_the_evidence_for_a_vendor_has_the_drivers_words_and_no_tenants(
+    sandbox, node, gpuwarden
+):
+    await asyncio.gather(sandbox.start_gpuwarden(), sandbox.run_pod("acme-train", node, "gpu-1"))
+    node.machine.inject(1, "memory-failed")
+    card = next(gpu for gpu in node.machine.gpus() if gpu.minor == 1)
+    await sandbox.until(lambda: sandbox.events("Escalated"), "the quarantine")
+
+    async def with_the_log():
+        found = await gpuwarden("explain", card.uuid, "-o", "json")
+        return found if found["logLines"] and found["incidents"] else None
+
+    full = await sandbox.until(with_the_log, "the driver's line")
+    text = await gpuwarden("evidence", card.serial)
+    shared = json.loads(text)
+    assert "acme" in json.dumps(full) and "acme" not in text and "python" not in text
+    assert shared["logLines"] == [f"NVRM: Xid (PCI:{card.pci[:-2]}): 64, simulated"]
+    assert (shared["vbios"], shared["partNumber"]) == ("96.00.00.00.01", "000-SIM00-0000-000")
+    assert [(each["fault"], each["xids"]) for each in shared["incidents"]] == [
+        ("memory-failed", [64])
+    ]
+    assert shared["logLines"][0] in await gpuwarden("explain", card.uuid)
+
+
 async def test_explain_has_the_evidence_for_a_return_and_release_ends_the_fault(
     sandbox, node, gpuwarden
 ):
