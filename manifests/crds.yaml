@@ -354,6 +354,40 @@ spec:
                       maxLength: 64
                       type: string
                       description: The counter that has passed its limit.
+                    missing:
+                      type: boolean
+                      description: Its NIC is not on the bus.
+                    starting:
+                      type: boolean
+                      description: It has not been up since a boot, a load of its driver, or being switched
+                        off.
+                    guid:
+                      maxLength: 32
+                      type: string
+                    ethernet:
+                      type: boolean
+                    bestRate:
+                      type: integer
+                      description: In Gb/s.
+                    drops:
+                      type: integer
+                      description: Its counter `link_downed`.
+                    rises:
+                      additionalProperties:
+                        properties:
+                          since:
+                            format: date-time
+                            type: string
+                          count:
+                            type: integer
+                        required:
+                        - since
+                        - count
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      maxProperties: 16
+                      type: object
+                      description: What each counter has counted in the last hour.
                   required:
                   - address
                   type: object

@@ -98,7 +98,7 @@ FAULTS: dict[FaultKind, FaultClass] = {
     FaultKind.NETWORK_DEGRADED: FaultClass(Action.FENCE, Remedy.WAIT, "its network port recovers"),
     FaultKind.ECC_CONTAINED: FaultClass(Action.NOTE, Remedy.WAIT, _QUIET),
     FaultKind.PCIE_DEGRADED: FaultClass(Action.NOTE, Remedy.WAIT, _QUIET),
-    FaultKind.LINK_MISSING: FaultClass(Action.NOTE, Remedy.WAIT, "an NVLink comes up"),
+    FaultKind.LINK_MISSING: FaultClass(Action.NOTE, Remedy.WAIT, "the link comes up in full"),
     FaultKind.APPLICATION_ERROR: FaultClass(Action.NOTE, Remedy.WAIT, _QUIET),
 }
 

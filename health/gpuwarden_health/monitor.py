@@ -6,12 +6,13 @@ from collections.abc import Callable
 from gpuwarden_health.checks import NodeHealth
 from gpuwarden_health.checks.intake import Intake
 from gpuwarden_health.sources.host import Host, clock
-from gpuwarden_health.sources.infiniband.source import InfinibandSource
 from gpuwarden_health.sources.kernel.source import KernelSource
 from gpuwarden_health.sources.nvml.assignments import Card
 from gpuwarden_health.sources.nvml.source import NvmlSource
 from gpuwarden_health.sources.observations import Source
-from gpuwarden_health.sources.vfio import VfioSource
+from gpuwarden_health.sources.sysfs import READERS
+from gpuwarden_health.sources.sysfs.source import Known, SysfsSource
+from gpuwarden_health.sources.sysfs.tree import Tree
 
 # A little over the default interval, so that in a quiet second the poll is the only wake-up.
 _IDLE_SECONDS = 1.1
@@ -20,12 +21,18 @@ _DEFER_SECONDS = 0.15
 
 class Monitor:
     def __init__(
-        self, host: Host, node: NodeHealth, cursor: str | None, on_step: Callable[[], object]
+        self,
+        host: Host,
+        node: NodeHealth,
+        cursor: str | None,
+        on_step: Callable[[], object],
+        record: bool = False,
     ) -> None:
         """`on_step` answers whether there is a new fault to report."""
         self.node = node
         self.intake = Intake(node)
         self.nvml = NvmlSource(host, self.step)
+        self.tree = Tree(host.root, remember=record)
         self._host = host
         self._on_step = on_step
         self._timer: asyncio.TimerHandle | None = None
@@ -39,17 +46,18 @@ class Monitor:
         self.log = KernelSource(
             self._host.kernel_log, cursor, before == self.node.boot_id, self.step
         )
-        self.ports = InfinibandSource(
-            self._host.root,
-            lambda: self.node.policy.probe,
-            lambda: (gpu.identity.pci for gpu in self.node.gpus.values()),
-            self.step,
-        )
-        vfio = VfioSource(self._host, lambda: self.node.policy.probe)
+        self.readers = [
+            SysfsSource(name, make(self.tree), self._known, self.step)
+            for name, make in READERS.items()
+        ]
         # The log comes first: an Xid explains the reading that follows it.
-        self._sources: list[Source] = [self.log, self.ports, vfio, self.nvml]
+        self._sources: list[Source] = [self.log, *self.readers, self.nvml]
         self.settled = False
         """The cards have been identified, and the kernel log read up to date."""
+
+    def _known(self) -> Known:
+        gpus = [gpu.identity.pci for gpu in self.node.gpus.values()]
+        return Known(self.node.policy.probe, gpus, list(self.node.network.ports))
 
     def close(self) -> None:
         self._closed = True

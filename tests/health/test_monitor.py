@@ -9,8 +9,10 @@ import psutil
 import pytest
 
 from gpuwarden.faults import FaultKind
-from gpuwarden_health.checks import Silence
+from gpuwarden_health.checks import Silence, conditions
 from gpuwarden_health.sources.nvml import supervisor
+from gpuwarden_health.sources.observations import Measured
+from gpuwarden_health.sources.sysfs import READERS
 from gpuwarden_simulator.gpus import PROFILES, GpuBusy
 from gpuwarden_simulator.sandbox.waiting import stays, until
 
@@ -77,7 +79,39 @@ async def test_a_gpu_with_only_tlimits_overheats_and_a_node_with_no_nic_reads_no
     assert rig.gpu(0).reading.shutdown_limit == 95
     rig.machine.inject(0, "temperature", 94)
     await rig.until_tainted({0: {"thermal-critical", "thermal-throttle"}})
-    assert not (rig.node.network.ports or rig.monitor.ports.busy)
+    assert not rig.node.network.ports
+
+
+async def test_a_nic_is_followed_across_a_boot_and_its_gpu_returns_with_a_new_one(live):
+    rig = await live(count=3, slowInterval="50ms", sustain="100ms").start()
+    await until(lambda: rig.node.network.ports, "the ports")
+    rig.stop()
+    rig.machine.inject(0, "nic-missing")
+    rig.machine.reboot()
+    await rig.start()
+    rig.machine.inject(1, "port-counter-full")
+    rig.machine.inject(2, "port-slow")
+    await rig.until_tainted({minor: {"network-degraded"} for minor in (0, 1)})
+    rig.machine.inject(0, "nic-replaced")
+    await rig.until_tainted({1: {"network-degraded"}})
+    assert (rig.faults(2), rig.node.blind_spots) == ({"link-missing"}, {"port-counters"})
+    rig.machine.inject(0, "sxid-switch-down")
+    await until(lambda: "switch-failed" in rig.node.faults.open, "the switch's fault")
+
+
+async def test_a_new_source_is_one_reader_and_one_condition(monkeypatch, live):
+    def reader(tree):
+        return lambda known: (
+            Measured(pci, {"aer": tree.number(tree.device(pci) / "aer")}) for pci in known.gpus
+        )
+
+    row = conditions.Condition("aer", FaultKind.POWER_BRAKE, ("aer",), bool, "{aer} errors")
+    monkeypatch.setitem(READERS, "aer", reader)
+    monkeypatch.setitem(conditions.BY_NAME, row.name, row)
+    monkeypatch.setattr(conditions, "CONDITIONS", (*conditions.CONDITIONS, row))
+    rig = await live(count=2).start()
+    (rig.monitor.tree.device(rig.gpu(1).identity.pci) / "aer").write_text("3")
+    await rig.until_tainted({1: {"power-brake"}})
 
 
 async def test_a_nic_that_hangs_is_a_blind_spot_and_delays_no_gpu(live):
@@ -99,7 +133,7 @@ async def test_a_gpu_that_was_wedged_before_the_first_start_is_named_by_the_log(
     await until(lambda: "reset-required" in rig.faults(1), "the repeat")
 
 
-@pytest.mark.parametrize("profile", sorted(PROFILES.keys() - {"h100"}))
+@pytest.mark.parametrize("profile", sorted(PROFILES.keys() - {"h100", "gb200"}))
 async def test_a_healthy_gpu_of_any_model_reads_clean_and_names_its_blind_spots(live, profile):
     rig = await live(profile, count=2, sustain=0).start()
     gpu = rig.gpu(0)

@@ -58,5 +58,6 @@ def network_outage(fleet: Fleet) -> int:
 
 def _describe(port: NetworkPort) -> str:
     trouble = "was up, and is down" if port.down else f"has passed its limit for {port.exceeded}"
+    trouble += ": its NIC has left the bus" if port.down and port.missing else ""
     unused = "" if port.gpus else "; no GPU depends on it"
     return f"network port {port.name} {trouble}{unused}"

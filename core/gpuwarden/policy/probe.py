@@ -22,6 +22,10 @@ class NetworkPolicy(Settings):
     recoveries_per_hour: int = Field(default=300, ge=0)
     integrity_errors_per_hour: int = Field(default=0, ge=0)
 
+    def ignores(self, port: str) -> bool:
+        """`port` is a name such as mlx5_0/1."""
+        return not self.enabled or port in self.ignore or port.partition("/")[0] in self.ignore
+
 
 class ProbePolicy(Settings):
     interval: PositiveDuration = timedelta(seconds=1)

@@ -86,6 +86,11 @@ class Gpu(Stored):
     """By Xid, the driver's last line about it, without the process that it named."""
 
 
+class Rise(Stored):
+    since: Time
+    count: int
+
+
 class NetworkPort(Stored):
     """An InfiniBand or RoCE port that has been up."""
 
@@ -99,6 +104,18 @@ class NetworkPort(Stored):
     """It has stayed down for long enough to be a fault."""
     exceeded: str | None = Field(default=None, max_length=64)
     """The counter that has passed its limit."""
+    missing: bool | None = None
+    """Its NIC is not on the bus."""
+    starting: bool | None = None
+    """It has not been up since a boot, a load of its driver, or being switched off."""
+    guid: str | None = Field(default=None, max_length=32)
+    ethernet: bool | None = None
+    best_rate: int | None = None
+    """In Gb/s."""
+    drops: int | None = None
+    """Its counter `link_downed`."""
+    rises: dict[str, Rise] | None = Field(default=None, max_length=16)
+    """What each counter has counted in the last hour."""
 
 
 class ReportStatus(Stored):

@@ -22,7 +22,7 @@ class Condition(NamedTuple):
     """Stored in reports."""
     kind: FaultKind
     signals: tuple[str, ...]
-    """From a Reading, its trends or its node. If one can't be read, it is neither on nor off."""
+    """From a Reading, its trends, its node or `Measured`. With one unread, it is not on or off."""
     test: Callable[..., object]
     message: str
     """Formatted with the signals."""
@@ -132,6 +132,14 @@ CONDITIONS: tuple[Condition, ...] = (
         lasts=1,
     ),
     Condition(
+        "links_untrained",
+        FaultKind.LINK_DEGRADED,
+        ("links_untrained",),
+        bool,
+        "NVLinks that were up have not come back (mask {links_untrained:#x})",
+        lasts=AFTER_A_BOOT,
+    ),
+    Condition(
         "no_links",
         FaultKind.LINK_MISSING,
         ("never_linked", "linked_siblings"),
@@ -159,7 +167,7 @@ CONDITIONS: tuple[Condition, ...] = (
         "fabric_mask",
         FaultKind.LINK_DEGRADED,
         ("fabric_state", "fabric_mask"),
-        lambda state, mask: state and _fabric_mask_is_bad(mask),
+        lambda state, mask: state == _FABRIC_COMPLETE and _fabric_mask_is_bad(mask),
         "the fabric is unhealthy (mask {fabric_mask:#x})",
         lasts=1,
     ),
@@ -167,11 +175,13 @@ CONDITIONS: tuple[Condition, ...] = (
         "fabric_summary",
         FaultKind.LINK_DEGRADED,
         ("fabric_state", "fabric_summary"),
-        lambda state, summary: state and summary == _FABRIC_UNHEALTHY,
+        lambda state, summary: state == _FABRIC_COMPLETE and summary == _FABRIC_UNHEALTHY,
         "the driver calls the fabric unhealthy",
         lasts=1,
     ),
     Condition("bad_port", FaultKind.NETWORK_DEGRADED, ("bad_ports",), bool, "{port_troubles}"),
+    # A new kind of note would be fenced for by a controller that is not upgraded yet.
+    Condition("odd_port", FaultKind.LINK_MISSING, ("odd_ports",), bool, "{port_oddities}", lasts=1),
     Condition(
         "pcie_narrow",
         FaultKind.PCIE_DEGRADED,
@@ -189,5 +199,5 @@ def read_conditions(signals: Signals) -> dict[str, bool]:
     return {
         condition.name: bool(condition.test(*values))
         for condition in CONDITIONS
-        if None not in (values := [signals[name] for name in condition.signals])
+        if None not in (values := [signals.get(name) for name in condition.signals])
     }

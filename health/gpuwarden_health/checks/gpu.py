@@ -46,6 +46,8 @@ class GpuHealth:
         self.unknown_baselines: dict[str, int] = {}
         self.log_lines: dict[str, str] = {}
         """By Xid, oldest first."""
+        self.measured: dict[str, int | None] = {}
+        """Signals that are not in its readings."""
 
     @property
     def silence(self) -> Silence | None:
@@ -96,7 +98,8 @@ class GpuHealth:
         self.recovery.read(now, reading.recovery_action)
 
     def judge_reading(self, now: float, reading: Reading, derived: Signals) -> None:
-        signals = {**vars(reading), **derived, "recovery_action": self.recovery.action}
+        signals = {**self.measured, **vars(reading), **derived}
+        signals["recovery_action"] = self.recovery.action
         states = read_conditions(signals)
         self.conditions.time(now, states, self.policy.probe)
         ended = self.conditions.drop_ended(states, signals)
@@ -117,6 +120,7 @@ class GpuHealth:
     def fall_silent(self, now: float, silence: Silence) -> None:
         self.contact.fall_silent(now, silence)
         self.conditions.timers.clear()
+        self.trends.trained = False
         if self.contact.failing and (lost := self.faults.get(FaultKind.GPU_LOST)):
             lost.last_seen = -math.inf
 
@@ -157,7 +161,7 @@ class GpuHealth:
 
     def reboot(self) -> None:
         self.contact, self.backlog = Contact(muted=self.contact.muted), {}
-        self.unknown_baselines = {}
+        self.unknown_baselines, self.measured, self.trends.trained = {}, {}, False
         self.ecc = EccLedger(None if self.ecc.baseline is None else 0, self.ecc.corrected)
         self.conditions.timers.clear()
         self.recovery.done(reboot=True)

@@ -14,6 +14,7 @@ from gpuwarden_health.sources.observations import (
     Found,
     Heard,
     Identity,
+    Measured,
     Named,
     Observation,
     PassedThrough,
@@ -64,8 +65,12 @@ class Intake:
                     self._names[pci] = uuid
                 case Wired(uuid, ends):
                     self._wiring |= dict.fromkeys(ends, uuid)
-                case Ports(ports):
-                    node.network.read(now, ports, node.policy.probe)
+                case Ports():
+                    node.read_ports(now, observation)
+                case Measured(pci, signals):
+                    for gpu in node.gpus.values():
+                        if gpu.identity.pci == pci:
+                            gpu.measured |= signals
                 case PassedThrough(addresses):
                     node.passed_through = addresses
                 case Driver(version, error):

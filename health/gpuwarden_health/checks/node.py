@@ -11,13 +11,13 @@ from gpuwarden.resources.report import MAX_GPUS, Gpu, GpuRequest, ReportSpec, Re
 from gpuwarden.text import clip, counted
 from gpuwarden_health.checks import siblings, stored, xids
 from gpuwarden_health.checks.gpu import GpuHealth
-from gpuwarden_health.checks.network import Network
+from gpuwarden_health.checks.network.ports import Network
 from gpuwarden_health.checks.node_faults import NodeFaults
 from gpuwarden_health.checks.trends import Trends
-from gpuwarden_health.sources.observations import Heard, Identity, Silence, Xid
+from gpuwarden_health.sources.observations import Heard, Identity, Ports, Silence, Xid
 from gpuwarden_health.sources.signals import Reading
 
-# A link that is down counts against its GPU, unless the peer has a fault that would explain it.
+# A link that is down counts against its GPU, unless the peer's fault or MIG mode explains it.
 _NOT_A_PEERS_TROUBLE = (FaultKind.LINK_DEGRADED, FaultKind.NETWORK_DEGRADED)
 # The controller doubles the wait before a release up to this, for a GPU that keeps failing.
 _LATELY_SECONDS = 3600.0
@@ -52,7 +52,7 @@ class NodeHealth:
         node.gpus = {gpu.uuid: stored.from_report(gpu, policy, now) for gpu in status.gpus}
         node._restored, node._now = status, now
         node.faults = NodeFaults(status.faults or (), now)
-        node.network = Network(status.ports or (), now)
+        node.network = Network(status.ports or (), now, now - status.heartbeat.timestamp())
         if status.blind_since:  # The time for which no probe ran doesn't count.
             node.faults.blind_since = now - (status.heartbeat - status.blind_since).total_seconds()
         if status.last_fault:
@@ -125,14 +125,25 @@ class NodeHealth:
         troubled = {
             gpu.identity.pci
             for gpu in self.gpus.values()
-            if gpu.silence or any(fault.kind not in _NOT_A_PEERS_TROUBLE for fault in gpu.serious)
+            if gpu.silence
+            or (gpu.reading and gpu.reading.mig)
+            or any(fault.kind not in _NOT_A_PEERS_TROUBLE for fault in gpu.serious)
         }
+        if siblings.all_links_are_down(self.gpus.values()):
+            for gpu in self.gpus.values():
+                gpu.trends.trained = False
         for gpu, seen in known:
             if isinstance(seen, Reading):
                 self.driver_error = None
                 trends = gpu.trends.read(now, seen, self._policy.probe, neighbours, troubled)
                 gpu.judge_reading(now, seen, trends | self._surroundings(gpu))
         self.tick(now)
+
+    def read_ports(self, now: float, ports: Ports) -> None:
+        slots = {gpu.identity.pci for gpu in self.gpus.values()}
+        self.network.read(now, ports, self._policy.probe, slots)
+        spots = self.network.blind_spots(ports)
+        self.blind_spots = self.blind_spots - spots.keys() | {s for s in spots if spots[s]}
 
     def lose_driver(self, now: float, reason: str, uuids: Iterable[str]) -> None:
         """NVML itself failed, which says nothing about these GPUs."""
@@ -169,7 +180,7 @@ class NodeHealth:
         if of_fabric or not blamed:
             port = "" if xid.link is None else f", port {xid.link}"
             message = f"SXid {xid.code} on the switch at {xid.gpu}{port}: {meaning.text}"
-            message += "" if of_fabric else "; no GPU is known to be on that link"
+            message += "; no GPU is known to be on that link" if port and not of_fabric else ""
             self.faults.switch_error(now, xid.code, message, serious, len(blamed))
 
     def obey(self, spec: ReportSpec, ahead: float = 0.0) -> None:
@@ -289,12 +300,10 @@ class NodeHealth:
 
     def _surroundings(self, gpu: GpuHealth) -> dict[str, object]:
         others = [other for other in self.gpus.values() if other is not gpu]
-        troubles = self.network.troubles_of(gpu.identity.pci)
         return {
             "node_wide": siblings.reboot_is_node_wide(gpu, others),
             "linked_siblings": 0 if gpu.trends.links else siblings.linked_siblings(gpu, others),
-            "bad_ports": len(troubles),
-            "port_troubles": "; ".join(troubles),
+            **self.network.signals_of(gpu.identity.pci),
         }
 
     def _judge_blindness(self, now: float) -> None:

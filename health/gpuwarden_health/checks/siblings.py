@@ -1,6 +1,6 @@
 """Signals that compare a GPU with the others on its node."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from gpuwarden.faults import FaultKind
 from gpuwarden_health.checks.gpu import GpuHealth
@@ -31,6 +31,11 @@ def reboot_is_node_wide(gpu: GpuHealth, others: Sequence[GpuHealth]) -> bool | N
 
 def _seems_lost(gpu: GpuHealth) -> bool:
     return gpu.contact.failing or FaultKind.GPU_LOST in gpu.faults or OFF_THE_BUS in gpu.backlog
+
+
+def all_links_are_down(gpus: Collection[GpuHealth]) -> bool:
+    """As while Fabric Manager restarts. Two GPUs may just share a bad bridge."""
+    return len(gpus) > 2 and not any(gpu.reading and gpu.reading.links_up for gpu in gpus)
 
 
 def linked_siblings(gpu: GpuHealth, others: Sequence[GpuHealth]) -> int:

@@ -11,7 +11,7 @@ from gpuwarden_health.checks.persistence import Persistence
 from gpuwarden_health.checks.trends import MADE_FROM
 
 # After a release, the links and ports as they are become the new baseline.
-_REBASED = {"link_down", "pcie_narrow", "bad_port"}
+_REBASED = {"link_down", "links_untrained", "pcie_narrow", "bad_port"}
 
 
 @dataclass

@@ -8,6 +8,7 @@ from gpuwarden_health.sources.signals import Reading
 # The signal that each trend is made from.
 MADE_FROM = {
     "links_down": "links_up",
+    "links_untrained": "links_up",
     "never_linked": "links_up",
     "corrected_per_minute": "ecc_corrected",
     "replays_per_minute": "pcie_replays",
@@ -39,6 +40,8 @@ class Trends:
         self.widest = 0
         self.links = 0
         """The NVLinks that have been up."""
+        self.trained = False
+        """Some link has been up since the GPU, its driver or its fabric last started."""
         self.peers: dict[str, int] = {}
         """For each other GPU of this node, the links that lead to it."""
         self._corrected = Rate()
@@ -59,11 +62,15 @@ class Trends:
         window = policy.sustain.total_seconds() / 6
         slow_window = 2 * policy.slow_interval.total_seconds()
         unsure = "links_up" in reading.failed
+        self.trained = not reading.mig and (self.trained or bool(reading.links_up))
+        down = self._links_down(reading, neighbours, troubled)
         return {
             "widest": self.widest,
-            "links_down": self._links_down(reading, neighbours, troubled),
+            "links_down": down and down * self.trained,
+            "links_untrained": down and down * (not self.trained),
+            "fabric_state": 0 if reading.mig else reading.fabric_state,
             "never_linked": None if unsure else not (self.links or reading.mig),
-            "expect_fabric": policy.expect_fabric and not reading.mig,
+            "expect_fabric": policy.expect_fabric,
             "corrected_per_minute": self._corrected.read(now, reading.ecc_corrected, window),
             "corrected_limit": policy.corrected_errors_per_minute,
             "replays_per_minute": self._replays.read(now, reading.pcie_replays, slow_window),

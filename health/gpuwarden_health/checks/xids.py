@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gpuwarden.faults import FaultKind, Remedy
 from gpuwarden.policy.probe import IGNORE
+from gpuwarden_health.checks import sxids
 from gpuwarden_health.sources.observations import CONTAINED, DOUBLE_BIT, FIRST_SXID, OFF_THE_BUS
 
 
@@ -61,7 +62,7 @@ XIDS: dict[int, Meaning] = {
 _UNKNOWN = Meaning(FaultKind.APPLICATION_ERROR, "the driver's recovery action decides")
 # These come as Fatal or Nonfatal, and only the log says which.
 _NVLINK_5 = range(144, 151)
-_FATAL_TO_THE_FABRIC = {10003, 12020, 22003, 22011, *range(23001, 23018)}
+_FATAL_TO_A_LINK = Meaning(FaultKind.RESET_REQUIRED, "an error was fatal to an NVLink")
 
 
 def label(code: int) -> str:
@@ -69,16 +70,25 @@ def label(code: int) -> str:
 
 
 def meaning_of(code: int, overrides: Mapping[str, str], fatal: bool = False) -> Meaning | None:
-    if fatal and code in _FATAL_TO_THE_FABRIC:
-        meaning = Meaning(FaultKind.REBOOT_PENDING, "an NVSwitch error was fatal to the fabric")
-    elif fatal and (code >= FIRST_SXID or code in _NVLINK_5):
-        meaning = Meaning(FaultKind.RESET_REQUIRED, "an error was fatal to an NVLink")
-    elif code >= FIRST_SXID:
-        meaning = Meaning(FaultKind.APPLICATION_ERROR, "an NVSwitch error that was not fatal")
+    if code in sxids.ALL_CLEAR and str(code) not in overrides:
+        return None
+    if code >= FIRST_SXID:
+        meaning = _of_switch(code, fatal)
     else:
-        meaning = XIDS.get(code, _UNKNOWN)
+        meaning = _FATAL_TO_A_LINK if fatal and code in _NVLINK_5 else XIDS.get(code, _UNKNOWN)
     wanted = overrides.get(str(code), meaning.kind)
     if wanted == meaning.kind:
         return meaning
     text = "named in the policy" if meaning is _UNKNOWN else meaning.text
     return None if wanted == IGNORE else Meaning(FaultKind(wanted), text)
+
+
+def _of_switch(code: int, fatal: bool) -> Meaning:
+    if text := sxids.SWITCH_IS_DOWN.get(code) or (fatal and sxids.FATAL_TO_THE_SWITCH.get(code)):
+        return Meaning(FaultKind.REBOOT_PENDING, text)
+    if code in sxids.DID_NOT_START:
+        return Meaning(FaultKind.RESET_REQUIRED, sxids.DID_NOT_START[code])
+    if fatal:
+        return Meaning(FaultKind.RESET_REQUIRED, "an NVSwitch had a fatal error")
+    text = sxids.NOTES.get(code, "an NVSwitch error that was not fatal")
+    return Meaning(FaultKind.APPLICATION_ERROR, text)

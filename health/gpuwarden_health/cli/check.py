@@ -21,7 +21,7 @@ from gpuwarden_health.checks import NodeHealth, stored
 from gpuwarden_health.checks.gpu import GpuHealth
 from gpuwarden_health.cli import snapshot
 from gpuwarden_health.sources.host import Host
-from gpuwarden_health.sources.nvml.recording import RecordedXid
+from gpuwarden_health.sources.recording import RecordedXid
 from gpuwarden_health.sources.signals import SIGNALS
 
 _EXIT_CODES = {"healthy": 0, "faulty": 1, "blind": 3}

@@ -15,8 +15,8 @@ from gpuwarden_health.sources.host import Host, clock
 from gpuwarden_health.sources.kernel.lines import LoggedXid
 from gpuwarden_health.sources.kernel.log import KernelLog
 from gpuwarden_health.sources.nvml.discovery import Survey
-from gpuwarden_health.sources.nvml.recording import RecordedGpu, RecordedXid, Recording
 from gpuwarden_health.sources.nvml.samples import outcome_of
+from gpuwarden_health.sources.recording import RecordedGpu, RecordedXid, Recording
 
 NAMELESS = "GPU-index-"
 # A condition counts as sustained if it is in two samples.
@@ -27,7 +27,7 @@ _GAP_SECONDS, _MAX_XIDS = 0.3, 1024
 async def take(host: Host, policy: NodePolicy) -> Monitor:
     node = NodeHealth(policy.model_copy(update={"probe": policy.probe.model_copy(update=_PACE)}))
     stepped, started = asyncio.Event(), clock()
-    monitor = Monitor(host, node, None, stepped.set)
+    monitor = Monitor(host, node, None, stepped.set, record=True)
     second = math.inf
     with closing(monitor):
         monitor.step()
@@ -37,8 +37,8 @@ async def take(host: Host, policy: NodePolicy) -> Monitor:
         ):
             await stepped.wait()
             stepped.clear()
-            awaits_ports = monitor.ports.busy and "network" not in node.blind_spots
-            if monitor.settled and monitor.nvml.survey.ended and not (node.unread or awaits_ports):
+            read = all(reader.settled for reader in monitor.readers) and not node.unread
+            if monitor.settled and monitor.nvml.survey.ended and read:
                 second = min(second, clock() + _GAP_SECONDS * bool(node.gpus))
     _add_nameless(node, monitor.nvml.survey, started)
     return monitor
@@ -75,6 +75,7 @@ def recording(monitor: Monitor, xids: list[RecordedXid]) -> Recording:
         init_error=survey.error_code,
         gpus=tuple(_recorded(survey.samples.get(str(n))) for n in range(survey.count or 0)),
         xids=tuple(xids),
+        tree=monitor.tree.recorded(),
     )
 
 

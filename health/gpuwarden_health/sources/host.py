@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+VFIO_DRIVERS = "sys/bus/pci/drivers/*vfio*"
 _EPOCH = time.time() - time.monotonic()
 
 
@@ -24,5 +25,5 @@ class Host:
         except OSError:
             return ""
 
-    def bound_to_vfio(self, pci: str = "*:*") -> list[Path]:
-        return list(self.root.glob(f"sys/bus/pci/drivers/*vfio*/{pci}")) if pci else []
+    def bound_to_vfio(self, pci: str) -> bool:
+        return bool(pci) and any(self.root.glob(f"{VFIO_DRIVERS}/{pci}"))

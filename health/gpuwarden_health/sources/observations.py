@@ -11,16 +11,24 @@ DOUBLE_BIT, CONTAINED, OFF_THE_BUS = 48, 94, 79
 FIRST_SXID = 10_000
 """An NVSwitch's codes have five digits, so they share one table with the GPUs'."""
 
+
+class PortCounter(NamedTuple):
+    limit: str
+    """Its key in the policy."""
+    most: int
+    """Where InfiniBand's counter stops."""
+
+
 DROPS = "link_downed"
 PORT_COUNTERS = {
-    DROPS: "drops_per_hour",
-    "symbol_error": "symbol_errors_per_hour",
-    "port_rcv_errors": "receive_errors_per_hour",
-    "link_error_recovery": "recoveries_per_hour",
-    "local_link_integrity_errors": "integrity_errors_per_hour",
-    "excessive_buffer_overrun_errors": "integrity_errors_per_hour",
+    DROPS: PortCounter("drops_per_hour", 0xFF),
+    "symbol_error": PortCounter("symbol_errors_per_hour", 0xFFFF),
+    "port_rcv_errors": PortCounter("receive_errors_per_hour", 0xFFFF),
+    "link_error_recovery": PortCounter("recoveries_per_hour", 0xFF),
+    "local_link_integrity_errors": PortCounter("integrity_errors_per_hour", 0xF),
+    "excessive_buffer_overrun_errors": PortCounter("integrity_errors_per_hour", 0xF),
 }
-"""A network port's counters, as the kernel names them, each with its limit in the policy."""
+"""A network port's counters, as the kernel names them."""
 
 
 @dataclass(frozen=True)
@@ -116,10 +124,31 @@ class Port(NamedTuple):
     closeness: Mapping[str, int] = {}
     """To each GPU, by PCI address. Greater is nearer, and zero is unrelated."""
     management: bool = False
+    ethernet: bool = False
+    switched_off: bool = False
+    """Software has taken it down, so it says nothing of its link."""
+    rate: int = 0
+    """In Gb/s."""
+    guid: str = ""
+    """Its NIC's."""
+    model: str = ""
 
 
 class Ports(NamedTuple):
+    """Of a known port that is in none of these, nothing can be said: its driver may be away."""
+
     ports: Sequence[Port]
+    missing: frozenset[str] = frozenset()
+    """Their NICs are not on the bus."""
+    bonded: frozenset[str] = frozenset()
+    """A bond's port has taken their place."""
+
+
+class Measured(NamedTuple):
+    """Signals about the GPU at this address, for conditions to test. None is unreadable."""
+
+    pci: str
+    signals: Mapping[str, int | None]
 
 
 class PassedThrough(NamedTuple):
@@ -139,7 +168,17 @@ class BlindSpot(NamedTuple):
 
 
 Observation = (
-    Found | Named | Polled | Xid | Quote | Wired | Ports | PassedThrough | Driver | BlindSpot
+    Found
+    | Named
+    | Polled
+    | Xid
+    | Quote
+    | Wired
+    | Ports
+    | Measured
+    | PassedThrough
+    | Driver
+    | BlindSpot
 )
 
 

@@ -6,10 +6,11 @@ from typing import Any
 from gpuwarden.errors import UserError
 from gpuwarden.resources.report import MAX_GPUS
 from gpuwarden.units import one_of
-from gpuwarden_health.sources.nvml.recording import Recording
+from gpuwarden_health.sources.recording import Recording
 from gpuwarden_simulator.gpus.driver import abi
 from gpuwarden_simulator.gpus.driver.session import Card
-from gpuwarden_simulator.gpus.profiles import PROFILES
+from gpuwarden_simulator.gpus.profiles import PROFILES, Profile
+from gpuwarden_simulator.gpus.sysfs import Nic
 
 _BUSES = (0x18, 0x2A, 0x3B, 0x5D, 0x9A, 0xAB, 0xBA, 0xDB)
 _SWITCHES = tuple(f"0000:{bus:02x}:00.0" for bus in (5, 6, 7, 8))
@@ -31,8 +32,24 @@ def identity(*seed: object) -> dict[str, str]:
     return {"uuid": f"GPU-{derived}", "serial": f"165{derived.int % 10**10:010d}"}
 
 
-def sound_port(nic: str) -> dict[str, Any]:
-    return {"nic": nic, "up": True, "counters": {"link_downed": 0, "symbol_error": 0}}
+def sound_nic(name: str, pci: str, numa: int | None = None, ethernet: bool = False) -> Nic:
+    guid = identity(name, pci)["uuid"][-12:]
+    where = {"name": name, "pci": pci, "numa": numa, "guid": guid, "on_bus": True}
+    return where | {"ethernet": ethernet, "bonded": False, "functions": 0} | started_nic()
+
+
+def started_nic() -> Nic:
+    counters = {"link_downed": 0, "symbol_error": 0}
+    return {"loaded": True, "raised": True, "up": True, "rate": 400, "counters": counters}
+
+
+def _nics(profile: Profile, slot: int) -> dict[str, Any]:
+    name = f"mlx5_{slot}"
+    if not profile.flat:
+        return {"nics": [sound_nic(name, f"{_address(slot)[:-4]}01.0")] * profile.nics}
+    own = sound_nic(name, f"{0x100 + slot:04x}:03:00.0", slot // 2)
+    dpu = sound_nic(f"mlx5_dpu{slot // 2}", f"{0x200 + slot:04x}:03:00.0", slot // 2, True)
+    return {"numa": slot // 2, "nics": [own] if slot % 2 else [own, dpu]}
 
 
 def _address(slot: int) -> str:
@@ -41,7 +58,7 @@ def _address(slot: int) -> str:
 
 def _card(values: dict[str, int], **facts: Any) -> Card:
     sound = {"error": 0, "hung": False, "bound": True, "vfio": False, "errors": {}, "rising": {}}
-    sound |= {"crashes": False, "flicker": 0, "port": None}
+    sound |= {"crashes": False, "flicker": 0, "nics": [], "numa": None}
     sound |= {"vbios": "96.00.00.00.01", "part_number": "000-SIM00-0000-000"}
     return sound | {"values": dict(values), "healthy": dict(values)} | facts
 
@@ -109,7 +126,7 @@ def from_profile(node: str, name: str, count: int) -> dict[str, Any]:
                 ports=[
                     5 * slot + n // len(ends) if profile.switched else n for n in range(len(peers))
                 ],
-                port=sound_port(f"mlx5_{slot}") if profile.nics else None,
+                **_nics(profile, slot),
             )
         )
     return _machine(node, profile.driver, cards, lacks=list(profile.lacks))

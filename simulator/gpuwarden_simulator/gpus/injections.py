@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gpuwarden.errors import UserError
-from gpuwarden_health.sources.nvml.recording import RecordedXid
-from gpuwarden_health.sources.observations import FIRST_SXID
+from gpuwarden_health.sources.observations import FIRST_SXID, PORT_COUNTERS
+from gpuwarden_health.sources.recording import RecordedXid
+from gpuwarden_simulator.gpus.cards import sound_nic, started_nic
 from gpuwarden_simulator.gpus.driver import abi
 from gpuwarden_simulator.gpus.driver.session import Card, signal_of
+from gpuwarden_simulator.gpus.sysfs import Nic
 
 _HARDWARE = abi.ClocksThrottleReasonHwSlowdown
 _SOFTWARE_THERMAL = abi.ClocksEventReasonSwThermalSlowdown
@@ -43,10 +45,11 @@ class Target:
             RecordedXid(pci=self.card["pci"], uuid=self.card["uuid"], code=code, **text)
         )
 
-    def port(self) -> dict[str, Any]:
-        if not self.card["port"]:
-            raise UserError(f"a simulated {self.card['model']} has no NIC; use the h100 profile")
-        return dict(self.card["port"])
+    def nic(self) -> Nic:
+        if not self.card["nics"]:
+            raise UserError(f"this simulated {self.card['model']} has no NIC; use the h100 profile")
+        nic: Nic = self.card["nics"][0]
+        return nic
 
     def given(self, default: int) -> int:
         return default if self.value is None else self.value
@@ -197,13 +200,55 @@ def _sxid(default: int, fatal: bool = True, link: int | None = None) -> Callable
     return inject
 
 
+def _switch_down(gpu: Target) -> None:
+    _sxid(10006, fatal=False)(gpu)
+    gpu.detailed[-1] = gpu.detailed[-1].model_copy(update={"link": None})
+
+
 def _port(counter: str, default: int, up: bool = True) -> Callable[[Target], None]:
     def inject(gpu: Target) -> None:
-        port = gpu.port()
-        counters = port["counters"] | {counter: port["counters"][counter] + gpu.given(default)}
-        gpu.card["port"] = port | {"up": up, "counters": counters}
+        nic = gpu.nic()
+        count = nic["counters"][counter] + gpu.given(default)
+        nic["up"], nic["counters"][counter] = up, min(count, PORT_COUNTERS[counter].most)
 
     return inject
+
+
+def _nic(**state: object) -> Callable[[Target], None]:
+    return lambda gpu: gpu.nic().update(state)
+
+
+def _hand_back(gpu: Target) -> None:
+    _port("link_downed", 1, up=False)(gpu)
+    gpu.nic().update(ethernet=True, raised=False)
+
+
+def _replace_nic(gpu: Target) -> None:
+    nic = gpu.nic()
+    slot = int(nic["pci"][-4:-2], 16) % 30 + 1
+    pci = f"{nic['pci'][:-4]}{slot:02x}.0"
+    nic.update(sound_nic(nic["name"], pci, nic["numa"], nic["ethernet"]))
+
+
+def _bond(gpu: Target) -> None:
+    gpu.nic().update(name=f"mlx5_bond_{gpu.card['minor']}", ethernet=True, bonded=True)
+
+
+def _dpus(gpu: Target) -> list[Nic]:
+    socket = (card for card in gpu.machine["gpus"] if card["numa"] == gpu.card["numa"])
+    return [nic for card in socket for nic in card["nics"][1:]]
+
+
+def _dpu_down(gpu: Target) -> None:
+    if not (dpus := _dpus(gpu)):
+        raise UserError(f"a simulated {gpu.card['model']} has no DPU; use the gb200 profile")
+    dpus[0]["up"] = False
+
+
+def _mig(gpu: Target) -> None:
+    gpu.need("mig")
+    gpu.restore("links_up")
+    gpu.set(**({"mig": 1, "links_up": 0} if gpu.given(1) else {"mig": 0}))
 
 
 def _link_down(gpu: Target) -> None:
@@ -240,7 +285,8 @@ def _recover(gpu: Target) -> None:
     _stop_rising(gpu)
     gpu.restore(*_PASSING)
     gpu.card.update(error=0, hung=False, crashes=False, bound=True, vfio=False, flicker=0)
-    gpu.card["port"] = gpu.card["port"] and gpu.port() | {"up": True}
+    for nic in (*gpu.card["nics"], *_dpus(gpu)):
+        nic.update(started_nic() | {"on_bus": True, "counters": nic["counters"]})
     for each in gpu.everyone:
         each.restore("fabric_state")
     withdraw_reboot(gpu)
@@ -309,12 +355,25 @@ BY_NAME: dict[str, Injection] = {
     ),
     "port-flaps": Injection(_port("link_downed", 3), "that port drops and returns VALUE times (3)"),
     "port-errors": Injection(_port("symbol_error", 1000), "it counts VALUE symbol errors (1000)"),
+    "port-counter-full": Injection(_port("link_downed", 255), "its count of drops stops at 255"),
+    "port-slow": Injection(
+        lambda gpu: gpu.nic().update(rate=gpu.given(100)), "it runs at VALUE Gb/s (100)"
+    ),
+    "port-switched-off": Injection(_hand_back, "it is RoCE, and a pod hands it back"),
+    "nic-missing": Injection(_nic(on_bus=False), "its NIC leaves the bus, also after a reboot"),
+    "nic-replaced": Injection(_replace_nic, "another NIC takes its place, at another address"),
+    "nic-unloaded": Injection(_nic(loaded=False), "its NIC's driver unloads"),
+    "nic-bonded": Injection(_bond, "its NIC joins a RoCE bond"),
+    "sriov": Injection(_nic(functions=4), "its NIC gets four virtual functions, all down"),
+    "dpu-down": Injection(_dpu_down, "the Ethernet DPU on its socket goes down"),
+    "mig": Injection(_mig, "MIG mode goes on, or off with VALUE 0"),
     "link-missing": Injection(
         _set("links_up", 0), "no NVLink is up; inject it before the probe starts"
     ),
     "fabric-stuck": Injection(_fabric_stuck, "every GPU's fabric state stays at VALUE (2)"),
     "sxid": Injection(_sxid(24007), "fatal SXid VALUE (24007) on a switch's link to this GPU"),
     "sxid-fabric": Injection(_sxid(12020), "SXid VALUE (12020), fatal to the whole fabric"),
+    "sxid-switch-down": Injection(_switch_down, "SXid VALUE (10006), with no word of severity"),
     "sxid-trunk": Injection(_sxid(20034, link=_TRUNK_PORT), "fatal SXid VALUE on a link to no GPU"),
     "sxid-nonfatal": Injection(_sxid(22013, fatal=False), "non-fatal SXid VALUE (22013)"),
     "nvlink-fatal": Injection(

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from gpuwarden_health.sources.nvml.recording import RecordedXid
 from gpuwarden_health.sources.observations import FIRST_SXID, OFF_THE_BUS
+from gpuwarden_health.sources.recording import RecordedXid
 
 _ACTIONS = {0: "None", 1: "GPU Reset Required", 2: "Node Reboot Required"}
 
@@ -14,7 +14,8 @@ def lines_of(xids: Iterable[RecordedXid]) -> list[str]:
         if xid.code >= FIRST_SXID:
             link = "" if xid.link is None else f" Link {xid.link}"
             start = f"nvidia-nvswitch0: SXid (PCI:{xid.pci}): {xid.code},"
-            lines.append(f"{start} {'Fatal' if xid.fatal else 'Non-fatal'},{link} simulated")
+            word = " Fatal," if xid.fatal else " Non-fatal," if link else ""
+            lines.append(f"{start}{word}{link} simulated")
             lines.append(f"{start} Severity {int(xid.fatal)} Engine instance 00")
             continue
         if xid.uuid and xid.uuid not in named:

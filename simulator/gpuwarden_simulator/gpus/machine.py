@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -18,7 +19,7 @@ from pydantic import ValidationError
 from gpuwarden.errors import UserError
 from gpuwarden.policy import documents
 from gpuwarden.units import one_of
-from gpuwarden_health.sources.nvml.recording import RecordedXid, Recording
+from gpuwarden_health.sources.recording import RecordedXid, Recording
 from gpuwarden_simulator.files import swap, try_lock
 from gpuwarden_simulator.gpus import cards, sysfs
 from gpuwarden_simulator.gpus.driver import abi
@@ -70,9 +71,15 @@ class Machine:
                 f"{file} is not a recording ({place}{first['msg']}); "
                 "make one with `gpuwarden-probe check --record FILE`"
             ) from None
-        return cls(directory)._build(
-            cards.from_recording(node, recording), lines_of(recording.xids)
-        )
+        machine = cls(directory)
+        try:
+            sysfs.show_recorded(machine.directory, recording.tree)
+            return machine._build(cards.from_recording(node, recording), lines_of(recording.xids))
+        except OSError as error:
+            raise UserError(
+                f"can't lay out {file} in {directory} ({error.strerror}: {error.filename}); "
+                "give an empty folder, and a recording that has not been edited"
+            ) from None
 
     def gpus(self) -> list[SimulatedGpu]:
         return [
@@ -161,7 +168,7 @@ class Machine:
             for slot, card in enumerate(machine["gpus"]):
                 reinitialise(Target(machine, card))
                 card.update(bound=True, vfio=False, minor=minors[slot] if minors else card["minor"])
-                card["port"] = card["port"] and cards.sound_port(card["port"]["nic"])
+                card["nics"] = [nic | cards.started_nic() for nic in card["nics"]]
             machine["generation"] += 1
             machine["init_error"] = 0
             self._boot(machine)
@@ -179,7 +186,8 @@ class Machine:
         machine.update(booted=time.time())
         for card in machine["gpus"]:
             sysfs.show_binding(self.directory, card)
-            sysfs.show_port(self.directory, card)
+            for nic in card["nics"]:
+                sysfs.show_nic(self.directory, nic)
         boot_id = uuid.uuid4()
         swap(self._state, json.dumps(machine))
         swap(self.directory / "proc/sys/kernel/random/boot_id", f"{boot_id}\n")
@@ -207,12 +215,13 @@ class Machine:
         with self._locked() as machine:
             slot = _slot(machine, minor)
             gpu = Target(machine, machine["gpus"][slot])
-            before = dict(gpu.card)
+            before, nics = dict(gpu.card), deepcopy(_nics(machine))
             yield gpu
             if any(before[key] != gpu.card[key] for key in ("bound", "vfio")):
                 sysfs.show_binding(self.directory, gpu.card)
-            if before["port"] != gpu.card["port"]:
-                sysfs.show_port(self.directory, gpu.card)
+            for was, nic in zip(nics, _nics(machine), strict=True):
+                if nic != was:
+                    sysfs.show_nic(self.directory, nic, was)
             own = {
                 c: RecordedXid(pci=gpu.card["pci"], uuid=gpu.card["uuid"], code=c)
                 for c in set(gpu.xids)
@@ -251,6 +260,10 @@ class Machine:
                 for start in range(0, len(events), select.PIPE_BUF):
                     os.write(fifo, events[start : start + select.PIPE_BUF])
             os.close(fifo)
+
+
+def _nics(machine: dict[str, Any]) -> list[sysfs.Nic]:
+    return [nic for card in machine["gpus"] for nic in card["nics"]]
 
 
 def _slot(machine: dict[str, Any], minor: int) -> int:

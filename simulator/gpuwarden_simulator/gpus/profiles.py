@@ -19,6 +19,8 @@ class Profile(NamedTuple):
     driver: str = "580.95.05"
     lacks: tuple[str, ...] = ()
     """Functions that its driver is too old to export."""
+    flat: bool = False
+    """No NIC shares a bridge with a GPU. A socket has two GPUs, two NICs and an Ethernet DPU."""
 
 
 def _zero(*names: str) -> dict[str, int]:
@@ -54,17 +56,27 @@ _BEFORE_R570 = (
     "nvmlDeviceGetCurrentClocksEventReasons",
 )
 
+_IN_A_FABRIC = (
+    _REMAPPING
+    | _HBM
+    | _limits(87, 89, 95)
+    | _zero("mig", "unrepairable", "fabric_status")
+    | {"fabric_state": 3, "fabric_mask": 0xAA, "fabric_summary": 1, "thermal_margin": 42}
+)
+
 PROFILES: dict[str, Profile] = {
     "h100": Profile(
         "NVIDIA H100 80GB HBM3",
-        _REMAPPING
-        | _HBM
-        | _limits(87, 89, 95)
-        | _zero("mig", "unrepairable", "fabric_status")
-        | {"fabric_state": 3, "fabric_mask": 0xAA, "fabric_summary": 1, "thermal_margin": 42}
-        | {"architecture": abi.DEVICE_ARCH_HOPPER},
+        _IN_A_FABRIC | {"architecture": abi.DEVICE_ARCH_HOPPER},
         links=18,
         nics=True,
+    ),
+    "gb200": Profile(
+        "NVIDIA GB200",
+        _IN_A_FABRIC | {"architecture": abi.DEVICE_ARCH_BLACKWELL},
+        links=18,
+        nics=True,
+        flat=True,
     ),
     "a100": Profile(
         "NVIDIA A100-SXM4-80GB",

@@ -11,6 +11,7 @@ from gpuwarden_health.sources.nvml.samples import interpret
 from gpuwarden_health.sources.observations import BlindSpot, Named, Wired, Xid
 from tests.health.rigs import HEALTHY, Bench, stored_status
 
+NOTED = {"switch-error"}
 SWITCH = "0000:c3:00.0"
 OTHERS = range(1, 8)
 
@@ -240,12 +241,27 @@ def test_a_gpu_that_nvml_lists_and_never_named_is_named_by_others(bench, named_b
         ("24007, Fatal, Link 28 sourcetrack timeout", Heard.OLD, {2: {"reset-pending"}}, set()),
         ("20034, Fatal, Link 30 LTSSM Fault Up", Heard.LIVE, {}, {"switch-failed"}),
         ("19999, Fatal, no link is named", Heard.LIVE, {}, {"switch-failed"}),
-        (
-            "12020, Fatal, Link 28 egress sequence ID error",
-            Heard.LIVE,
-            {gpu: {"reboot-pending"} for gpu in range(4)},
-            {"switch-failed"},
+        *(
+            (text, Heard.LIVE, {gpu: {"reboot-pending"} for gpu in range(4)}, {"switch-failed"})
+            for text in (
+                "12020, Fatal, Link 28 egress sequence ID error",
+                "12001, Fatal, Link 28 egress crossbar overflow",
+                "12002, Fatal, Link 28 egress packet route",
+                "22010, Fatal, Link 28 MINION Watchdog timer ran out",
+                "10006, TSENSE OVERT Threshold reached. Shutting Down",
+                "10004, PMGR OVERT Threshold reached. Shutting Down",
+                "10007, IO failure",
+                "26006, SOE HALTED",
+            )
         ),
+        ("26002, SOE init failed(1)", Heard.LIVE, {}, {"switch-failed"}),
+        ("12001, Non-fatal, Link 28 egress crossbar overflow", Heard.LIVE, {}, set()),
+        ("10004, Thermal Slowdown Engaged | Links Thermal Mode ON", Heard.LIVE, {}, NOTED),
+        ("25010, ALI Training failure. Info 0x0", Heard.LIVE, {}, NOTED),
+        ("31999, from a later driver", Heard.LIVE, {}, NOTED),
+        ("10005, Thermal slowdown Disengaged", Heard.LIVE, {}, set()),
+        ("20001, Correctable, Link 30 TX Replay Error", Heard.LIVE, {}, set()),
+        ("10007, Severity 1 Engine instance 00 Sub-engine instance 00", Heard.LIVE, {}, set()),
         ("12028, Non-fatal, Link 28 egress non-posted PRIV error", Heard.LIVE, {}, set()),
         (
             "12028, Non-fatal, Link 30 egress non-posted PRIV error",

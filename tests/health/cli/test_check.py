@@ -36,6 +36,8 @@ def test_a_recording_of_a_faulty_machine_plays_back_the_same(machine, tmp_path):
     machine.inject(2, "thermal-throttle")
     machine.inject(3, "reset-required")
     machine.inject(0, "sxid")
+    machine.inject(2, "port-switched-off")
+    machine.inject(3, "port-counter-full")
     machine.set_signals(0, errors={"memory_temperature": 999}, shutdown_limit=2**32 - 5)
     code, original = check(machine, "--record", file := tmp_path / "bug.json")
     faults = {gpu["uuid"]: {fault["kind"] for fault in gpu["faults"]} for gpu in original["gpus"]}
@@ -49,7 +51,26 @@ def test_a_recording_of_a_faulty_machine_plays_back_the_same(machine, tmp_path):
     assert "python" not in file.read_text()
 
     code, replayed = check(Machine.from_recording(tmp_path / "replay", "node", file))
-    assert (code, replayed["gpus"]) == (1, original["gpus"])
+    assert (code, replayed | {"time": ""}) == (1, original | {"time": ""})
+    assert (len(replayed["ports"]), replayed["blindSpots"]) == (4, ["port-counters"])
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [
+        {"files": {"sys/../../outside": ""}},
+        {"files": {"machine.json": ""}},
+        {"links": {"sys/devices": "/etc"}},
+        {"folders": ["sys/a/../../../outside"]},
+        {"files": {"sys/a": "", "sys/a/b": ""}},
+    ],
+)
+def test_a_recording_writes_only_its_own_tree(tmp_path, tree):
+    text = json.dumps({"format": "gpuwarden-recording/1", "tree": tree})
+    (file := tmp_path / "bug.json").write_text(text)
+    with pytest.raises(UserError, match="recording"):
+        Machine.from_recording(tmp_path / "replay", "node", file)
+    assert not (tmp_path / "outside").exists()
 
 
 def test_the_nodes_own_faults_and_its_ports_are_shown(machine):

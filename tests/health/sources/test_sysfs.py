@@ -5,11 +5,29 @@ import shutil
 
 import pytest
 
-from gpuwarden_health.sources.infiniband.sysfs import Sysfs
+from gpuwarden.policy import ProbePolicy
+from gpuwarden_health.sources.observations import Ports
+from gpuwarden_health.sources.sysfs.ports import PortReader
+from gpuwarden_health.sources.sysfs.source import Known
+from gpuwarden_health.sources.sysfs.tree import Tree
+from gpuwarden_simulator.gpus.sysfs import show_recorded
 
 NEAR, SAME_ROOT, SAME_NUMA, FAR = GPUS = [f"0000:{bus}:00.0" for bus in ("1b", "2b", "3b", "9b")]
 NIC = "0000:1a:00.0"
 ROUTES = "Iface Destination Gateway Flags RefCnt Use Metric Mask MTU Window IRTT\n"
+
+
+class Sysfs:
+    def __init__(self, root):
+        self.tree = Tree(root, remember=True)
+        self._reader = PortReader(self.tree)
+
+    def read(self, gpus=GPUS, known=(f"{NIC}/1",), **network):
+        (found,) = self._reader(Known(ProbePolicy(network=network), gpus, known))
+        return found
+
+    def ports(self, gpus):
+        return self.read(gpus).ports
 
 
 def link(path, target):
@@ -93,13 +111,70 @@ def test_a_virtual_function_and_a_software_device_are_left_out(root):
     assert Sysfs(root).ports(GPUS) == []
 
 
-def test_a_nic_whose_driver_unloads_is_unknown_and_one_that_leaves_the_bus_is_down(root):
-    sysfs = Sysfs(root)
-    (before,) = sysfs.ports(GPUS)
+def test_a_nic_whose_driver_unloads_is_unknown_and_one_that_has_left_the_bus_is_missing(root):
     (root / "sys/class/infiniband/mlx5_0").unlink()
-    assert sysfs.ports(GPUS) == []
-    shutil.rmtree((root / "sys/bus/pci/devices" / NIC).resolve())
-    assert sysfs.ports(GPUS) == [before._replace(up=False)]
+    put((device := root / "sys/bus/pci/devices" / NIC) / "class", "0x020700\n")
+    assert Sysfs(root).read() == Ports([])
+    put(device / "class", "0x010802\n")  # A disk has its address.
+    assert Sysfs(root).read() == Ports([], missing={f"{NIC}/1"})
+    shutil.rmtree(device.resolve())
+    assert Sysfs(root).read() == Ports([], missing={f"{NIC}/1"})
+
+
+def test_a_nic_is_bonded_only_while_a_bonds_port_is_there(root):
+    (root / "sys/bus/pci/devices" / NIC / "net/eth1/bonding_slave").mkdir(parents=True)
+    (root / "sys/class/infiniband/mlx5_0").unlink()
+    assert Sysfs(root).read() == Ports([])
+    (root / "sys/class/infiniband/mlx5_bond_0").mkdir()
+    assert Sysfs(root).read() == Ports([], bonded={f"{NIC}/1"})
+
+
+@pytest.mark.parametrize(
+    ("layer", "interfaces", "off", "counts_drops"),
+    [
+        ("Ethernet", {"eth1/flags": "0x1002"}, True, True),
+        ("Ethernet", {"eth1/flags": "0x1003"}, False, True),
+        ("Ethernet", {}, False, False),
+        ("InfiniBand", {"ib0/flags": "0x1002"}, False, True),
+        (
+            "Ethernet",
+            {"a/flags": "0x1003", "a/phys_port_name": "pf0vf0", "b/flags": "0x1002"},
+            True,
+            True,
+        ),
+        ("Ethernet", {"a/flags": "0x1002", "a/dev_port": "1", "b/flags": "0x1003"}, False, True),
+    ],
+)
+def test_only_its_own_interface_says_that_a_roce_port_is_switched_off(
+    root, layer, interfaces, off, counts_drops
+):
+    put((folder := root / "sys/class/infiniband/mlx5_0/ports/1") / "state", "1: DOWN\n")
+    put(folder / "link_layer", f"{layer}\n")
+    put(folder / "counters/link_downed", "3\n")
+    for name, text in interfaces.items():
+        put(root / "sys/bus/pci/devices" / NIC / "net" / name, f"{text}\n")
+    (port,) = Sysfs(root).ports(GPUS)
+    assert (port.switched_off, "link_downed" in port.counters) == (off, counts_drops)
+
+
+@pytest.mark.parametrize(
+    "network", [{"ignore": ["mlx5_0"]}, {"ignore": ["mlx5_0/1"]}, {"enabled": False}]
+)
+def test_no_file_of_an_ignored_nic_is_opened(root, network):
+    sysfs = Sysfs(root)
+    assert sysfs.read(**network).ports == []
+    assert [name for name in sysfs.tree.recorded().files if "mlx5_0" in name] == []
+
+
+def test_a_recorded_tree_reads_the_same_and_holds_no_ip_address(root, tmp_path_factory):
+    put(root / "proc/1/net/route", ROUTES + default_route("bond0.7"))
+    link(root / "proc/net", root / "proc/1/net")
+    put(root / "sys/class/infiniband/mlx5_0/ports/1/rate", "400 Gb/sec (4X NDR)\n")
+    sysfs = Sysfs(root)
+    (port,) = sysfs.ports(GPUS)
+    show_recorded(copy := tmp_path_factory.mktemp("copy"), sysfs.tree.recorded())
+    assert Sysfs(copy).ports(GPUS) == [port] and (port.management, port.rate) == (True, 400)
+    assert "0100000A" not in sysfs.tree.recorded().model_dump_json()
 
 
 def test_a_gpu_that_leaves_the_bus_keeps_its_place(root):

@@ -25,8 +25,9 @@ _PREFIX = (
 _LINE = re.compile(
     rf"{_PREFIX}(?:nvidia-nvswitch\d{{1,4}}:? SXid \(PCI:(?P<switch>{_ADDRESS})\): "
     r"(?P<sxid>[1-9]\d{4}), "
-    # Further lines repeat the code with its data, and say neither word.
-    r"(?P<severity>Fatal|Non-fatal)\b(?:, Link (?P<link>\d{1,4})\b)?"
+    # Further lines repeat the code with its data. Some grave errors have no word for a severity.
+    r"(?!Severity |Data \{|Correctable\b)"
+    r"(?:(?P<severity>Fatal|Non-fatal)\b(?:, Link (?P<link>\d{1,4})\b)?)?"
     rf"|NVRM: (?:Xid \((?:PCI:)?(?P<at>{_ADDRESS})(?: GPU-[A-Z]+:\w+)*\): (?P<code>\d{{1,9}})\b"
     rf"|GPU at (?:PCI:)?(?P<named>{_ADDRESS}): (?P<uuid>GPU-[0-9a-fA-F-]{{1,59}})"
     rf"|GPU (?:at )?(?P<fell>{_ADDRESS}):? (?:GPU )?has fallen off the bus"
@@ -79,7 +80,8 @@ def parse(text: str) -> list[LoggedXid | Named]:
             )
         elif sxid:
             port = int(link) if link else None
-            found.append(LoggedXid(pci, int(sxid), stamp, severity == "Fatal", link=port))
+            fatal = severity == "Fatal" or "Shutting Down" in rest
+            found.append(LoggedXid(pci, int(sxid), stamp, fatal, link=port))
         elif not named:
             found.append(LoggedXid(pci, OFF_THE_BUS, stamp, in_words=True))
         elif canonical := canonical_uuid(uuid):

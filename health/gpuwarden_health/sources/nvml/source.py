@@ -183,7 +183,7 @@ class NvmlSource:
 
     def _is_in_a_vm(self, card: Card) -> bool:
         passed = card.silence is Silence.PASSED_THROUGH
-        return passed and bool(self._host.bound_to_vfio(card.identity.pci))
+        return passed and self._host.bound_to_vfio(card.identity.pci)
 
     def _wants_survey(self, now: float, slow: float) -> bool:
         missing = any(card.silence is Silence.MISSING for card in self._cards.values())

@@ -1,4 +1,4 @@
-"""The file that `check --record` writes and the simulator plays back: NVML's answers, unjudged."""
+"""The file that `check --record` writes and the simulator plays back: raw answers, unjudged."""
 
 from typing import Annotated, Literal
 
@@ -8,6 +8,17 @@ from gpuwarden.resources.base import Shape
 from gpuwarden.resources.report import MAX_GPUS
 
 _Pci = Annotated[str, Field(pattern=r"^([0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])?$")]
+
+# A recording may be a stranger's, and playing it writes these. No part is `.` or `..`.
+_Path = Annotated[str, Field(pattern=r"^(sys|proc/net)(/[^/.\x00][^/\x00]*)+$", max_length=1024)]
+
+
+class RecordedTree(Shape):
+    """What was read of /sys and /proc."""
+
+    files: dict[_Path, str] = Field(default_factory=dict)
+    folders: tuple[_Path, ...] = ()
+    links: dict[_Path, _Path] = Field(default_factory=dict)
 
 
 class RecordedGpu(Shape):
@@ -45,3 +56,4 @@ class Recording(Shape):
     gpus: tuple[RecordedGpu, ...] = Field(default=(), max_length=MAX_GPUS)
     xids: tuple[RecordedXid, ...] = ()
     """From the kernel log. The lines themselves are left out: they name processes."""
+    tree: RecordedTree = RecordedTree()

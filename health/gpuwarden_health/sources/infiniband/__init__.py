@@ -1,1 +1,0 @@
-"""InfiniBand and RoCE ports, from sysfs."""

@@ -1,0 +1,11 @@
+"""What is read from /sys and /proc. A reader is one file, and one row of `READERS`."""
+
+from collections.abc import Callable
+
+from gpuwarden_health.sources.sysfs.ports import PortReader
+from gpuwarden_health.sources.sysfs.source import Reader
+from gpuwarden_health.sources.sysfs.tree import Tree
+from gpuwarden_health.sources.sysfs.vfio import VfioReader
+
+READERS: dict[str, Callable[[Tree], Reader]] = {"network": PortReader, "vfio": VfioReader}
+"""By the name of the blind spot that the node has while that one hangs."""

@@ -1,0 +1,67 @@
+"""The node's /sys and /proc. What is read through this can be recorded, and so played back."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from gpuwarden_health.sources.recording import RecordedTree
+
+
+class Tree:
+    def __init__(self, root: Path, remember: bool = False) -> None:
+        self.root = root.resolve()
+        self._remember = remember
+        self._seen: dict[Path, str | None] = {}
+
+    def device(self, pci: str) -> Path:
+        return self.root / "sys/bus/pci/devices" / pci
+
+    def text(self, path: Path, keep: Callable[[str], str] = str.strip) -> str:
+        """Empty if it can't be read. `keep` drops what no recording should hold."""
+        try:
+            text = keep(path.read_text(errors="replace"))
+        except OSError:
+            return ""
+        self._note(path, text)
+        return text
+
+    def number(self, path: Path) -> int | None:
+        """A counter may read "N/A (no PMA)", and an unknown NUMA node is -1."""
+        text = self.text(path)
+        return int(text) if text.isdecimal() else None
+
+    def folder(self, path: Path) -> Path | None:
+        """Where it really is, if it is there."""
+        if not path.is_dir():
+            return None
+        self._note(path)
+        return path.resolve()
+
+    def folders(self, parent: Path, pattern: str) -> list[Path]:
+        return [path for path in sorted(parent.glob(pattern)) if self.folder(path)]
+
+    def recorded(self) -> RecordedTree:
+        """All that has been read, and each link on the way to it."""
+        found: dict[str, str | None] = {}
+        links: dict[str, str] = {}
+        for path, text in list(self._seen.items()):
+            real = self.root
+            for part in path.relative_to(self.root).parts:
+                step, real = real / part, (real / part).resolve()
+                # /proc/net leads into the reader's own process, so it is kept as a folder.
+                if real == step or not real.is_relative_to(self.root / "sys"):
+                    real = step
+                else:
+                    links[self._name(step)] = self._name(real)
+            found[self._name(real)] = text
+        return RecordedTree(
+            files={name: text for name, text in found.items() if text is not None},
+            folders=tuple(name for name, text in found.items() if text is None),
+            links=links,
+        )
+
+    def _name(self, path: Path) -> str:
+        return str(path.relative_to(self.root))
+
+    def _note(self, path: Path, text: str | None = None) -> None:
+        if self._remember:
+            self._seen[path] = text

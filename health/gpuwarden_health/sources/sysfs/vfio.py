@@ -1,0 +1,26 @@
+"""NVIDIA cards that are bound to VFIO. NVML doesn't list them, so only sysfs knows of them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from gpuwarden_health.sources.host import VFIO_DRIVERS
+from gpuwarden_health.sources.observations import PassedThrough
+from gpuwarden_health.sources.sysfs.source import Known
+from gpuwarden_health.sources.sysfs.tree import Tree
+
+_NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
+
+
+class VfioReader:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+
+    def __call__(self, known: Known) -> Iterator[PassedThrough]:
+        bound = self._tree.folders(self._tree.root, f"{VFIO_DRIVERS}/*:*")
+        yield PassedThrough(frozenset(device.name for device in bound if self._is_card(device)))
+
+    def _is_card(self, device: Path) -> bool:
+        """Not an NVSwitch, a card's audio function, or one of its virtual functions."""
+        vendor, kind = (self._tree.text(device / name) for name in ("vendor", "class"))
+        whole = not self._tree.folder(device / "physfn")
+        return vendor == _NVIDIA and kind.startswith(_DISPLAY_CLASS) and whole
