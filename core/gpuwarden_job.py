@@ -32,6 +32,7 @@ AnyRank = Callable[[bool], bool]
 
 _DEADLINES = {"gpuwarden.dev/checkpoint-by", "gpuwarden.dev/evict-at"}
 _WARNINGS = {*_DEADLINES, "gpuwarden.dev/move-advised"}
+_GPU_STOPPED = tuple(f'gpuwarden.dev/reason="gpu-{how}' for how in ("lost", "unresponsive"))
 _EXIT_CODE = "GPUWARDEN_EXIT_CODE"
 _LAUNCHER = "GPUWARDEN_LAUNCHED_BY"
 _SWAP_SECONDS = 1.0
@@ -191,6 +192,21 @@ def trainer_callback() -> Any:
     return LeaveBadGpu()
 
 
+def _wait_briefly(child: subprocess.Popen[bytes]) -> int | None:
+    try:
+        return child.wait(0.2)
+    except subprocess.TimeoutExpired:
+        return None
+
+
+def _is_hopeless() -> bool:
+    """Then the other ranks wait for this one in vain, and the grace would only be idled out."""
+    try:
+        return any(line.startswith(_GPU_STOPPED) for line in _annotations().split("\n"))
+    except OSError:
+        return False
+
+
 def launch(command: Sequence[str], patience: float = 15.0) -> int:
     """Runs a container's command, and gives the restart exit code if a bad GPU ended it.
 
@@ -212,7 +228,11 @@ def launch(command: Sequence[str], patience: float = 15.0) -> int:
     for number in (*endings, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, hear)
     children.append(subprocess.Popen(command, env=os.environ | {_LAUNCHER: str(os.getpid())}))
-    code = children[0].wait()
+    while (code := _wait_briefly(children[0])) is None:
+        if _is_hopeless():
+            print("gpuwarden: this pod's GPU has stopped, so it can't save", file=sys.stderr)
+            children[0].kill()
+            return restart_code
     give_up = time.monotonic() + patience
     while code and not heard and time.monotonic() < give_up:
         if _annotated(_DEADLINES):

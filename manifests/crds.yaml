@@ -634,8 +634,8 @@ spec:
                       type: string
                     excused:
                       type: boolean
-                      description: It began while the GPU was emptied for maintenance, and that work may
-                        have caused it.
+                      description: 'The card is not to blame: it began during maintenance, or other GPUs
+                        had it too.'
                   required:
                   - id
                   - kind
@@ -1190,10 +1190,53 @@ spec:
                   cutShort:
                     description: How many diagnostics began, and ended with no result.
                     type: integer
+                  doubted:
+                    type: boolean
+                    description: Card after card failed its check-up, so the diagnostic may be what is
+                      broken.
                 required:
                 - since
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              reboot:
+                description: One GPU's part in its node's reboot.
+                properties:
+                  step:
+                    type: string
+                  since:
+                    format: date-time
+                    type: string
+                  bootId:
+                    description: The boot that it is to end.
+                    type: string
+                  leader:
+                    description: The quarantine of the GPU that needs it, which alone runs the Job.
+                    type: string
+                  job:
+                    type: string
+                    description: Stored before the Job is made, so that no failover starts a second one.
+                  jobSeen:
+                    type: boolean
+                  jobStarted:
+                    type: boolean
+                  failure:
+                    type: string
+                    description: How its Job went wrong. The node may reboot all the same.
+                  message:
+                    type: string
+                required:
+                - step
+                - since
+                - bootId
+                - leader
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              reboots:
+                items:
+                  format: date-time
+                  type: string
+                type: array
+                description: When it lately had its node rebooted.
               nodeNeeds:
                 type: string
                 description: reboot or replace, once the node's condition should say so.

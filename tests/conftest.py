@@ -39,7 +39,7 @@ Serving    .serve(name, replicas, ready_seconds=, budget=, stateful=, spec=, pod
            Deployment and its Service, and gives: .pods(), .endpoints(), .detached(), .places(),
            .patch(spec), .until_whole()
 Repair     Give start_controller `repair=True`, and the policy repair.enabled. The stand-in plays
-           the Jobs: .repairs.set(uuid, "reset" | "verify", "hangs" | "fails" | "no-cure" |
+           the Jobs: .repairs.set(uuid, "reset" | "reboot" | ..., "hangs" | "fails" | "no-cure" |
            "works") changes what one does, and .repairs.runs lists the pods that started.
 Reading    .rules(effect, device), .quarantine(uuid), .report(node), .events(reason, about)
 Waiting    .until(check, what), .until_no(check, what), .stays(check, what, seconds). A check may

@@ -12,6 +12,7 @@ LEASE = "gpuwarden"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "gpuwarden"}
 QUARANTINE_LABEL = f"{GROUP}/quarantine"
 REPAIR_STEP_LABEL = f"{GROUP}/repair-step"
+REBOOT_JOB_PREFIX = "gpuwarden-reboot-"
 CHECKUP_JOB_PREFIX = "gpuwarden-checkup-"
 PLACEHOLDER_PREFIX = "gpuwarden-placeholder-"
 MAINTENANCE_PREFIX = "maintenance-"

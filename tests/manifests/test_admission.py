@@ -107,6 +107,26 @@ async def test_the_controller_changes_only_its_own_annotations_on_a_pod(sandbox,
         await refused(patch(body), "only a pod's")
 
 
+async def test_the_controller_deletes_only_a_marked_pod_that_has_a_device(sandbox, controller):
+    await sandbox.run_pod("job", await sandbox.add_node(count=1))
+    plain = {"containers": [{"name": "main", "image": "example.com/web"}]}
+    meta = {"name": "web", "namespace": "default"}
+    await sandbox.client.create(kinds.POD, {"metadata": meta, "spec": plain})
+
+    def mark(pod, kind="DisruptionTarget"):
+        status = {"status": {"conditions": [{"type": kind, "status": "False"}]}}
+        return controller.patch(kinds.POD, pod, status, "default", "status", STRATEGIC_PATCH)
+
+    for write in (
+        mark("web"),
+        *(controller.delete(kinds.POD, p, "default") for p in ("web", "job")),
+    ):
+        await refused(write, "may delete only")
+    await refused(mark("job", "Ready"), "only a pod's DisruptionTarget")
+    await mark("job")
+    assert await controller.delete(kinds.POD, "job", "default")
+
+
 async def test_the_controller_changes_only_its_own_conditions_on_a_node(sandbox, controller):
     await sandbox.add_node(count=1)
 
@@ -160,7 +180,8 @@ async def test_no_daemon_can_read_secrets_run_pods_or_cordon_nodes(shared_sandbo
         {"verb": "get", "resource": "secrets", "namespace": chart.NAMESPACE},
         {"verb": "create", "resource": "pods", "namespace": chart.REPAIR_NAMESPACE},
         {"verb": "create", "group": "batch", "resource": "jobs", "namespace": chart.NAMESPACE},
-        {"verb": "delete", "resource": "pods", "namespace": "default"},
+        {"verb": "deletecollection", "resource": "pods", "namespace": "default"},
+        {"verb": "patch", "group": "apps", "resource": "deployments", "namespace": "default"},
         {"verb": "patch", "resource": "nodes"},
         {"verb": "delete", "resource": "nodes"},
     ):
@@ -180,7 +201,7 @@ async def test_kubernetes_finds_no_type_error_in_the_admission_policies(sandbox)
         return all("typeChecking" in policy["status"] for policy in policies) and policies
 
     policies = await sandbox.until(checked, "the type check")
-    assert [policy["status"]["typeChecking"] for policy in policies] == [{}] * 4
+    assert [policy["status"]["typeChecking"] for policy in policies] == [{}] * 5
 
 
 @pytest.mark.parametrize(

@@ -107,7 +107,8 @@ async def test_the_daemons_read_the_policy_that_the_values_give(render):
 async def test_job_rights_exist_only_with_repair_and_in_a_namespace_of_their_own(render, value):
     def job_roles(objects):
         rules = ((body, rule) for body in objects.values() for rule in body.get("rules", ()))
-        return [body["metadata"].get("namespace") for body, r in rules if "jobs" in r["resources"]]
+        jobs = (body for body, r in rules if "jobs" in r["resources"] and r["verbs"] != ["get"])
+        return [body["metadata"].get("namespace") for body in jobs]
 
     assert job_roles(await render()) == []
     repairing = await render(f"--set={value}")

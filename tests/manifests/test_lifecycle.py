@@ -12,6 +12,7 @@ from gpuwarden_simulator.sandbox.chart import MANIFESTS, NAMESPACE
 from gpuwarden_simulator.sandbox.cluster import open_sandbox
 from gpuwarden_simulator.sandbox.kinds import DAEMON_SET, DEPLOYMENT
 from gpuwarden_simulator.sandbox.nodes import node_object
+from gpuwarden_simulator.sandbox.plane.accounts import mint_token
 from gpuwarden_simulator.sandbox.workloads import toleration
 from tests.controller.reconcile.looking import until_warned, warning
 
@@ -81,7 +82,18 @@ async def test_a_gpu_stays_tainted_through_upgrade_uninstall_and_the_plain_file(
     assert (await sandbox.client.get(SECRET, "gpuwarden-tls", NAMESPACE))["data"] == secret["data"]
 
     await controller.stop()
+    hook = []
+
+    async def put_back(pod):
+        token = await mint_token(sandbox.client, pod.body["spec"]["serviceAccountName"], NAMESPACE)
+        _, *arguments = pod.body["spec"]["containers"][0]["command"]
+        kubeconfig = sandbox.kubeconfig_for(token)
+        hook.append(await sandbox.run("gpuwarden_controller", *arguments, kubeconfig=kubeconfig))
+        return 0
+
+    sandbox.kubelet.containers.append(({"app.kubernetes.io/component": "put-back"}, put_back))
     await helm(sandbox, "uninstall")
+    assert [(done.returncode, done.stderr) for done in hook] == [(0, "")]
     assert await sandbox.client.get(DEPLOYMENT, "gpuwarden-controller", NAMESPACE) is None
     assert await versions(sandbox) == before
 

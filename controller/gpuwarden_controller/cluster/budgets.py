@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from gpuwarden.policy import BudgetPolicy
-from gpuwarden.resources.quarantine import Blocked, Phase, QuarantineStatus, RepairStep
+from gpuwarden.resources.quarantine import Blocked, Phase, QuarantineStatus, RebootStep, RepairStep
 
 # The floors of a percentage.
 LEAST_QUARANTINED, LEAST_EVICTIONS = 8, 2
@@ -17,7 +17,11 @@ LEAST_CHECKUPS = 2
 LEAST_MAINTENANCE = 32
 # What a check-up's fence counts against instead of a budget: every new card must have one.
 UNPROVEN = "unproven"
-_IDLE_STEPS = (RepairStep.FAILED, RepairStep.SUCCEEDED)
+IDLE_STEPS = (RepairStep.WAITING, RepairStep.FAILED, RepairStep.SUCCEEDED)
+REBOOT_WINDOW = timedelta(days=1)
+_LEAST_REBOOTS, _GPUS_FOR_A_REBOOT = 2, 800
+_REBOOTS, _TO_REBOOT = "reboots", "nodes to reboot"
+_FAR_OFF = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 class Budget(StrEnum):
@@ -65,16 +69,31 @@ def seats_of(key: str, status: QuarantineStatus) -> list[Seat]:
         seats.append(eviction_seat(key, status.countdown.started_at))
     if blocked := status.blocked:
         seats.append(_seat(f"queue for {blocked.budget}", key, blocked.since, blocked.rank))
-    if status.repair and status.repair.step not in _IDLE_STEPS:
+    if status.repair and status.repair.step not in IDLE_STEPS:
         seats += repair_seats(key, status.node)
     if status.checkup and status.checkup.job:
         seats.append(checkup_seat(key))
+    seats += _reboot_seats(key, status)
     for pod in status.pods:
         seats += [_seat(f"disruption of {name}", pod.uid) for name in pod.disruption_budgets]
     for place in status.places or ():
         seats += [
             _seat(f"room on {place.node}", place.uid, rank=each) for each in range(place.gpus)
         ]
+    return seats
+
+
+def _reboot_seats(key: str, status: QuarantineStatus) -> list[Seat]:
+    seats, reboot = [_seat(_REBOOTS, key, at) for at in status.reboots or ()], status.reboot
+    if not (reboot and reboot.leader == key) or status.phase is Phase.RETIRED:
+        return seats
+    seats.append(_seat(f"reboot of {status.node}", key))
+    if reboot.step is not RebootStep.BOOTED:
+        seats.append(_seat(_TO_REBOOT, status.node))
+    if reboot.step is RebootStep.EMPTYING:
+        seats.append(_seat(_REBOOTS, key, _FAR_OFF))
+    if reboot.step is RebootStep.REBOOTING:
+        seats += repair_seats(key, status.node)
     return seats
 
 
@@ -163,6 +182,25 @@ class Budgets:
     def admits_repair(self, key: str, node: str) -> bool:
         fleet, on_node = (self._others(seat.total, {key}) for seat in repair_seats(key, node))
         return on_node == 0 and fleet < self.limit(Budget.REPAIRS)
+
+    @property
+    def reboot_limit(self) -> int:
+        return max(_LEAST_REBOOTS, self.fleet_size // _GPUS_FOR_A_REBOOT)
+
+    def reboots(self, besides: str, now: datetime) -> int:
+        """Those of the last day, and the nodes that other GPUs than this one are emptying."""
+        oldest, own = (now - REBOOT_WINDOW).timestamp(), _seat(_REBOOTS, besides, _FAR_OFF).holder
+        return sum(each[1] > oldest and each != own for each in self._holders.get(_REBOOTS, []))
+
+    def nodes_to_reboot(self, node: str) -> int:
+        """With this one."""
+        return len(self._holders.get(_TO_REBOOT, [])) + (
+            _seat(_TO_REBOOT, node) not in self._references
+        )
+
+    def another_reboots(self, key: str, node: str) -> bool:
+        """Whether another GPU has this node's reboot in hand."""
+        return self._others(f"reboot of {node}", {key}) > 0
 
     def disruptions(self, name: str, besides: set[str]) -> int:
         """Pods that are counting down against a PodDisruptionBudget, which can't see them yet."""

@@ -15,6 +15,7 @@ from gpuwarden.resources.maintenance_notice import MaintenanceNotice
 from gpuwarden.resources.quarantine import (
     Channel,
     Device,
+    Hold,
     MaintenanceHold,
     QuarantineSpec,
     QuarantineStatus,
@@ -336,6 +337,15 @@ class Identity:
     pci: str = ""
 
 
+class WholeNode(NamedTuple):
+    """What a reboot would cut short."""
+
+    in_use: Mapping[Name, bool] = {}
+    """For each of its GPUs' devices."""
+    holds: tuple[Hold, ...] = ()
+    """On any of its devices, whether or not they have been acted on, or are in force."""
+
+
 @dataclass(frozen=True)
 class View:
     """All that one plan may look at."""
@@ -377,6 +387,10 @@ class View:
     placeholders: tuple[Placeholder, ...] = ()
     neighbours: Mapping[str, QuarantineStatus] = field(default_factory=dict)
     """Of the other quarantines on its node, by name. A pod may have several of those GPUs."""
+    whole_node: WholeNode = field(default_factory=WholeNode)
+    """Filled in only where the policy has a reboot Job."""
+    doubted: bool = False
+    """Its failed check-up is one of several in a row."""
 
     @property
     def gpu(self) -> Gpu | None:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from gpuwarden.faults import Action, FaultKind, severity_rank
 from gpuwarden.kube.kinds import Kind
-from gpuwarden.names import CHECKUP_JOB_PREFIX, PAUSED_FOR_RESET, canonical_uuid
+from gpuwarden.names import CHECKUP_JOB_PREFIX, PAUSED_FOR_RESET, REBOOT_JOB_PREFIX, canonical_uuid
 from gpuwarden.policy import Mode, NodePolicy, Policy
 from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.history import CardHistory
@@ -46,6 +46,7 @@ class Fleet:
         self.halted: str | None = None
         self.runs_jobs = False
         self.pods_waiting = False
+        self.doubted: frozenset[str] = frozenset()
         self.paces_rules = False
         self.behind: frozenset[Kind] = frozenset()
         self.budgets = Budgets(policy.budget)
@@ -148,6 +149,8 @@ class Fleet:
         jobs = [[pod.job for pod in status.job_pods] for status in (before, after)]
         self._keys_by_job.move(key, *jobs)
         self.dirty_jobs.update(*jobs)
+        if before.reboot != after.reboot:
+            self.dirty.update(self._gpus_on(before.node), self._gpus_on(after.node))
         if (before.incidents, before.cleared_at) != (after.incidents, after.cleared_at):
             self.dirty_histories.add(key)
 
@@ -189,6 +192,8 @@ class Fleet:
         seats = repair_seats(job.quarantine, job.node) if job and job.succeeded is None else []
         if job and seats and job.name.startswith(CHECKUP_JOB_PREFIX):
             seats = [checkup_seat(job.quarantine)]
+        elif job and job.name.startswith(REBOOT_JOB_PREFIX):
+            seats = []  # On a node that never comes back, it would never end.
         self.budgets.hold(f"job {name}", seats)
 
     def set_placeholder(self, name: str, new: facts.Placeholder | None) -> None:
@@ -205,6 +210,7 @@ class Fleet:
         indexes = (self._troubled, *self._leftovers)
         self.dirty.update(self.quarantines, *(index.keys() for index in indexes))
         self.dirty.update(*map(self._passed_through, self._passthroughs.nodes()))
+        self.dirty.update(*map(self._in_reboot, self._keys_by_node.keys()))
         self.dirty_nodes.update(name for name, n in self.nodes.items() if n.needs or n.attention)
         self.dirty_nodes.update(
             name for name, n in self.nodes.items() if PAUSED_FOR_RESET in n.labels.values()
@@ -271,8 +277,9 @@ class Fleet:
             return False
         if self.maintenance.by_name and self.view(key).maintenance:
             return False
-        if any(key in self._passed_through(n) for n in self._reporters[canonical_uuid(key) or ""]):
-            return False
+        for node in self._reporters[canonical_uuid(key) or ""]:
+            if key in self._passed_through(node) or self._in_reboot(node):
+                return False
         for node in self._troubled[key]:
             report, policy = self.reports[node], self.policy_for(node)
             gpu = report.gpu(canonical_uuid(key))
@@ -312,10 +319,12 @@ class Fleet:
         target = target or self.maintenance.device_of(key)
         identity = self._identify(key, target, stored)
         uses, bystanders = self.allocations.on_card(identity, target.gpu if target else None)
+        node, policy = identity.node, self.policy_for(identity.node)
+        others = (q for q in self.quarantines_on(node) if q.name != key) if node else ()
         return facts.View(
             key=key,
             target=target,
-            policy=self.policy_for(identity.node),
+            policy=policy,
             retention=self.policy.retention,
             identity=identity,
             quarantine=quarantine,
@@ -334,11 +343,9 @@ class Fleet:
             maintenance=self.maintenance.covering(identity.node, target),
             unreadable_maintenance=frozenset(self.maintenance.unreadable),
             placeholders=tuple(self.placeholders[n] for n in self._placeholders_by_key[key]),
-            neighbours={
-                q.name: q.status for q in self.quarantines_on(identity.node) if q.name != key
-            }
-            if identity.node and uses
-            else {},
+            neighbours={q.name: q.status for q in others},
+            whole_node=self._whole_node(node) if policy.repair.reboot else facts.WholeNode(),
+            doubted=key in self.doubted,
         )
 
     def expired_evictions(self, now: datetime) -> list[str]:
@@ -383,6 +390,21 @@ class Fleet:
         index.move(name, old, new)
         self.dirty.update(old, new)
 
+    def _whole_node(self, node: str) -> facts.WholeNode:
+        pools = (pool for pool in self.inventory.on_node(node) if pool.has_gpus)
+        names = [(*pool.key, device) for pool in pools for device in pool.devices]
+        specs = [quarantine.spec for quarantine in self.quarantines_on(node)] if node else []
+        holds = [hold for spec in specs for hold in spec.holds]
+        holds += [hold for spec in specs for hold in self.maintenance.covering(node, spec.target)]
+        return facts.WholeNode({name: bool(self.uses_of(name)) for name in names}, tuple(holds))
+
+    def _gpus_on(self, node: str) -> list[str]:
+        return [*map(str.lower, _uuids(self.reports.get(node))), *self._keys_by_node[node]]
+
+    def _in_reboot(self, node: str) -> list[str]:
+        rebooting = any(self.quarantines[key].status.reboot for key in self._keys_by_node[node])
+        return self._gpus_on(node) if rebooting else []
+
     def _passed_through(self, node: str) -> dict[str, str]:
         ids = self._passthroughs.on_node(node, self.reports.get(node), self.gpu_given)
         return {uuid.lower(): id_ for uuid, id_ in ids.items()}
@@ -418,6 +440,7 @@ class Fleet:
         report = self.reports.get(node)
         self._touch([*self._keys_by_node[node], *_troubled_keys(report)])
         self.dirty.update(self._passed_through(node), self.maintenance.touch(node))
+        self.dirty.update(self._in_reboot(node))
         if self.allocations.to_store(node) is not None or self.cards_for(node):
             self.dirty_nodes.add(node)
         size = len(cards_in(report, self.inventory.on_node(node))) if node in self.nodes else 0

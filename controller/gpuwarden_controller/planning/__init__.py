@@ -21,8 +21,8 @@ Invariants:
     and nothing that a tenant writes can stop one.
 12. An incident is charged once, to its culprit.
 13. Every remedy is tried a bounded number of times, and then a person is asked.
-14. A pod on a healthy GPU is evicted only if a hold that is in force covers it, or it asked to go
-    with its job. Nothing on a node in observe mode is evicted.
+14. A pod on a healthy GPU is evicted only if a hold that is in force covers it, it asked to go
+    with its job, or its node must reboot. Nothing on a node in observe mode is evicted.
 15. An eviction needs evidence: where two stored facts disagree, or one is only inferred, the pod
     stays.
 16. While a GPU still works, moving its pod leaves the workload no worse off.

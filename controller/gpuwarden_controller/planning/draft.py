@@ -12,6 +12,7 @@ from gpuwarden.resources.quarantine import (
     Episode,
     HistoryEntry,
     QuarantineStatus,
+    RebootStep,
     RepairStep,
 )
 from gpuwarden.resources.report import Fault
@@ -73,6 +74,12 @@ class Draft:
     @property
     def open_incident(self) -> Incident | None:
         return next((each for each in self.status.incidents[-1:] if each.ended_at is None), None)
+
+    @property
+    def in_reboot(self) -> bool:
+        """Its node's reboot is in hand, and needs no person."""
+        steps = (RebootStep.EMPTYING, RebootStep.REBOOTING, RebootStep.BOOTED)
+        return self.status.reboot is not None and self.status.reboot.step in steps
 
     @property
     def has_unfinished_job(self) -> bool:

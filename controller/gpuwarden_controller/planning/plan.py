@@ -34,6 +34,7 @@ from gpuwarden_controller.planning.records.phases import conclude
 from gpuwarden_controller.planning.remedies.checkups import advance_checkup, fence_for_checkup
 from gpuwarden_controller.planning.remedies.machine import job_writes
 from gpuwarden_controller.planning.remedies.placeholders import placeholder_writes
+from gpuwarden_controller.planning.remedies.reboot import advance_reboot
 from gpuwarden_controller.planning.remedies.repair import advance_repair
 from gpuwarden_controller.planning.writes import Plan, Write
 
@@ -63,6 +64,7 @@ def plan(view: View, budgets: Budgets, now: datetime) -> Plan:
     admit_fence(draft, demands)
     count_episodes(draft)
     orders = order_moves(draft, demands)
+    advance_reboot(draft)
     advance_repair(draft)
     await_recovery(draft)
     demands = demands or fence_for_checkup(draft)
@@ -161,7 +163,7 @@ def _prune(draft: Draft, holds: list[Hold]) -> list[Write]:
     unheard = gpu is not None and any(fault.id in status.acknowledged for fault in gpu.faults)
     closed = status.phase in (Phase.RELEASED, Phase.RETIRED) and not status.maintenance
     against = status.faults or status.episodes or status.needs_person or status.repair
-    if closed and not (holds or against or unheard):
+    if closed and not (holds or against or unheard or status.reboots):
         last_change = status.history[-1].at if status.history else status.since
         retention, checkup = draft.view.retention, status.checkup
         if checkup and not status.incidents and all(e.at >= checkup.at for e in status.history):

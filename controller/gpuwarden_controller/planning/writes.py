@@ -73,6 +73,7 @@ class AskProbe:
 class JobKind(StrEnum):
     RESET = "reset"
     VERIFY = "verify"
+    REBOOT = "reboot"
 
 
 @dataclass(frozen=True)

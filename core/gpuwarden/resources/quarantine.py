@@ -45,9 +45,18 @@ class RepairStep(Choice):
     DETACHING = "Detaching"
     RESETTING = "Resetting"
     READING = "Reading"
+    WAITING = "Waiting"
     VERIFYING = "Verifying"
     FAILED = "Failed"
     SUCCEEDED = "Succeeded"
+
+
+class RebootStep(Choice):
+    REFUSED = "Refused"
+    EMPTYING = "Emptying"
+    REBOOTING = "Rebooting"
+    OVERDUE = "Overdue"
+    BOOTED = "Booted"
 
 
 class Channel(Choice):
@@ -160,7 +169,7 @@ class OpenFault(Fault):
     seen_at: Time
     """When the controller first saw it, by the controller's clock."""
     excused: bool | None = None
-    """It began while the GPU was emptied for maintenance, and that work may have caused it."""
+    """The card is not to blame: it began during maintenance, or other GPUs had it too."""
 
 
 class Hardware(Stored):
@@ -283,6 +292,24 @@ class Repair(Stored, frozen=False):
     message: str = ""
 
 
+class Reboot(Stored, frozen=False):
+    """One GPU's part in its node's reboot."""
+
+    step: RebootStep
+    since: Time
+    boot_id: str
+    """The boot that it is to end."""
+    leader: str
+    """The quarantine of the GPU that needs it, which alone runs the Job."""
+    job: str | None = None
+    """Stored before the Job is made, so that no failover starts a second one."""
+    job_seen: bool = False
+    job_started: bool = False
+    failure: str | None = None
+    """How its Job went wrong. The node may reboot all the same."""
+    message: str = ""
+
+
 class Verdict(Stored):
     """The GPU must pass a diagnostic before it returns, unless a person releases it."""
 
@@ -291,6 +318,8 @@ class Verdict(Stored):
     """What a diagnostic found, if one has failed since the last reset."""
     cut_short: int = 0
     """How many diagnostics began, and ended with no result."""
+    doubted: bool | None = None
+    """Card after card failed its check-up, so the diagnostic may be what is broken."""
 
 
 class Condition(Stored):
@@ -362,6 +391,9 @@ class QuarantineStatus(Stored):
     checkup: Checkup | None = None
     repair: Repair | None = None
     verdict: Verdict | None = None
+    reboot: Reboot | None = None
+    reboots: tuple[Time, ...] | None = None
+    """When it lately had its node rebooted."""
     node_needs: str | None = None
     """reboot or replace, once the node's condition should say so."""
     conditions: tuple[Condition, ...] = ()

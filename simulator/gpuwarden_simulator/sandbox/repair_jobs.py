@@ -17,6 +17,7 @@ _SECONDS = 0.3
 class Step(Word):
     RESET = "reset"
     VERIFY = "verify"
+    REBOOT = "reboot"
 
 
 class Outcome(Word):
@@ -62,7 +63,12 @@ class RepairJobs:
             if pod.deleted.is_set():
                 return TERMINATED
             outcome = self._outcomes.get((run.uuid, run.step), Outcome.WORKS)
-        machine = self._nodes[pod.body["spec"]["nodeName"]].machine
+        node = self._nodes[pod.body["spec"]["nodeName"]]
+        if run.step is Step.REBOOT:
+            if outcome is Outcome.WORKS:
+                await node.reboot()
+            return int(outcome is Outcome.FAILS)
+        machine = node.machine
         gpu = next((gpu for gpu in machine.gpus() if gpu.uuid == run.uuid and gpu.present), None)
         if gpu is None or outcome is Outcome.FAILS:
             return 1

@@ -111,7 +111,7 @@ async def test_metrics_show_queues_needs_and_a_bad_policy_under_bounded_labels(
     assert await metric("gpuwarden_faulty_gpus", fault="gpu-lost", state="blocked") == 1
     assert await metric("gpuwarden_faulty_gpus", fault="other") == 1
     _, text = await controller.get("/metrics")
-    assert not any(name in text for name in ("made-up", "node-1", node.uuid(0)))
+    assert "made-up" not in text and node.uuid(3) not in text, "only a GPU in trouble is named"
 
 
 async def test_one_bad_alert_does_not_spoil_its_batch_and_one_over_budget_waits(

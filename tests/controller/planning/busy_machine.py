@@ -41,6 +41,8 @@ slots = st.sampled_from([("node-0", 0), ("node-0", 1), ("node-1", 0), ("node-1",
 
 
 class BusyCluster(RuleBasedStateMachine):
+    policy = POLICY
+
     def __init__(self, planner):
         super().__init__()
 
@@ -48,12 +50,13 @@ class BusyCluster(RuleBasedStateMachine):
             self.planned_at = now
             status = view.quarantine and view.quarantine.status
             own = status and status.checkup and status.checkup.job
+            own = (status and status.reboot and status.reboot.job) or own
             own = own or (status and status.repair and status.repair.id) or "none"
             run = next((self.runs.get(job.name) for job in view.jobs if own in job.name), None)
             return planner(replace(view, job_run=run), budgets, now)
 
         self.runs = {}
-        self.world = world = LedWorld(POLICY, nodes=2, gpus=4, planner=with_job_pods)
+        self.world = world = LedWorld(self.policy, nodes=2, gpus=4, planner=with_job_pods)
         world.fleet.runs_jobs, world.on_write = True, self.check_write
         self.watch_evictions()
         self.ids = itertools.count(100)
@@ -281,10 +284,10 @@ class BusyCluster(RuleBasedStateMachine):
     @rule(seconds=st.sampled_from([1, 200]))
     def observe_for_a_while(self, seconds):
         before, self.observed = self.observed, set(NODES)
-        self.world.set_policy(POLICY | {"mode": "observe"})
+        self.world.set_policy(self.policy | {"mode": "observe"})
         self.world.wait(seconds, beat=250)
         self.observed = before
-        self.world.set_policy(POLICY)
+        self.world.set_policy(self.policy)
 
     # Kubernetes.
 

@@ -221,3 +221,28 @@ def test_a_node_that_joined_before_a_failover_is_still_new():
     clinic.report("node-0")
     clinic.schedule()
     assert len(clinic.tainted()) == 8
+
+
+def test_card_after_card_failing_pauses_the_schedule_and_blames_none():
+    clinic = Clinic(budget={"checkups": 1})
+    clinic.wait(DAY + 1, beat=800)
+    for _ in range(8):
+        clinic.schedule()
+        clinic.finish_all(succeeded=False)
+    failed = [clinic.status(gpu) for gpu in range(8) if clinic.rules(gpu)]
+    assert [(s.phase, s.incidents[-1].repeat) for s in failed] == [("NeedsPerson", None)] * 3
+    assert "set-up" in failed[0].message and clinic.needs() == []
+    for gpu in range(3):
+        clinic.release(gpu)
+    clinic.schedule()
+    assert len(clinic.running()) == 1
+
+
+def test_failures_with_passes_between_them_pause_nothing():
+    clinic = Clinic(budget={"checkups": 1})
+    clinic.wait(DAY + 1, beat=800)
+    clinic.schedule()
+    for turn in range(8):
+        clinic.finish_all(succeeded=bool(turn % 2))
+    failed = [clinic.status(gpu) for gpu in range(8) if clinic.rules(gpu)]
+    assert [(s.phase, s.incidents[-1].repeat) for s in failed] == [("Fenced", "hardware")] * 4

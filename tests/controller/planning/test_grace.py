@@ -120,7 +120,7 @@ def covered(world, gpu, allowed, *tolerations):
 
 @pytest.mark.parametrize(("kind", "after"), [("thermal-throttle", 600 + 1800), ("gpu-lost", 0)])
 def test_only_a_working_gpu_waits_for_a_disruption_budget_and_only_up_to_the_limit(kind, after):
-    world = World()
+    world = World({"faults": {"thermal-throttle": {"evictAfter": "10m"}}})
     pod = covered(world, 3, 0)
     world.fail(3, kind)
     world.wait(3000)

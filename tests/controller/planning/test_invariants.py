@@ -14,6 +14,7 @@ from gpuwarden_controller.planning.plan import plan
 from tests.controller.planning.busy_machine import BusyCluster
 from tests.controller.planning.machine import Cluster
 from tests.controller.planning.maintained_machine import MaintainedCluster
+from tests.controller.planning.rebooting_machine import RebootingCluster
 from tests.controller.planning.serving_machine import ServingCluster
 
 
@@ -41,6 +42,10 @@ def test_the_invariants_hold_during_maintenance():
 
 def test_the_invariants_hold_with_every_feature_at_work():
     explore(plan, examples=25, machine=BusyCluster)
+
+
+def test_no_reboot_cuts_work_short_or_returns_a_gpu_unproven():
+    explore(plan, examples=12, machine=RebootingCluster)
 
 
 def test_no_move_leaves_a_workload_worse_off():

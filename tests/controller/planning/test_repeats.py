@@ -187,3 +187,15 @@ def test_dates_in_the_future_neither_add_repeats_nor_switch_them_off():
         world.heal(3)
         world.wait(600)
     assert "3 times" in world.status(3).needs_person
+
+
+def test_a_fault_of_the_whole_fabric_is_charged_neither_to_the_first_gpu_nor_to_the_last():
+    world = World()
+    for _ in range(4):
+        for change in (world.fail, world.heal):
+            for gpu in range(8):
+                change(gpu, "link-degraded")
+                world.wait(2)
+        world.wait(4000, beat=800)
+    assert world.tainted() == set()
+    assert {each.repeat for gpu in range(8) for each in world.status(gpu).incidents} == {None}

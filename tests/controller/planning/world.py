@@ -40,6 +40,7 @@ class World(MemoryCluster):
         self.minors = {node: list(range(gpus)) for node in self.cards}
         self.faults = {}
         self.overrides = {}
+        self.boots = dict.fromkeys(self.cards, 0)
         self.silent = set()
         self.absent = set()
         self.addresses = {}
@@ -143,9 +144,18 @@ class World(MemoryCluster):
             )._replace(faults=tuple(self.faults.get(gpu, ())), **self.overrides.get(gpu, {}))
             for slot, gpu in enumerate(self.cards[node])
         )
+        boot_id = f"boot-{self.boots.get(node, 0)}"
         spec = (old.requests, old.allocations) if old else ({}, ())
         report = facts.Report(node, self.now, self.now, timedelta(minutes=5), None, (), gpus, *spec)
-        self.put("report", node, report._replace(checked=old and old.checked))
+        self.put("report", node, report._replace(checked=old and old.checked, boot_id=boot_id))
+
+    def boot(self, node, cures=True):
+        self.boots[node] += 1
+        for gpu in self.cards[node] if cures else ():
+            self.faults[gpu] = []
+        self.silent.discard(node)
+        self.report(node)
+        self.settle()
 
     def raise_fault(self, gpu, kind="ecc-uncorrectable"):
         fault = Fault(id=f"fault-{next(self._ids)}", kind=kind, since=self.now)

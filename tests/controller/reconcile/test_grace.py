@@ -130,7 +130,7 @@ async def test_grace_counts_from_a_warning_that_is_late_or_only_an_event(sandbox
     assert await sandbox.events("WarningRefused")
 
 
-async def test_pods_that_kubernetes_would_leave_are_evicted_or_the_quarantine_says_why(sandbox):
+async def test_pods_that_kubernetes_would_leave_are_evicted_whatever_their_budget(sandbox):
     node = await sandbox.add_node(count=3)
     sandbox.set_policy(OPEN)
     await sandbox.start_controller()
@@ -145,10 +145,6 @@ async def test_pods_that_kubernetes_would_leave_are_evicted_or_the_quarantine_sa
     deadline = await until_warned(sandbox, "withdrawn")
     assert await until_evicted(sandbox, "withdrawn") >= deadline
     await until_evicted(sandbox, "extended")
-    if sandbox.plane.binaries.minor < 35:
-        status = await until_status(sandbox, node.uuid(1), lambda s: "refused" in s.message)
-        assert "disruption budget" in status.pods[0].refusal
-        await sandbox.client.delete(kinds.DISRUPTION_BUDGET, "db", "default")
     await until_evicted(sandbox, "protected")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from gpuwarden.faults import Action, FaultKind, Remedy, fault_class, severity_rank
 from gpuwarden.resources.quarantine import OpenFault
 from gpuwarden.resources.report import MAX_FAULTS, Fault
+from gpuwarden_controller.planning.causes.reboots import take_reboot
 from gpuwarden_controller.planning.draft import Draft
 
 KEPT_HERE = (FaultKind.MEMORY_FAILED, FaultKind.DIAGNOSTIC_FAILED)
@@ -18,7 +19,7 @@ def take_faults(draft: Draft) -> None:
     gpu, kept = draft.fresh_gpu, draft.status.faults
     if draft.view.identity.replaced or (gpu and gpu.readable):
         kept = tuple(fault for fault in kept if fault.kind in KEPT_HERE)
-    set_faults(draft, kept, gpu.faults if gpu else ())
+    set_faults(draft, kept, [*(gpu.faults if gpu else ()), *take_reboot(draft)])
 
 
 def set_faults(draft: Draft, kept: Iterable[OpenFault], seen: Iterable[Fault] = ()) -> None:

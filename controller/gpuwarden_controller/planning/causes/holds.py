@@ -23,6 +23,8 @@ def take_release(draft: Draft) -> None:
     status.acknowledged = tuple(dict.fromkeys([*ids, *status.acknowledged]))[:_MAX_ACKNOWLEDGED]
     status.last_release, status.episodes = release.at, ()
     status.needs_person = status.repair = status.verdict = None
+    # Or this GPU could ask for a second reboot while the first is on its way.
+    status.reboot = status.reboot if status.reboot and status.reboot.job else None
     status.cleared_at, report = draft.now, draft.view.report
     # A report's delay makes this early, so a doubtful Xid is raised again and not swallowed.
     ahead = report.heartbeat - report.seen_at if report and report.heartbeat else timedelta(0)

@@ -19,7 +19,9 @@ def admit_fence(draft: Draft, demands: list[Demand]) -> None:
         current = [demand for demand in of_class if demand.current]
         if of_class and fence and fence.budget == cap:
             return
-        if current and has_room(draft, cap, current):
+        # Half a node fenced would wait for ever, and reboots have a limit of their own.
+        for_reboot = cap is Budget.FENCE_ONLY and draft.in_reboot
+        if current and (for_reboot or has_room(draft, cap, current)):
             since, value = (fence.since, fence.value) if fence else (draft.now, current[0].cause)
             draft.status.fence = Fence(since=since, value=value, budget=cap.value)
             return

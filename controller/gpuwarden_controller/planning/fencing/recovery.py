@@ -5,7 +5,7 @@ from datetime import timedelta
 from gpuwarden.resources.quarantine import Episode, Phase, RepairStep
 from gpuwarden_controller.planning.causes.demands import Demand
 from gpuwarden_controller.planning.draft import Draft
-from gpuwarden_controller.planning.fencing.repeats import is_strike, limit_strikes
+from gpuwarden_controller.planning.fencing.repeats import excuse_shared, is_strike, limit_strikes
 
 _LONGEST_WAIT = timedelta(hours=1)
 _MAX_EPISODES = 32
@@ -13,6 +13,7 @@ _MAX_EPISODES = 32
 
 def count_episodes(draft: Draft) -> None:
     status, strikes = draft.status, draft.policy.strikes
+    excuse_shared(draft)
     recent = []
     for episode in status.episodes:
         if episode.ended_at and draft.now < episode.ended_at + strikes.window:

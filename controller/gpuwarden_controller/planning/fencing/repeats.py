@@ -14,7 +14,7 @@ from gpuwarden_controller.planning.draft import Draft
 
 _MOST_REBOOTS = 2
 # After a boot, the probe keeps a fault open until it has read the GPU clean.
-_TIME_TO_BOOT = timedelta(minutes=15)
+TIME_TO_BOOT = timedelta(minutes=15)
 # Between two controllers. A date that is later than this is a mistake, and counts for nothing.
 _CLOCKS_DIFFER = timedelta(minutes=5)
 _ASKED_FOR = (Remedy.RESET, Remedy.REBOOT)
@@ -27,6 +27,9 @@ _WEAR = (
     FaultKind.LINK_DEGRADED,
     FaultKind.RESET_PENDING,
 )
+_SHARED = (FaultKind.GPU_UNRESPONSIVE, FaultKind.LINK_DEGRADED)
+# A node's fault has reached its other GPUs by then.
+_TO_SPREAD = timedelta(seconds=30)
 _WORDS = {
     Repeat.HARDWARE: "it had a hardware fault",
     Repeat.HEAT: "its heat evicted jobs",
@@ -60,21 +63,34 @@ def _is_grave(policy: NodePolicy, kind: str) -> bool:
     return policy.action_for(kind) is Action.EVICT and not fault_class(kind).thermal
 
 
-def _blames_card(draft: Draft, fault: OpenFault) -> bool:
-    """A fault that only fences may be the node's doing, or a broken neighbour's."""
+def excuse_shared(draft: Draft) -> None:
+    """Such a fault may be the node's doing, or a broken neighbour's. It stays excused when the
+    others recover first.
+    """
     policy, report, own = draft.policy, draft.view.report, draft.view.gpu
-    others = [
-        f.kind for gpu in (report.gpus if report else ()) if gpu is not own for f in gpu.faults
-    ]
-    shared = fault.kind in (FaultKind.GPU_UNRESPONSIVE, FaultKind.LINK_DEGRADED)
-    if shared and any(kind in _WEAR or _is_grave(policy, kind) for kind in others):
-        return is_strike(draft, fault)
-    return is_wear(policy, fault.kind) and not fault.excused
+    others = (f.kind for g in (report.gpus if report else ()) if g is not own for f in g.faults)
+    if any(kind in _WEAR or _is_grave(policy, kind) for kind in others):
+        draft.status.faults = tuple(
+            fault.model_copy(update={"excused": True}) if fault.kind in _SHARED else fault
+            for fault in draft.status.faults
+        )
+
+
+def _blames_card(draft: Draft, fault: OpenFault) -> bool:
+    verdict = draft.status.verdict
+    doubted = fault.kind == FaultKind.DIAGNOSTIC_FAILED and verdict and verdict.doubted
+    return is_wear(draft.policy, fault.kind) and not (fault.excused or doubted)
 
 
 def charge(draft: Draft, incident: Incident, holds: list[Hold], is_new: bool) -> None:
     """Say what the incident counts towards, and count the remedies that have not ended it."""
     status, countdown = draft.status, draft.status.countdown
+    excused = any(f.id == incident.fault_id and f.excused for f in status.faults)
+    doubted = (
+        status.verdict and status.verdict.doubted and incident.fault == FaultKind.DIAGNOSTIC_FAILED
+    )
+    if doubted or (excused and incident.fault in _SHARED):
+        incident.repeat = None
     if incident.repeat is Repeat.HARDWARE or any(_blames_card(draft, f) for f in status.faults):
         incident.repeat = Repeat.HARDWARE
     elif countdown and countdown.spent and fault_class(countdown.value).thermal:
@@ -103,7 +119,10 @@ def limit_repeats(draft: Draft) -> None:
     status, history, incident = draft.status, draft.view.history, draft.open_incident
     if incident is None or status.fence is None or draft.view.identity.retired:
         return
-    if (kind := incident.repeat) in _WORDS:
+    young = [f.seen_at + _TO_SPREAD for f in status.faults[:1] if f.kind in _SHARED]
+    if young and draft.now < young[0]:
+        draft.plan_again_at(young[0])
+    elif (kind := incident.repeat) in _WORDS:
         # Heat and alerts come and go with the seasons and the work, so only a burst of them counts.
         rule = draft.policy.repeats if kind is Repeat.HARDWARE else draft.policy.strikes
         releases = (status.cleared_at, history.cleared_at if history else None)
@@ -141,7 +160,7 @@ def _incurable(draft: Draft, incident: Incident) -> str | None:
     if incident.relapses >= draft.policy.repair.attempts + _MOST_REBOOTS:
         return f"{kind} came back {incident.relapses} times before it could return to service"
     if reboots_are_spent(draft) and incident.rebooted_at:
-        draft.plan_again_at(incident.rebooted_at + _TIME_TO_BOOT)
-        if draft.now >= incident.rebooted_at + _TIME_TO_BOOT and draft.fresh_gpu:
+        draft.plan_again_at(incident.rebooted_at + TIME_TO_BOOT)
+        if draft.now >= incident.rebooted_at + TIME_TO_BOOT and draft.fresh_gpu:
             return f"{kind} is open after {incident.reboots} reboots"
     return None

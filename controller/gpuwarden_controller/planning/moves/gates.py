@@ -129,7 +129,10 @@ def _has_named_claim(draft: Draft, ref: PodRef) -> bool:
 def _is_meant(gates: Gates, gate: Gate) -> None:
     if not (gates.everyone or gate.pod.template_hash or gate.old.detached_from):
         gate.kind = None
-        gate.shut()
+        if gates.draft.in_reboot:
+            gate.shut(WaitsFor.OWNER, "its owner to move it, so that its node can be rebooted")
+        else:
+            gate.shut()
 
 
 def _is_read(gates: Gates, gate: Gate) -> None:

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gpuwarden.faults import Action, FaultKind, Remedy
+from gpuwarden.faults import Remedy
 from gpuwarden.kube import kinds
 from gpuwarden.resources.history import Repeat
-from gpuwarden.resources.quarantine import Condition, Phase, RepairStep
+from gpuwarden.resources.quarantine import Condition, Phase, RebootStep
 from gpuwarden.text import clip, counted, printable
 from gpuwarden.units import format_time
-from gpuwarden_controller.cluster.budgets import Budget
+from gpuwarden_controller.cluster.budgets import IDLE_STEPS, Budget
 from gpuwarden_controller.planning.causes.demands import Demand
 from gpuwarden_controller.planning.causes.faults import remedy_for
 from gpuwarden_controller.planning.causes.maintenance import next_planned, window
@@ -17,11 +17,10 @@ from gpuwarden_controller.planning.draft import Draft
 from gpuwarden_controller.planning.fencing.repeats import reboots_are_spent
 from gpuwarden_controller.planning.fencing.rules import is_fenced
 from gpuwarden_controller.planning.remedies.machine import current_job, never_finishes
+from gpuwarden_controller.planning.remedies.reboot import is_a_neighbour
 from gpuwarden_controller.planning.remedies.repair import beyond_repair, is_switched_on
 
 Demands = list[Demand]
-_CULPRITS = (FaultKind.GPU_LOST, FaultKind.REBOOT_REQUIRED)
-_BETWEEN_REPAIRS = (RepairStep.FAILED, RepairStep.SUCCEEDED)
 
 
 def _retired(draft: Draft, _: Demands) -> str:
@@ -70,13 +69,16 @@ def _out_of_service(draft: Draft, demands: Demands) -> str:
     text = f"{demands[0].reason}; out of service until {' and '.join(ends)}"
     if remedy_for(draft.status.faults) is Remedy.RESET and (why := beyond_repair(draft)):
         text += f"; the node needs a reboot, as {why}"
+    if draft.status.reboot and not draft.in_reboot:
+        text += f"; {draft.status.reboot.message}"
     return text + (f"; waiting for {draft.waiting_for}" if draft.waiting_for else "")
 
 
 def _card_is_not_to_blame(draft: Draft) -> bool:
     """Then a new one is not the cure."""
     repeat = draft.open_incident.repeat if draft.open_incident else None
-    return repeat in (Repeat.HEAT, Repeat.ALERT) or never_finishes(draft)
+    doubted = draft.status.verdict and draft.status.verdict.doubted
+    return bool(repeat in (Repeat.HEAT, Repeat.ALERT) or never_finishes(draft) or doubted)
 
 
 def _cannot_be_proven(draft: Draft) -> bool:
@@ -97,7 +99,21 @@ def _needs_person(draft: Draft, _: Demands) -> str:
 
 def _repairing(draft: Draft, _: Demands) -> str:
     repair = draft.status.repair
-    return f"repair attempt {repair.attempt}: {repair.message}" if repair else ""
+    if repair and repair.attempt:
+        return f"repair attempt {repair.attempt}: {repair.message}"
+    return repair.message if repair else ""
+
+
+def _is_rebooting(draft: Draft, _: Demands) -> bool:
+    """While a neighbour is being emptied, it is only fenced."""
+    reboot = draft.status.reboot
+    own = reboot and (reboot.leader == draft.view.key or reboot.step is not RebootStep.EMPTYING)
+    return bool(own and draft.in_reboot and draft.status.fence)
+
+
+def _rebooting(draft: Draft, demands: Demands) -> str:
+    said = [draft.status.reboot.message] if draft.status.reboot else []
+    return "; ".join([*said, *(demand.reason for demand in demands[:1])])
 
 
 def _recovering(draft: Draft, demands: Demands) -> str:
@@ -144,10 +160,11 @@ PHASES = (
     ),
     _Row(
         Phase.REPAIRING,
-        lambda d, _: d.status.repair and d.status.repair.step not in _BETWEEN_REPAIRS,
+        lambda d, _: d.status.repair and d.status.repair.step not in IDLE_STEPS,
         _repairing,
         warning=False,
     ),
+    _Row(Phase.REPAIRING, _is_rebooting, _rebooting, warning=False),
     _Row(Phase.EVICTED, lambda d, _: d.status.countdown, _out_of_service),
     _Row(Phase.FENCED, lambda _, demands: demands, _out_of_service),
     _Row(Phase.RECOVERING, lambda d, _: d.status.fence, _recovering, warning=False),
@@ -197,7 +214,7 @@ def _set_drained(draft: Draft) -> str:
     elif kinds.CLAIM in draft.view.behind and not (old and old.status == "True"):
         reason, message = "ClaimsUnknown", "the watch on ResourceClaims is broken"
     elif draft.has_unfinished_job or current_job(draft.status):
-        reason, message = "JobRunning", "a reset or a diagnostic is running on this GPU"
+        reason, message = "JobRunning", "a reset, a diagnostic or a reboot is under way"
     else:
         reason, message = "NoPods", "fenced, and no pod is on it"
     drained = reason == "NoPods"
@@ -214,17 +231,6 @@ def _set_drained(draft: Draft) -> str:
     return reason
 
 
-def _is_a_neighbour(draft: Draft) -> bool:
-    """Then the culprit asks for the reboot, once its own job has had its grace."""
-    report, own = draft.view.report, draft.view.gpu
-    if report is None or any(f.kind in _CULPRITS for f in draft.status.faults):
-        return False
-    others = (fault.kind for gpu in report.gpus if gpu is not own for fault in gpu.faults)
-    return any(f.kind == FaultKind.REBOOT_PENDING for f in draft.status.faults) and any(
-        kind in _CULPRITS and draft.policy.action_for(kind) is not Action.NOTE for kind in others
-    )
-
-
 def _set_remedy(draft: Draft, empty: bool) -> None:
     """The node's condition waits until the GPU is drained: a reboot would cut a job's grace."""
     status = draft.status
@@ -237,7 +243,8 @@ def _set_remedy(draft: Draft, empty: bool) -> None:
         remedy = Remedy.WAIT
     in_use = status.fence and not (draft.observing or draft.view.identity.retired)
     ready = in_use and (empty or status.node_needs)
-    if remedy is Remedy.REBOOT and _is_a_neighbour(draft):
+    in_hand = draft.in_reboot or draft.budgets.another_reboots(draft.view.key, status.node)
+    if remedy is Remedy.REBOOT and (in_hand or (is_a_neighbour(draft) and not status.reboot)):
         ready = False
     needs = remedy.value if ready and remedy in (Remedy.REBOOT, Remedy.REPLACE) and remedy else None
     if needs and needs != status.node_needs:

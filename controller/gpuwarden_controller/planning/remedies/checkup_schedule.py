@@ -16,6 +16,7 @@ from gpuwarden_controller.cluster.fleet import Fleet
 _NEW_FOR = timedelta(hours=1)
 # Or a broken template would fence one idle GPU after another.
 PAUSE_AFTER_STALL = timedelta(minutes=15)
+IN_A_ROW = 3
 _CONCLUSIVE = (CheckupResult.PASSED, CheckupResult.FAILED, CheckupResult.WAIVED)
 _NEVER = datetime.max.replace(tzinfo=UTC)
 
@@ -27,6 +28,8 @@ class Schedule(NamedTuple):
     records: Records
     requests: dict[str, bool]
     """By UUID, whether the card is new."""
+    doubted: frozenset[str] = frozenset()
+    """The keys of the cards that failed one after another."""
 
 
 class Survey(NamedTuple):
@@ -80,7 +83,7 @@ def survey_node(fleet: Fleet, name: str, on_since: datetime, now: datetime) -> S
 
 
 def schedule_checkups(fleet: Fleet, surveys: Iterable[Survey], now: datetime) -> Schedule:
-    schedule = Schedule({}, {})
+    schedule = Schedule({}, {}, _failed_in_a_row(fleet))
     due: list[tuple[datetime, str]] = []
     for survey in surveys:
         schedule.records.update(survey.records)
@@ -88,13 +91,33 @@ def schedule_checkups(fleet: Fleet, surveys: Iterable[Survey], now: datetime) ->
         for uuid in survey.new:
             if not is_under_way(fleet.quarantines.get(uuid.lower())):
                 schedule.requests[uuid] = True
-    room = _room(fleet, now) - len(schedule.requests) if due else 0
+    room = _room(fleet, now) - len(schedule.requests) if due and not schedule.doubted else 0
     heapq.heapify(due)
     while due and room > 0:
         _, uuid = heapq.heappop(due)
         if _is_idle(fleet, uuid):
             schedule.requests[uuid], room = False, room - 1
     return schedule
+
+
+def _failed_in_a_row(fleet: Fleet) -> frozenset[str]:
+    """With no pass between them. Then the set-up is likelier at fault than the cards."""
+    failed = {
+        key: (status.checkup.since, status.verdict.doubted)
+        for key, status in ((key, q.status) for key, q in fleet.quarantines.items())
+        if status.checkup and status.checkup.result is CheckupResult.FAILED
+        if status.verdict and status.phase is not Phase.RETIRED
+    }
+    if len(failed) < IN_A_ROW:
+        return frozenset()
+    checkups = {key: q.status.checkup for key, q in fleet.quarantines.items() if q.status.checkup}
+    passes = [each.since for each in checkups.values() if each.result is CheckupResult.PASSED]
+    # A pass leaves no quarantine for long.
+    checked = (each for report in fleet.reports.values() for each in (report.checked or {}).items())
+    passes += [at for uuid, at in checked if uuid.lower() not in checkups]
+    last = max(passes, default=None)
+    row = [key for key, (at, doubted) in failed.items() if doubted or last is None or at > last]
+    return frozenset(row if len(row) >= IN_A_ROW else ())
 
 
 def is_under_way(quarantine: Quarantine | None) -> bool:

@@ -34,6 +34,11 @@ def advance_checkup(draft: Draft) -> None:
     request = view.quarantine.spec.checkup if view.quarantine else None
     if request and (status.checkup is None or status.checkup.at != request.at):
         status.checkup = Checkup(at=request.at, new=request.new, node=status.node, since=draft.now)
+    if view.doubted and status.verdict and not status.verdict.doubted:
+        owe_diagnostic(draft, doubted=True)
+        status.needs_person = None
+        why = "card after card failed its check-up, so the diagnostic's set-up may be at fault"
+        draft.ask_for_person("CheckupsPaused", why)
     if status.checkup is None or (status.checkup.result and status.checkup.result.known):
         return
     checkup = status.checkup = status.checkup.model_copy()

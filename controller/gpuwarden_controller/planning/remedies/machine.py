@@ -1,8 +1,8 @@
-"""Runs every Job on a GPU, and keeps the verdict of its diagnostics.
+"""Runs every Job on a GPU or its node, and keeps the verdict of its diagnostics.
 
-`repair.py` and `checkups.py` say which Job is wanted, and what follows its outcome. A Job's name is
-stored before the Job is made, so no failover starts a second one. Only a Job that ran to its end
-says anything about the GPU.
+`repair.py`, `checkups.py` and `reboot.py` say which Job is wanted, and what follows its outcome. A
+Job's name is stored before the Job is made, so no failover starts a second one. Only a Job that ran
+to its end says anything about the GPU.
 """
 
 from datetime import datetime, timedelta
@@ -10,7 +10,7 @@ from enum import Enum, auto
 
 from gpuwarden.kube import kinds
 from gpuwarden.resources.checkup import Checkup
-from gpuwarden.resources.quarantine import QuarantineStatus, Repair, RepairStep, Verdict
+from gpuwarden.resources.quarantine import QuarantineStatus, Reboot, Repair, RepairStep, Verdict
 from gpuwarden.text import clip, printable
 from gpuwarden.units import format_duration
 from gpuwarden_controller.cluster.facts import JobRun, Role
@@ -35,8 +35,10 @@ class Outcome(Enum):
 
 
 def current_job(status: QuarantineStatus) -> CreateJob | None:
-    """Of the repair or, as the two never overlap, of the check-up."""
+    """Of the reboot, the repair or the check-up, which never overlap."""
     repair, checkup = status.repair, status.checkup
+    if status.reboot and status.reboot.job:
+        return CreateJob(status.reboot.job, JobKind.REBOOT)
     if repair and (kind := _JOB_OF_STEP.get(repair.step)):
         return CreateJob(f"gpuwarden-{kind}-{repair.id}", kind)
     return CreateJob(checkup.job, JobKind.VERIFY) if checkup and checkup.job else None
@@ -61,7 +63,7 @@ def job_writes(draft: Draft) -> list[Write]:
         wanted
         and not has_begun(draft)
         and is_fenced(draft)
-        and (clear or wanted.kind is JobKind.RESET)
+        and (clear or wanted.kind is not JobKind.VERIFY)
     ):
         writes.append(wanted)
     return writes
@@ -75,10 +77,11 @@ def is_blind(draft: Draft) -> bool:
 def has_begun(draft: Draft) -> bool:
     status, name = draft.status, current_job_name(draft.status)
     step = status.repair if status.repair and status.repair.step in _JOB_OF_STEP else status.checkup
-    return bool(step and step.job_seen) or any(job.name == name for job in draft.view.jobs)
+    last = status.reboot if status.reboot and status.reboot.job else step
+    return bool(last and last.job_seen) or any(job.name == name for job in draft.view.jobs)
 
 
-def follow_job(draft: Draft, step: Repair | Checkup) -> tuple[Outcome, str]:
+def follow_job(draft: Draft, step: Repair | Checkup | Reboot) -> tuple[Outcome, str]:
     """Notes in `step` what has been seen of its Job. Gives words for one that went wrong."""
     wanted = current_job(draft.status)
     assert wanted is not None
@@ -93,7 +96,7 @@ def follow_job(draft: Draft, step: Repair | Checkup) -> tuple[Outcome, str]:
     return outcome, said
 
 
-def _judge(draft: Draft, step: Repair | Checkup, name: str) -> tuple[Outcome, str]:
+def _judge(draft: Draft, step: Repair | Checkup | Reboot, name: str) -> tuple[Outcome, str]:
     job = next((job for job in draft.view.jobs if job.name == name), None)
     read = draft.view.job_run if name == current_job_name(draft.before) else None
     run = read or (JobRun(True) if job else JobRun(False, "there is no such Job"))

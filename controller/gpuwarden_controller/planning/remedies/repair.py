@@ -2,6 +2,7 @@
 
     Detaching -> Resetting -> Reading -> Verifying -> Succeeded
     any step -> Failed -> Detaching, while attempts remain
+    a reboot -> Waiting -> Verifying
 
 A Job that never started costs no attempt, and is tried again, as is a diagnostic cut short.
 """
@@ -14,6 +15,7 @@ from gpuwarden.names import digest
 from gpuwarden.resources.quarantine import Repair, RepairStep, Stall
 from gpuwarden.text import counted, printable
 from gpuwarden.units import format_duration, format_time
+from gpuwarden_controller.cluster.budgets import IDLE_STEPS
 from gpuwarden_controller.planning.causes.faults import remedy_for, set_faults
 from gpuwarden_controller.planning.draft import Draft
 from gpuwarden_controller.planning.fencing.rules import is_fenced
@@ -33,7 +35,7 @@ def beyond_repair(draft: Draft) -> str | None:
     repair, gpu, policy = draft.status.repair, draft.view.gpu, draft.policy.repair
     if not policy.enabled:
         return None
-    failed = repair and repair.step is RepairStep.FAILED and not repair.stall
+    failed = repair and repair.step in (RepairStep.FAILED, RepairStep.WAITING) and not repair.stall
     if repair and failed and repair.attempt >= policy.attempts:
         return f"{counted(repair.attempt, 'repair attempt')} failed ({repair.message})"
     if gpu and not gpu.resets_alone:
@@ -89,7 +91,8 @@ def _enter(draft: Draft, repair: Repair, step: RepairStep, message: str) -> None
     if step not in (RepairStep.DETACHING, RepairStep.RESETTING, RepairStep.VERIFYING):
         repair.stall = None
     failed = step is RepairStep.FAILED
-    draft.record(f"Repair{step}", f"attempt {repair.attempt}: {message}", warning=failed)
+    attempt = f"attempt {repair.attempt}: " if repair.attempt else ""
+    draft.record(f"Repair{step}", attempt + message, warning=failed)
 
 
 def _move(draft: Draft, repair: Repair, step: RepairStep, message: str) -> None:
@@ -167,7 +170,7 @@ def _interrupt(draft: Draft, repair: Repair) -> None:
     """The GPU has left. Its attempts so far still count if it comes back."""
     if repair.step is RepairStep.DETACHING:
         _call_off(draft, repair)
-    elif repair.step not in (RepairStep.FAILED, RepairStep.SUCCEEDED):
+    elif repair.step not in IDLE_STEPS:
         _fail(draft, repair, str(draft.view.identity.retired))
 
 
@@ -197,8 +200,29 @@ def _resetting(draft: Draft, repair: Repair) -> None:
             owe_diagnostic(draft, failure=None)
 
 
-def _reading(draft: Draft, repair: Repair) -> None:
+def _drop_diagnosis(draft: Draft) -> None:
     set_faults(draft, (f for f in draft.status.faults if f.kind != FaultKind.DIAGNOSTIC_FAILED))
+
+
+def prove_after_reboot(draft: Draft) -> None:
+    """A reboot is a reset of every GPU, so each owes the diagnostic."""
+    old = draft.status.repair
+    if not draft.policy.repair.verify or (old and old.step not in IDLE_STEPS):
+        return
+    _drop_diagnosis(draft)
+    owe_diagnostic(draft, failure=None)
+    draft.status.repair = Repair(
+        step=RepairStep.WAITING,
+        since=draft.now,
+        attempt=old.attempt if old else 0,
+        diagnostics=old.diagnostics if old else 0,
+        id=digest(draft.view.key, draft.now.isoformat(), length=12),
+        message="its node has rebooted; waiting for clean readings, and its turn for a diagnostic",
+    )
+
+
+def _reading(draft: Draft, repair: Repair) -> None:
+    _drop_diagnosis(draft)
     gpu, faults = draft.fresh_gpu, draft.status.faults
     back = draft.read_since(repair.since) and gpu is not None and gpu.detached_for is None
     # The probe needs one round of its slow queries before a fault that stays means anything.
@@ -296,5 +320,6 @@ _STEPS: dict[RepairStep, Callable[[Draft, Repair], None]] = {
     RepairStep.READING: _reading,
     RepairStep.VERIFYING: _verifying,
     RepairStep.SUCCEEDED: _fail_if_faulty,
+    RepairStep.WAITING: _failed,
     RepairStep.FAILED: _failed,
 }

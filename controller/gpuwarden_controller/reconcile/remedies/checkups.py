@@ -63,6 +63,8 @@ class CheckupScheduler:
             await self._look_for_waiting_pods()
         surveys = await self._survey(self._on_since() or now, now)
         schedule = schedule_checkups(fleet, surveys, now)
+        fleet.dirty.update(schedule.doubted - fleet.doubted)
+        fleet.doubted = schedule.doubted
         for uuid, new in schedule.requests.items():
             with _alone(uuid):
                 await self._request(uuid, CheckupRequest(at=now, new=new))

@@ -1,4 +1,4 @@
-"""The Jobs that reset and verify a GPU. Values reach them only as environment variables."""
+"""The Jobs that reset and verify a GPU, or reboot its node. They get values only as variables."""
 
 import copy
 import math
@@ -32,7 +32,7 @@ class RepairSite(NamedTuple):
 
 def job(write: CreateJob, view: View, quarantine: Quarantine, site: RepairSite) -> Json:
     policy, status = view.policy.repair, quarantine.status
-    given = policy.reset if write.kind is JobKind.RESET else policy.verify
+    given = getattr(policy, write.kind.value)
     template = copy.deepcopy(given or _default_reset(view, site))
     labels = {names.QUARANTINE_LABEL: quarantine.name, names.REPAIR_STEP_LABEL: write.kind.value}
     meta = template["metadata"] = template.get("metadata") or {}
@@ -50,14 +50,14 @@ def job(write: CreateJob, view: View, quarantine: Quarantine, site: RepairSite) 
         "GPU_PCI_ADDRESS": status.hardware.pci,
         "GPU_FAULT": status.cause,
         "NODE_NAME": status.node,
-        "BOOT_ID": view.report.boot_id if view.report else "",
+        "BOOT_ID": next((each.boot_id for each in (status.reboot, view.report) if each), ""),
     }
     for container in [*pod["containers"], *(pod.get("initContainers") or ())]:
         own = [entry for entry in container.get("env") or () if entry.get("name") not in values]
         container["env"] = [{"name": name, "value": value} for name, value in values.items()] + own
         container.setdefault("image", site.image)
         container.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
-    if write.kind is JobKind.RESET:
+    if write.kind is not JobKind.VERIFY:
         pod["nodeName"] = status.node
     else:
         # The scheduler allocates the claim, and that decides the node.

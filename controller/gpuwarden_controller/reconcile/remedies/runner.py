@@ -5,12 +5,12 @@ from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.log import log
 from gpuwarden.resources.base import Json
-from gpuwarden.resources.quarantine import QuarantineStatus, RepairStep
+from gpuwarden.resources.quarantine import QuarantineStatus
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.facts import Job, JobRun, Quarantine, View
 from gpuwarden_controller.cluster.pods import dcgm
 from gpuwarden_controller.cluster.pods.repair_pods import job_run
-from gpuwarden_controller.planning.remedies.machine import current_job_name
+from gpuwarden_controller.planning.remedies.machine import current_job
 from gpuwarden_controller.planning.writes import CreateJob, JobKind
 from gpuwarden_controller.reconcile.remedies import repair_jobs
 from gpuwarden_controller.reconcile.remedies.repair_jobs import RepairSite
@@ -53,7 +53,8 @@ class RepairRunner:
     async def read_run(self, view: View) -> JobRun | None:
         """Few repairs run at once, so their pods are read and not cached."""
         status = view.quarantine.status if view.quarantine else QuarantineStatus()
-        name = current_job_name(status)
+        wanted = current_job(status)
+        name = wanted.name if wanted else None
         job = next((job for job in view.jobs if job.name == name), None)
         if job is None:
             refusal = self._refused.pop(name or "", None)
@@ -66,8 +67,8 @@ class RepairRunner:
             run = await self._run_of(job, pod)
         except ApiError as error:
             pod, run = None, JobRun(False, f"its pod can't be read: {error}")
-        resets = status.repair and status.repair.step is RepairStep.RESETTING
-        if resets or run.hopeless or job.succeeded is None or (run.cut_short and not job.succeeded):
+        ended = job.succeeded is not None and (job.succeeded or not run.cut_short)
+        if not (wanted and wanted.kind is JobKind.VERIFY and ended) or run.hopeless:
             return run
         text = await self._log_of(pod) if pod else ""
         return dcgm.judge(view.policy.repair.verify or {}, pod, text) or run

@@ -1,0 +1,52 @@
+"""A node that gpuwarden is to reboot gives each of its GPUs a fault, which only a boot ends."""
+
+from gpuwarden.faults import FaultKind
+from gpuwarden.names import digest
+from gpuwarden.resources.quarantine import Reboot, RebootStep
+from gpuwarden.resources.report import Fault
+from gpuwarden_controller.planning.draft import Draft
+
+_PREFIX = "gpuwarden-reboot-"
+MAY_GO_DOWN = (RebootStep.REBOOTING, RebootStep.OVERDUE)
+"""Its Job may have run, and nothing can take that back."""
+
+
+def fault_id(boot_id: str) -> str:
+    return _PREFIX + digest(boot_id, length=12)
+
+
+def is_for_the_node(fault: Fault) -> bool:
+    return fault.id.startswith(_PREFIX)
+
+
+def take_reboot(draft: Draft) -> list[Fault]:
+    """Each GPU keeps a copy of the leader's reboot, which outlasts the leader once it has begun."""
+    view, status = draft.view, draft.status
+    own, boot_id = status.reboot, view.report and view.report.boot_id
+    if own and boot_id and own.boot_id != boot_id and own.step is not RebootStep.BOOTED:
+        return []
+    if not (own and own.leader == view.key and own.step is not RebootStep.BOOTED):
+        if led := _led_by_another(draft):
+            status.reboot = led.model_copy(update={"job": None})
+        elif own and own.step is RebootStep.EMPTYING:
+            status.reboot = None
+    reboot = status.reboot
+    emptied = reboot and reboot.step is RebootStep.EMPTYING and reboot.leader != view.key
+    if not (reboot and (emptied or reboot.step in MAY_GO_DOWN)):
+        return []
+    message = f"the node is to be rebooted for {reboot.leader.replace('gpu-', 'GPU-')}"
+    kind, id_ = FaultKind.REBOOT_PENDING.value, fault_id(reboot.boot_id)
+    since = next((fault.since for fault in status.faults if fault.id == id_), draft.now)
+    return [Fault(id=id_, kind=kind, since=since, message=message)]
+
+
+def _led_by_another(draft: Draft) -> Reboot | None:
+    view, own = draft.view, draft.status.reboot
+    for name, status in view.neighbours.items() if view.gpu and view.report else ():
+        led = status.reboot
+        if led and view.report and (led.leader, led.boot_id) == (name, view.report.boot_id):
+            begun = own and own.step in MAY_GO_DOWN
+            live = led.step in MAY_GO_DOWN or (led.step is RebootStep.EMPTYING and not begun)
+            if live and fault_id(led.boot_id) not in draft.status.acknowledged:
+                return led
+    return None

@@ -1,0 +1,231 @@
+"""Has a node rebooted, once none of its GPUs has work. The GPU that needs it leads.
+
+    Emptying -> Rebooting -> Booted
+    Emptying <-> Refused, while something in `OBSTACLES` holds
+    Rebooting -> Overdue -> Booted
+
+Only a new boot id says that it happened: the Job's pod may die with the node. So a Job that fails
+is never run again, and after a while a person is asked.
+"""
+
+from collections.abc import Callable
+from datetime import timedelta
+
+from gpuwarden.faults import Action, FaultKind, Remedy
+from gpuwarden.kube import kinds
+from gpuwarden.names import REBOOT_JOB_PREFIX, digest
+from gpuwarden.resources.quarantine import MaintenanceHold, QuarantineStatus, Reboot, RebootStep
+from gpuwarden.text import clip, counted, printable
+from gpuwarden.units import format_duration
+from gpuwarden_controller.cluster.budgets import REBOOT_WINDOW
+from gpuwarden_controller.cluster.facts import name_of
+from gpuwarden_controller.planning.causes.faults import remedy_for
+from gpuwarden_controller.planning.causes.reboots import MAY_GO_DOWN, fault_id, is_for_the_node
+from gpuwarden_controller.planning.draft import Draft
+from gpuwarden_controller.planning.fencing.repeats import TIME_TO_BOOT, reboots_are_spent
+from gpuwarden_controller.planning.fencing.rules import is_fenced
+from gpuwarden_controller.planning.remedies.machine import (
+    Outcome,
+    current_job,
+    follow_job,
+    has_begun,
+    is_blind,
+)
+from gpuwarden_controller.planning.remedies.repair import (
+    beyond_repair,
+    is_switched_on,
+    prove_after_reboot,
+)
+
+_CULPRITS = (FaultKind.GPU_LOST, FaultKind.REBOOT_REQUIRED)
+_MOST_FOR_A_NODE = 3
+_LONGEST_WAIT = timedelta(hours=1)
+# A claim that was allocated just before a fence has shown by then.
+_SETTLED = timedelta(seconds=5)
+_SELDOM = timedelta(seconds=30)
+
+
+def is_a_neighbour(draft: Draft) -> bool:
+    """Then the culprit asks for the reboot, once its own job has had its grace."""
+    report, own = draft.view.report, draft.view.gpu
+    if report is None or any(f.kind in _CULPRITS for f in draft.status.faults):
+        return False
+    others = (fault.kind for gpu in report.gpus if gpu is not own for fault in gpu.faults)
+    return any(f.kind == FaultKind.REBOOT_PENDING for f in draft.status.faults) and any(
+        kind in _CULPRITS and draft.policy.action_for(kind) is not Action.NOTE for kind in others
+    )
+
+
+def advance_reboot(draft: Draft) -> None:
+    status, view = draft.status, draft.view
+    kept = max(draft.policy.strikes.window, REBOOT_WINDOW)
+    status.reboots = tuple(at for at in status.reboots or () if draft.now < at + kept) or None
+    draft.plan_again_at(status.reboots[0] + kept if status.reboots else draft.now)
+    if view.identity.replaced or (view.identity.retired and not status.fence):
+        status.reboot = None
+    if status.reboot and not status.reboot.step.known:
+        status.needs_person = f"a later release left its reboot at {status.reboot.step}"
+        return
+    if status.reboot:
+        status.reboot = status.reboot.model_copy()
+        _follow(draft, status.reboot)
+    if status.reboot is None and _needs_one(draft) and _may_lead(draft) and view.report:
+        boot_id, step = view.report.boot_id, RebootStep.REFUSED
+        status.reboot = Reboot(step=step, since=draft.now, boot_id=boot_id, leader=view.key)
+        _prepare(draft, status.reboot)
+
+
+def _follow(draft: Draft, reboot: Reboot) -> None:
+    boot_id = draft.view.report and draft.view.report.boot_id
+    if reboot.step is not RebootStep.BOOTED and boot_id and boot_id != reboot.boot_id:
+        reboot.job = reboot.failure = None
+        _enter(draft, reboot, RebootStep.BOOTED, "its node has booted; waiting for clean readings")
+        prove_after_reboot(draft)
+    if reboot.step is RebootStep.BOOTED:
+        draft.plan_again_at(reboot.since + TIME_TO_BOOT)
+        cured = remedy_for(draft.status.faults) not in (Remedy.RESET, Remedy.REBOOT)
+        if cured or draft.now >= reboot.since + TIME_TO_BOOT:
+            draft.status.reboot = None
+    elif reboot.step in MAY_GO_DOWN:
+        _await_boot(draft, reboot)
+    elif reboot.leader == draft.view.key and _needs_one(draft):
+        _prepare(draft, reboot)
+    elif reboot.leader == draft.view.key:
+        draft.status.reboot = None
+        draft.record("RebootCalledOff", "it no longer has its node rebooted", warning=False)
+
+
+def _enter(draft: Draft, reboot: Reboot, step: RebootStep, message: str) -> None:
+    reboot.message = clip(printable(message), 600)
+    if step is not reboot.step or draft.before.reboot is None:
+        reboot.step, reboot.since = step, draft.now
+        warning = step in (RebootStep.REFUSED, RebootStep.OVERDUE)
+        draft.record(f"Reboot{step}", reboot.message, warning)
+
+
+def _needs_one(draft: Draft) -> bool:
+    status = draft.status
+    remedy = remedy_for(tuple(fault for fault in status.faults if not is_for_the_node(fault)))
+    wanted = remedy is Remedy.REBOOT or (remedy is Remedy.RESET and beyond_repair(draft))
+    on = is_switched_on(draft) and draft.policy.repair.reboot and not draft.observing
+    over = status.needs_person or reboots_are_spent(draft) or draft.view.identity.retired
+    return bool(wanted and on and status.fence and not over)
+
+
+def _may_lead(draft: Draft) -> bool:
+    """Not while its own job runs on: the node's other GPUs would idle for as long."""
+    view = draft.view
+    begun = any(s.reboot and s.reboot.step in MAY_GO_DOWN for s in view.neighbours.values())
+    taken = begun or draft.budgets.another_reboots(view.key, draft.status.node)
+    own = not (is_a_neighbour(draft) or draft.status.held)
+    return own and is_fenced(draft) and not (taken or draft.busy_uses())
+
+
+def _statuses(draft: Draft) -> list[QuarantineStatus]:
+    return [draft.status, *draft.view.neighbours.values()]
+
+
+def _is_held(draft: Draft, _: Reboot) -> str:
+    for hold in draft.view.whole_node.holds:
+        start = hold.start if isinstance(hold, MaintenanceHold) else None
+        if hold.active(draft.now) and (start or draft.now) <= draft.now:
+            return f"hold {hold.id} is on the node or one of its GPUs"
+    return ""
+
+
+def _cannot_be_emptied(draft: Draft, reboot: Reboot) -> str:
+    if not reboot.boot_id:
+        return "its probe reports no boot id"
+    if draft.policy.action_for(FaultKind.REBOOT_PENDING) is Action.NOTE:
+        return "the policy fences no GPU for reboot-pending"
+    released = any(fault_id(reboot.boot_id) in each.acknowledged for each in _statuses(draft))
+    return "a person released a GPU that was fenced for it" * released
+
+
+def _rebooted_too_often(draft: Draft, _: Reboot) -> str:
+    window = draft.policy.strikes.window
+    times = sum(draft.now < at + window for s in _statuses(draft) for at in s.reboots or ())
+    return f"it had {times} reboots in {format_duration(window)}" * (times >= _MOST_FOR_A_NODE)
+
+
+def _may_have_a_common_cause(draft: Draft, _: Reboot) -> str:
+    budgets, limit = draft.budgets, draft.budgets.reboot_limit
+    if (asking := budgets.nodes_to_reboot(draft.status.node)) > limit:
+        return f"{asking} nodes need one, which points to a common cause"
+    spent = budgets.reboots(draft.view.key, draft.now) >= limit
+    return f"the fleet has had its {limit} reboots for the day" * spent
+
+
+OBSTACLES: tuple[Callable[[Draft, Reboot], str], ...] = (
+    _is_held,
+    _cannot_be_emptied,
+    _rebooted_too_often,
+    _may_have_a_common_cause,
+)
+
+
+def _prepare(draft: Draft, reboot: Reboot) -> None:
+    if why := next(filter(None, (row(draft, reboot) for row in OBSTACLES)), None):
+        _enter(draft, reboot, RebootStep.REFUSED, f"gpuwarden won't reboot its node, as {why}")
+        draft.plan_again_at(draft.now + _SELDOM)
+    elif what := _waits_for(draft):
+        _enter(draft, reboot, RebootStep.EMPTYING, f"its node's reboot waits for {what}")
+        draft.plan_again_at(draft.now + _SETTLED)
+    else:
+        reboot.job = REBOOT_JOB_PREFIX + digest(draft.view.key, reboot.boot_id, length=12)
+        _enter(draft, reboot, RebootStep.REBOOTING, "its node is being rebooted")
+        draft.status.reboots = (*(draft.status.reboots or ()), reboot.since)
+        draft.plan_again_at(draft.now + draft.policy.repair.timeout)
+
+
+def _waits_for(draft: Draft) -> str:
+    view, status = draft.view, draft.status
+    empty = {name_of(device) for device in status.devices if not draft.busy_uses()}
+    for other in view.neighbours.values():
+        drained = (c for c in other.conditions if (c.type, c.status) == ("Drained", "True"))
+        if other.reboot and any(draft.now >= c.last_transition_time + _SETTLED for c in drained):
+            empty |= set(map(name_of, other.devices))
+    # A GPU that the driver has withdrawn may still have its job.
+    busy = {name_of(d) for other in view.neighbours.values() if other.pods for d in other.devices}
+    busy |= {name for name, used in view.whole_node.in_use.items() if used or name not in empty}
+    if busy or draft.busy_uses() or not is_fenced(draft):
+        return f"{counted(max(len(busy), 1), 'GPU')} to be fenced and have no work"
+    if is_blind(draft) or kinds.MAINTENANCE in view.behind:
+        return "the controller's watches"
+    if draft.fresh_gpu is None:
+        return "a report from its probe"
+    free = draft.budgets.admits_repair(view.key, status.node)
+    other_job = current_job(status.model_copy(update={"reboot": None}))
+    running = draft.has_unfinished_job or other_job
+    return "" if free and not running else "another repair to finish"
+
+
+def _await_boot(draft: Draft, reboot: Reboot) -> None:
+    if reboot.job and not is_blind(draft):
+        _follow_job(draft, reboot)
+    report, timeout = draft.view.report, draft.policy.repair.timeout
+    draft.plan_again_at(reboot.since + _LONGEST_WAIT)
+    if reboot.step is not RebootStep.REBOOTING:
+        return
+    if reboot.failure and report and report.seen_at >= reboot.since + timeout:
+        why = f"its node has not rebooted: {reboot.failure}"
+    elif draft.now >= reboot.since + _LONGEST_WAIT:
+        what = "rebooted" if draft.fresh_gpu else "come back"
+        why = f"its node has not {what} within {format_duration(_LONGEST_WAIT)}"
+    else:
+        return
+    reboot.job = None
+    _enter(draft, reboot, RebootStep.OVERDUE, why)
+
+
+def _follow_job(draft: Draft, reboot: Reboot) -> None:
+    begun = has_begun(draft)
+    outcome, said = follow_job(draft, reboot)
+    stopped = _is_held(draft, reboot) or ("" if _needs_one(draft) else "it is no longer wanted")
+    if not (begun or stopped) and _waits_for(draft):
+        stopped = "the node may have work again"
+    if stopped and not reboot.job_started:
+        # Its pod may have run unseen, so the node may still go down.
+        reboot.job, reboot.failure = None, f"its Job was called off ({stopped})"
+    elif outcome not in (Outcome.ABSENT, Outcome.RUNNING):
+        reboot.job, reboot.failure = None, None if outcome is Outcome.PASSED else said
