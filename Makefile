@@ -48,7 +48,7 @@ bench-probe: setup
 	$(BIN)/python -m gpuwarden_simulator.bench.probe
 
 bench-node: setup
-	@$(BIN)/python -m tests.node --capture=no tests/node/bench_warning.py
+	@$(BIN)/python -m tests.node --capture=no tests/node/bench_warning.py tests/node/bench_serving.py $(ARGS)
 
 setup: .venv/.synced
 

@@ -83,6 +83,7 @@ async def test_a_wheel_and_a_git_url_both_run_the_demo_outside_the_checkout(tmp_
         assert re.search(r"pool: node-42\n.*device: gpu-3\n.*effect: NoExecute\n", text, re.S)
         assert "the other seven keep running" in text
         assert "job-8 runs on gpu-3" in text
+        assert "the Service never lacked an endpoint" in text
         assert "no step was lost" in text
         assert re.search(r"all four resumed .* no step lost, no retry spent", text)
 

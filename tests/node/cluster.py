@@ -122,9 +122,32 @@ class Cluster(Sandbox):
         }
         return await self.run_pod(name, self.node, device, spec=spec, **options)
 
+    @asynccontextmanager
+    async def spare_node(self):
+        """A second kubelet, with eight more GPUs and no probe. It stays cordoned afterwards."""
+        name = kubelet.SPARE.name
+        await kubelet.start_containerd(self.plane, self.namespaces, kubelet.SPARE, "base-*.tar")
+        registry = await kubelet.start_kubelet(self.plane, self.namespaces, kubelet.SPARE)
+        async with dra_plugin.serve(registry / "dra.sock"):
+
+            async def ready():
+                status = (await self.client.get(kinds.NODE, name) or {}).get("status", {})
+                return any(c["reason"] == "KubeletReady" for c in status.get("conditions", ()))
+
+            await self.until(ready, "the second kubelet")
+            node = Node(
+                self.client, name, Machine.create(self.directory / name, name), slices.Layout()
+            )
+            await node.publish()
+            await node.report()
+            yield node
+            await self.kubectl("cordon", name)
+
     async def clean(self):
         """Back to healthy, idle GPUs, with gpuwarden still running."""
         await self.use_policy("none")
+        await self.kubectl("delete", "deployments,replicasets,pdb,gpumaintenances", "--all")
+        await self.kubectl("delete", "services", "--field-selector=metadata.name!=kubernetes")
         await self.kubectl("delete", "jobs,pods,pvc,resourceclaimtemplates,configmaps", "--all")
         await self.heal()
 
@@ -148,7 +171,7 @@ class Cluster(Sandbox):
         ]
         asked += [("logs", "-ngpuwarden", "-lapp.kubernetes.io/name=gpuwarden", "--tail=25")]
         texts = [(await self.run("kubectl", *arguments)).stdout for arguments in asked]
-        return "\n".join([*texts, self.plane.components["kubelet"].tail(5)])
+        return "\n".join([*texts, self.plane.components[f"kubelet-{NODE}"].tail(5)])
 
 
 @asynccontextmanager

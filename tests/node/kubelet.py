@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from typing import NamedTuple
 
 from gpuwarden_simulator.sandbox.plane import certificates
 from gpuwarden_simulator.sandbox.plane.control_plane import ControlPlane
@@ -9,10 +10,25 @@ from gpuwarden_simulator.sandbox.waiting import until
 from tests.node.namespaces import API_ADDRESS, GATEWAY, give_to_node
 from tests.node.supplies import BASE_IMAGE, DEBIAN
 
-NODE = "node-1"
+
+class Host(NamedTuple):
+    """A kubelet and its containerd. All share the namespaces, and so the pods' bridge."""
+
+    name: str
+    port: int
+    socket: str
+
+
+FIRST = Host("node-1", 10250, "/run/containerd/containerd.sock")
+SPARE = Host("node-2", 10251, "/run/containerd-2/containerd.sock")
+NODE = FIRST.name
 
 _CONTAINERD = """
 version = 2
+root = "/var/lib/containerd-{host.name}"
+state = "/run/containerd-{host.name}"
+[grpc]
+address = "{host.socket}"
 [plugins."io.containerd.grpc.v1.cri"]
 disable_cgroup = true
 disable_apparmor = true
@@ -40,7 +56,6 @@ _KUBELET = {
     "apiVersion": "kubelet.config.k8s.io/v1beta1",
     "kind": "KubeletConfiguration",
     "featureGates": {"KubeletInUserNamespace": True},
-    "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
     "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
     "authorization": {"mode": "AlwaysAllow"},
     "clusterDNS": [GATEWAY],  # Nothing answers there, but without one every pod gets a warning.
@@ -48,6 +63,7 @@ _KUBELET = {
     "enforceNodeAllocatable": [],
     "evictionHard": {"memory.available": "1Mi"},
     "failSwapOn": False,
+    "healthzPort": 0,
     "imageGCHighThresholdPercent": 100,
     "localStorageCapacityIsolation": False,
     "makeIPTablesUtilChains": False,
@@ -81,26 +97,38 @@ class NodeControlPlane(ControlPlane):
         await super()._start(name, *flags, *more.get(name, ()), **options)
 
 
-async def start_containerd(plane, node):
-    config = node.directory / "containerd"
+async def start_containerd(plane, node, host=FIRST, images="*.tar"):
+    config = node.directory / f"containerd-{host.name}"
     config.mkdir()
     (config / "pods.conf").write_text(json.dumps(_NETWORK))
-    text = _CONTAINERD.format(image=BASE_IMAGE, plugins=DEBIAN / "usr/lib/cni", config=config)
+    plugins = DEBIAN / "usr/lib/cni"
+    text = _CONTAINERD.format(host=host, image=BASE_IMAGE, plugins=plugins, config=config)
     (config / "config.toml").write_text(text)
-    await _start(plane, node, "containerd", f"--config={config}/config.toml")
-    await until(lambda: _answers(plane, node), "containerd")
-    for archive in sorted(node.directory.glob("*.tar")):
-        done = await plane.processes.run(
-            node.inside("ctr", "--namespace=k8s.io", "images", "import", archive)
-        )
+    await _start(plane, node, host, "containerd", f"--config={config}/config.toml")
+
+    async def ctr(*arguments):
+        command = ("ctr", f"--address={host.socket}", "--namespace=k8s.io", *arguments)
+        return await plane.processes.run(node.inside(*command))
+
+    async def answers():
+        return (await ctr("version")).returncode == 0
+
+    await until(answers, "containerd")
+    for archive in sorted(node.directory.glob(images)):
+        done = await ctr("images", "import", archive)
         assert done.returncode == 0, done.stderr
 
 
-async def start_kubelet(plane, node):
+async def start_kubelet(plane, node, host=FIRST):
     """Gives the directory in which plugins register."""
-    home = node.directory / "kubelet"
+    home = node.directory / host.name
     (home / "plugins_registry").mkdir(parents=True)
-    (home / "config.json").write_text(json.dumps(_KUBELET))
+    own = {
+        "containerRuntimeEndpoint": f"unix://{host.socket}",
+        "podLogsDir": f"/var/log/{host.name}",
+        "port": host.port,
+    }
+    (home / "config.json").write_text(json.dumps(_KUBELET | own))
     shutil.copy(plane.certificate, home)
     text = plane.kubeconfig.read_text().replace(str(plane.directory), str(home))
     (home / "kubeconfig").write_text(text)
@@ -108,20 +136,18 @@ async def start_kubelet(plane, node):
     await _start(
         plane,
         node,
+        host,
         "kubelet",
         f"--config={home}/config.json",
         f"--kubeconfig={home}/kubeconfig",
         f"--root-dir={home}",
-        f"--hostname-override={NODE}",
+        f"--hostname-override={host.name}",
         f"--node-ip={GATEWAY}",
     )
     return home / "plugins_registry"
 
 
-async def _answers(plane, node):
-    return (await plane.processes.run(node.inside("ctr", "version"))).returncode == 0
-
-
-async def _start(plane, node, name, *flags):
+async def _start(plane, node, host, program, *flags):
+    name = f"{program}-{host.name}"
     log = plane.directory / f"{name}.log"
-    plane.components[name] = await plane.processes.start(node.inside(name, *flags), log)
+    plane.components[name] = await plane.processes.start(node.inside(program, *flags), log)

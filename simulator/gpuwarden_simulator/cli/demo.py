@@ -21,6 +21,7 @@ from gpuwarden_simulator.sandbox.waiting import NotSeen, T, until, until_no
 _BROKEN = 3
 _GRACE = 5
 _LONG_GRACE = 300
+_LOAD_SECONDS = 2
 
 
 async def show(kubernetes: str, kube_bin: Path | None) -> bool:
@@ -55,7 +56,7 @@ class Demo:
         self._say.saw(f"Kubernetes {version.partition('-')[0]} is up")
         full = await self._sandbox.add_node("node-42", 8)
         for name in ("node-43", "node-44"):
-            await self._sandbox.add_node(name, 4)
+            await self._sandbox.add_node(name, 5)
         # The default budgets of so small a fleet would hold back the third eviction.
         self._sandbox.set_policy({"budget": {"quarantined": 3, "evictions": 3}})
         with self._say.waiting("starting gpuwarden"):
@@ -68,6 +69,8 @@ class Demo:
         self._say.heading("One bad GPU costs one GPU")
         await self._break_one(full)
         await self._bring_it_back(full)
+        self._say.heading("A model keeps serving while it leaves a slow GPU")
+        await self._move_a_replica()
         self._say.heading(f"A training job asks for {_GRACE} seconds to checkpoint")
         await self._warn_a_job()
         self._say.heading("A job of four pods saves together, and doesn't wait out its grace")
@@ -123,6 +126,25 @@ class Demo:
         self._say.saw(f"job-8 runs on {device}, and the other seven never stopped")
         await self._draw(node, [*others, "job-8"])
 
+    async def _move_a_replica(self) -> None:
+        with self._say.waiting("loading a model"):
+            served = await self._sandbox.serve("chat", ready_seconds=_LOAD_SECONDS)
+        ((place, first),) = (await served.places()).items()
+        self._say.saw(f"{first}, a Deployment's only replica, serves on {place}")
+
+        async def replaced() -> bool:
+            _require(await served.endpoints(), "the Service to have an endpoint all the time")
+            return await self._gone(first)
+
+        self._inject("throttle", place, "thermal-throttle")
+        await self._see(served.detached, "its replacement to start")
+        _require(first in await served.endpoints(), f"{first} to serve on")
+        self._say.saw("its replacement starts first, and it serves on while that loads")
+        await self._see(replaced, "the replacement to be ready")
+        ((new_place, second),) = (await served.places()).items()
+        _require(new_place != place and await served.whole(), "one replica, on another GPU")
+        self._say.saw(f"{second} took over on {new_place}: the Service never lacked an endpoint")
+
     async def _warn_a_job(self) -> None:
         training = Training(self._sandbox)
         await training.start(_GRACE)
@@ -177,9 +199,12 @@ class Demo:
 
     def _overheat(self, place: str) -> None:
         """Unlike a memory error, this leaves a real process running, and so able to save."""
+        self._inject("overheat", place, "thermal-critical")
+
+    def _inject(self, verb: str, place: str, fault: str) -> None:
         gpu = GpuName.parse(place)
-        self._say.did(f"overheat {place}")
-        self._sandbox.nodes[gpu.node].machine.inject(gpu.minor, "thermal-critical")
+        self._say.did(f"{verb} {place}")
+        self._sandbox.nodes[gpu.node].machine.inject(gpu.minor, fault)
 
     async def _places(self, pods: list[str]) -> list[str]:
         return [place for pod in pods for place in await self._pods.devices_of(pod)]

@@ -27,6 +27,7 @@ from gpuwarden.kube import kinds
 from gpuwarden.kube.errors import ApiError
 from gpuwarden_controller.cluster.rule_names import parse_rule_name
 from gpuwarden_simulator.sandbox.cluster import open_sandbox
+from gpuwarden_simulator.sandbox.names import GpuName
 from gpuwarden_simulator.sandbox.waiting import answers
 from gpuwarden_simulator.sandbox.workloads import toleration
 from tests.controller.reconcile.looking import holder, leader_among, until_sights
@@ -64,6 +65,10 @@ POLICY = {
 # Each leaves an Xid in the kernel log, so it must end in an eviction even if the probe was away,
 # and a counter or flag, so the probe can see the reset.
 FAULTS = ["ecc-uncorrectable", "reset-required"]
+# Long enough for a GPU to cool before a replacement is ready.
+MODEL, REPLICAS, LOAD_SECONDS = "model", 2, 10
+# As they are in a pod that etcd holds as protobuf.
+READY, ATTACHED = b"\n\x05Ready\x12\x04True", b"\n\x11pod-template-hash\x12"
 
 
 class Change(NamedTuple):
@@ -89,6 +94,8 @@ class Chaos:
         self.changes, self.outages, self.takeovers = [], [], []
         self.rules, self.warned, self.evicted = {}, {}, {}
         self.handed, self.writes, self.races = {}, [], []
+        self.serving_gpus, self.replicas, self.detached = set(), set(), set()
+        self.shortfalls, self.moves = [], Counter()
         proxy.on_answer = self.overhear
         self.injected = Counter()
         self.over = asyncio.Event()
@@ -120,14 +127,27 @@ class Chaos:
     async def observe_rules(self):
         async for name, stored in self.watch_etcd(b"/registry/devicetaintrules/"):
             change = Change(time.monotonic(), bool(stored), name, *parse_rule_name(name))
-            self.changes.append(change)
+            if change.quarantine not in self.serving_gpus:
+                self.changes.append(change)
             self.rules.pop(name, None)
             self.rules |= {name: change} if stored else {}
 
     async def observe_pods(self):
         async for name, stored in self.watch_etcd(b"/registry/pods/default/"):
-            if not stored or b"DisruptionTarget" in stored:
+            gone = not stored or b"DisruptionTarget" in stored
+            if name.startswith(MODEL):
+                self.observe_replica(name, stored, serves=not gone and READY in stored)
+            elif gone:
                 self.evicted.setdefault(name, time.monotonic())
+
+    def observe_replica(self, name, stored, serves):
+        if stored and ATTACHED not in stored:
+            self.detached.add(name)
+        if serves:
+            self.replicas.add(name)
+        elif name in self.replicas:
+            self.replicas.remove(name)
+            self.shortfalls += [name] * (len(self.replicas) < REPLICAS)
 
     def overhear(self, call, content):
         """Notes when each controller was handed each pod's claim, and the writes that landed."""
@@ -209,6 +229,26 @@ class Chaos:
             self.outages.append(Outage(quarantine, broke, mended, pod))
             await self.until(lambda: not self.roles(quarantine), f"{quarantine} to be released")
 
+    async def throttle_replicas(self, node, served):
+        """Throttle a replica's GPU. It cools once the replica has gone, or else before that."""
+        for cools_early in itertools.cycle((False, True)):
+            if self.over.is_set():
+                return
+            place, pod = self.random.choice(
+                sorted((await self.until(served.places, "pods")).items())
+            )
+            minor = GpuName.parse(place).minor
+            quarantine = node.uuid(minor).lower()
+            self.detached.discard(pod)
+            node.machine.inject(minor, "thermal-throttle")
+            await self.until(lambda pod=pod: pod in self.detached, f"{pod} to be replaced first")
+            if not cools_early:
+                await self.until(lambda pod=pod: pod not in self.replicas, f"{pod} to go")
+            node.machine.inject(minor, "recover")
+            await self.until(lambda at=quarantine: not self.roles(at), f"{place} to be released")
+            await self.until(served.whole, "no pod to be left detached")
+            self.moves["put back" if pod in self.replicas else "moved"] += 1
+
     async def inject(self, failure):
         sandbox, proxy = self.sandbox, self.proxy
         if failure == "kill leader":
@@ -268,7 +308,7 @@ class Chaos:
         extra = max(0, FAILURES - len(failures))
         failures += self.random.choices(list(WEIGHTS), list(WEIGHTS.values()), k=extra)
         self.random.shuffle(failures)
-        await self.until(lambda: self.rules, "the first fault")
+        await self.until(lambda: self.changes, "the first fault")
         for failure in failures:
             print(f"{self.injected.total() + 1} of {len(failures)}: {failure}", flush=True)
             await self.inject(failure)
@@ -333,8 +373,19 @@ async def test_no_failure_makes_it_evict_the_healthy_or_forget_the_broken(binari
             chaos.probes.append(await chaos.ready(sandbox.start_probe(node, **options)))
             await until_sights(sandbox, node, ["reading"] * 3)
             await chaos.run_pod(f"healthy-{node.name}", node, 0)
+        serving = await sandbox.add_node("serving", count=REPLICAS + 2)
+        chaos.serving_gpus = {gpu.uuid.lower() for gpu in serving.machine.gpus()}
+        chaos.probes.append(await chaos.ready(sandbox.start_probe(serving, **options)))
+        served = await sandbox.serve(
+            MODEL,
+            REPLICAS,
+            ready_seconds=LOAD_SECONDS,
+            budget={"minAvailable": REPLICAS},
+            pod={"nodeSelector": {"kubernetes.io/hostname": serving.name}},
+        )
         async with chaos.observed():
             async with asyncio.TaskGroup() as group:
+                group.create_task(chaos.throttle_replicas(serving, served))
                 group.create_task(chaos.wreak())
                 for node, minor in itertools.product(nodes, (1, 2)):
                     group.create_task(chaos.torment(node, minor))
@@ -348,7 +399,11 @@ async def test_no_failure_makes_it_evict_the_healthy_or_forget_the_broken(binari
             running = [
                 pod for pod in pods if await sandbox.workloads.running(pod["metadata"]["name"])
             ]
-            assert len(running) == 6, "each GPU has its pod, and the two healthy ones their first"
+            assert len(running) == 6 + REPLICAS, (
+                "each GPU has its pod, the healthy ones their first"
+            )
+            assert not chaos.shortfalls, "a replica left a GPU that worked before it was replaced"
+            assert chaos.moves["moved"] and await served.whole()
             records = await sandbox.client.list_all(kinds.EVICTION)
             assert len(records) == len(chaos.outages)
             spends = sorted(datetime.fromisoformat(record["spec"]["at"]) for record in records)
@@ -360,6 +415,7 @@ async def test_no_failure_makes_it_evict_the_healthy_or_forget_the_broken(binari
             print(
                 f"\n{chaos.injected.total()} failures {dict(chaos.injected)}\n"
                 f"{len(chaos.outages)} GPU faults; the least notice was {notice:.1f} s of {GRACE}\n"
+                f"replicas on throttled GPUs: {dict(chaos.moves)}\n"
                 f"rules made for a claim that was not yet seen: {chaos.races}\n"
                 f"takeovers in seconds: {chaos.takeovers}"
             )
