@@ -9,7 +9,7 @@ from pathlib import Path
 def swap(path: Path, text: str) -> None:
     """Writes in one step, so that no reader sees half of it."""
     fresh = path.with_name(f".{path.name}.new")
-    fresh.write_text(text)
+    fresh.write_text(text, encoding="utf-8")
     # File times are coarse and inodes are reused, so readers could otherwise miss a change.
     os.utime(fresh, ns=(time.time_ns(),) * 2)
     fresh.replace(path)

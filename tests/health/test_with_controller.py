@@ -96,4 +96,5 @@ def test_both_sides_know_each_field_of_a_report_that_is_not_one_sides_memory():
     fields = {name for model in spec + status for name in model.model_fields}
     assert fields - words_in(gpuwarden_health) == {"allocations", "checked"}
     memory = {"blind_since", "kernel_log_cursor", "last_fault", "address", "up"}
+    memory |= {"guid", "ethernet", "best_rate", "drops", "rises"}
     assert fields - words_in(gpuwarden_controller) == memory

@@ -121,6 +121,10 @@ def test_a_nic_whose_driver_unloads_is_unknown_and_one_that_has_left_the_bus_is_
     assert Sysfs(root).read() == Ports([], missing={f"{NIC}/1"})
 
 
+def test_no_nic_is_missing_from_a_tree_that_is_not_there(tmp_path):
+    assert list(PortReader(Tree(tmp_path))(Known(ProbePolicy(), GPUS, [f"{NIC}/1"]))) == []
+
+
 def test_a_nic_is_bonded_only_while_a_bonds_port_is_there(root):
     (root / "sys/bus/pci/devices" / NIC / "net/eth1/bonding_slave").mkdir(parents=True)
     (root / "sys/class/infiniband/mlx5_0").unlink()

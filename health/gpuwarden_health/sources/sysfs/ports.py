@@ -38,10 +38,11 @@ class PortReader:
     def __call__(self, known: Known) -> Iterator[Ports]:
         tree, policy = self._tree, known.policy.network
         listed = tree.folders(tree.root, "sys/class/infiniband/*/ports/*") if policy.enabled else []
-        if not (listed or known.ports):
+        # Where /sys is not mounted, every NIC would seem to have left the bus.
+        if not ((listed or known.ports) and tree.folder(tree.root / "sys/bus/pci/devices")):
             return
-        for pci in set(known.gpus) - self._gpus.keys():
-            if pci and (place := self._place(pci)):
+        for pci in known.gpus:
+            if pci and pci not in self._gpus and (place := self._place(pci)):
                 self._gpus[pci] = place
         self._management.update(default_nics(tree))
         # A read goes to the NIC's firmware, and on some that logs an error each time.

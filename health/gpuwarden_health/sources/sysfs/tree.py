@@ -1,5 +1,7 @@
 """The node's /sys and /proc. What is read through this can be recorded, and so played back."""
 
+import glob
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,7 +20,7 @@ class Tree:
     def text(self, path: Path, keep: Callable[[str], str] = str.strip) -> str:
         """Empty if it can't be read. `keep` drops what no recording should hold."""
         try:
-            text = keep(path.read_text(errors="replace"))
+            text = keep(path.read_text(encoding="utf-8", errors="replace"))
         except OSError:
             return ""
         self._note(path, text)
@@ -31,13 +33,15 @@ class Tree:
 
     def folder(self, path: Path) -> Path | None:
         """Where it really is, if it is there."""
-        if not path.is_dir():
+        if not os.path.isdir(path):
             return None
         self._note(path)
         return path.resolve()
 
     def folders(self, parent: Path, pattern: str) -> list[Path]:
-        return [path for path in sorted(parent.glob(pattern)) if self.folder(path)]
+        # Unlike pathlib's, this glob takes a folder that vanishes meanwhile for an empty one.
+        found = (parent / name for name in sorted(glob.glob(pattern, root_dir=parent)))
+        return [path for path in found if self.folder(path)]
 
     def recorded(self) -> RecordedTree:
         """All that has been read, and each link on the way to it."""
