@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-browser test-monitoring test-node test-pytorch lint chaos manifests bench bench-probe bench-node setup
+.PHONY: demo test test-slow test-browser test-monitoring test-node test-pytorch lint chaos manifests dist bench bench-probe bench-node setup
 
 demo: setup
 	@$(BIN)/gpuwarden-sim demo
@@ -40,6 +40,10 @@ chaos: setup
 
 manifests: setup
 	$(BIN)/python manifests/render.py
+
+dist: setup
+	$(UV) build --quiet --wheel --out-dir dist
+	$(BIN)/python manifests/render.py dist
 
 bench: setup
 	$(BIN)/gpuwarden-sim bench --output bench.json

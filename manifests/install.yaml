@@ -16,7 +16,7 @@ metadata:
   namespace: "gpuwarden"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -32,7 +32,7 @@ metadata:
   namespace: "gpuwarden"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -41,7 +41,7 @@ metadata:
   namespace: "gpuwarden"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -50,7 +50,7 @@ metadata:
   namespace: "gpuwarden"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 data:
   policy.yaml: |
     {}
@@ -61,7 +61,7 @@ metadata:
   name: "gpuwarden-probe"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   # Its node's labels choose the policy's overrides.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
@@ -74,7 +74,7 @@ metadata:
   name: "gpuwarden-controller"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices, resourceclaims], verbs: [list, watch]}
@@ -113,7 +113,7 @@ metadata:
   name: "gpuwarden-viewer"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [gpuwarden.dev]
     resources: [gpureports, gpuquarantines, gpuevictions, gpuhistories, gpumaintenances]
@@ -131,7 +131,7 @@ metadata:
   name: "gpuwarden-operator"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [gpuwarden.dev]
     resources: [gpureports, gpuquarantines, gpuevictions, gpuhistories, gpumaintenances]
@@ -155,7 +155,7 @@ metadata:
   name: "gpuwarden-automation"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines], verbs: [list]}
   - {apiGroups: [gpuwarden.dev], resources: [gpuquarantines/hold], verbs: [create]}
@@ -166,7 +166,7 @@ metadata:
   name: "gpuwarden-controller"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpuwarden-controller}
 subjects:
   - {kind: ServiceAccount, name: gpuwarden-controller, namespace: "gpuwarden"}
@@ -177,7 +177,7 @@ metadata:
   name: "gpuwarden-probe"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpuwarden-probe}
 subjects:
   - {kind: ServiceAccount, name: gpuwarden-probe, namespace: "gpuwarden"}
@@ -189,7 +189,7 @@ metadata:
   namespace: "gpuwarden"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]
@@ -204,7 +204,7 @@ metadata:
   namespace: "gpuwarden"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete]}
   # From 1.36, writing an allocation also needs the second.
@@ -217,7 +217,7 @@ metadata:
   namespace: "gpuwarden"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpuwarden-lease}
 subjects:
   - {kind: ServiceAccount, name: gpuwarden-controller, namespace: "gpuwarden"}
@@ -229,7 +229,7 @@ metadata:
   namespace: "gpuwarden"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpuwarden-placeholders}
 subjects:
   - {kind: ServiceAccount, name: gpuwarden-controller, namespace: "gpuwarden"}
@@ -241,7 +241,7 @@ metadata:
   namespace: "gpuwarden"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     app.kubernetes.io/name: gpuwarden
@@ -256,7 +256,7 @@ metadata:
   namespace: "gpuwarden"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   updateStrategy:
     rollingUpdate: {maxUnavailable: 10%}
@@ -293,7 +293,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: probe
-          image: "gpuwarden:0.1.0"
+          image: "gpuwarden:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [gpuwarden-probe]
           args:
@@ -372,7 +372,7 @@ metadata:
   namespace: "gpuwarden"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   strategy:
@@ -413,7 +413,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       initContainers:
         - name: certificate
-          image: "gpuwarden:0.1.0"
+          image: "gpuwarden:0.2.0"
           imagePullPolicy: IfNotPresent
           workingDir: /etc/gpuwarden/tls
           command: [openssl, req, -x509, -newkey, ec, -pkeyopt, "ec_paramgen_curve:P-256", -nodes]
@@ -437,7 +437,7 @@ spec:
             - {name: tls, mountPath: /etc/gpuwarden/tls}
       containers:
         - name: controller
-          image: "gpuwarden:0.1.0"
+          image: "gpuwarden:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [gpuwarden]
           args:
@@ -487,7 +487,7 @@ metadata:
   name: "gpuwarden-probe-reports"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -513,7 +513,7 @@ metadata:
   name: "gpuwarden-controller-rules"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -544,7 +544,7 @@ metadata:
   name: "gpuwarden-controller-pods"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -592,7 +592,7 @@ metadata:
   name: "gpuwarden-controller-evictions"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -633,7 +633,7 @@ metadata:
   name: "gpuwarden-controller-nodes"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -680,7 +680,7 @@ metadata:
   name: "gpuwarden-probe-reports"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: gpuwarden-probe-reports
   validationActions: [Deny]
@@ -691,7 +691,7 @@ metadata:
   name: "gpuwarden-controller-rules"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: gpuwarden-controller-rules
   validationActions: [Deny]
@@ -702,7 +702,7 @@ metadata:
   name: "gpuwarden-controller-pods"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: gpuwarden-controller-pods
   validationActions: [Deny]
@@ -713,7 +713,7 @@ metadata:
   name: "gpuwarden-controller-evictions"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: gpuwarden-controller-evictions
   validationActions: [Deny]
@@ -724,7 +724,7 @@ metadata:
   name: "gpuwarden-controller-nodes"
   labels:
     app.kubernetes.io/name: gpuwarden
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: gpuwarden-controller-nodes
   validationActions: [Deny]

@@ -4,13 +4,16 @@ import asyncio
 import json
 import os
 import re
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import yaml
 
 from gpuwarden.policy import Policy
 from gpuwarden.resources import crds
+from gpuwarden.version import VERSION
 from gpuwarden_simulator.sandbox.plane.binaries import Binaries, find_binaries
 
 HERE = Path(__file__).parent
@@ -85,6 +88,11 @@ def values_schema() -> str:
     )
 
 
+def chart_file() -> str:
+    text = (CHART / "Chart.yaml").read_text()
+    return re.sub(r"(?m)^(version|appVersion): .*", rf"\1: {VERSION}", text)
+
+
 def install_file(binaries: Binaries) -> str:
     # A key that Helm generated would be the same for everyone who applied this file.
     command = [binaries["helm"], "template", "gpuwarden", CHART, "--namespace=gpuwarden"]
@@ -99,12 +107,25 @@ def rendered(binaries: Binaries) -> dict[Path, str]:
         HERE / "crds.yaml": crds.render(),
         CHART / "files" / "crds.yaml": crds.render(),
         CHART / "values.schema.json": values_schema(),
+        CHART / "Chart.yaml": chart_file(),
         HERE / "install.yaml": install_file(binaries),
     }
 
 
+def package(binaries: Binaries, folder: Path) -> None:
+    """For `make dist`."""
+    command = [binaries["helm"], "package", CHART, f"--destination={folder}"]
+    subprocess.run(command, check=True, env=os.environ | {"KUBECONFIG": os.devnull})
+    for name in ("crds", "install"):
+        shutil.copy(HERE / f"{name}.yaml", folder / f"gpuwarden-{VERSION}-{name}.yaml")
+
+
 if __name__ == "__main__":
-    # First, as Helm checks the values against it.
+    # First, as Helm reads them.
     (CHART / "values.schema.json").write_text(values_schema())
-    for path, text in rendered(asyncio.run(find_binaries())).items():
+    (CHART / "Chart.yaml").write_text(chart_file())
+    binaries = asyncio.run(find_binaries())
+    for path, text in rendered(binaries).items():
         path.write_text(text)
+    if len(sys.argv) > 1:
+        package(binaries, Path(sys.argv[1]))

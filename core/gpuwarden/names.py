@@ -47,6 +47,7 @@ FIRST_STATUS_ANNOTATION = f"{GROUP}/first-status"
 
 # On the Lease: the leader's policy, so that commands decide as it would.
 POLICY_ANNOTATION = f"{GROUP}/policy"
+VERSION_ANNOTATION = f"{GROUP}/version"
 POLICY_ERROR_ANNOTATION = f"{GROUP}/policy-error"
 CHECKUPS_SINCE_ANNOTATION = f"{GROUP}/checkups-since"
 

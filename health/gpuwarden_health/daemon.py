@@ -35,7 +35,8 @@ async def run(
     stop = stop_signal()
     policy_file, memory = PolicyFile(policy), MemoryFile(state, name)
     with listen(address) as server:
-        async with connect("gpuwarden-probe", *cluster) as client, Background() as background:
+        connection = connect("gpuwarden-probe", *cluster, light=True)
+        async with connection as client, Background() as background:
             probe = Probe(name, host, policy_file, memory, client)
             _die_with_callbacks(background)
             try:

@@ -1,10 +1,13 @@
 """Each kubeconfig is given to the real kubectl too, and both must come out as the same user."""
 
+import base64
 import json
 import os
 
 import pytest
 import yaml
+from aiohttp import test_utils, web
+from kubernetes_asyncio.client import ApiClient
 
 from gpuwarden.errors import UserError
 from gpuwarden.kube.client import connect
@@ -101,7 +104,7 @@ async def test_a_refresh_keeps_the_context_that_the_command_started_in(sandbox, 
 
 async def test_in_a_pod_the_home_kubeconfig_wins_unless_an_account_is_named(tmp_path, monkeypatch):
     write(tmp_path / ".kube" / "config", "home", {"token": "t"})
-    for name in ("token", "namespace"):
+    for name in ("token", "namespace", "ca.crt"):
         (tmp_path / name).write_text("pod")
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "2")
@@ -152,3 +155,57 @@ def test_no_proxy_takes_networks_domains_and_ports(monkeypatch, no_proxy, host, 
     monkeypatch.setenv("HTTPS_PROXY", "proxy.test:3128")
     monkeypatch.setenv("NO_PROXY", no_proxy)
     assert proxy_for(f"https://{host}") == (None if direct else "http://proxy.test:3128")
+
+
+async def test_requests_go_through_the_librarys_client(sandbox, monkeypatch):
+    sent, request = [], ApiClient.request
+    monkeypatch.setattr(ApiClient, "request", lambda *a, **k: sent.append(a) or request(*a, **k))
+    assert await sandbox.client.server_version()
+    assert any(call[2].endswith("/version") for call in sent)
+
+
+@pytest.mark.parametrize("source", ["proxy-url", "HTTPS_PROXY"])
+async def test_a_socks_proxy_is_refused_by_name(tmp_path, monkeypatch, source):
+    cluster, proxy = {"server": "https://cluster.test"}, "socks5://me:secret@127.0.0.1:1"
+    monkeypatch.setenv("HTTPS_PROXY", proxy)
+    named = {"proxy-url": proxy} if source == "proxy-url" else {}
+    with pytest.raises(UserError, match=f"{source} names a socks5 proxy") as refusal:
+        async with connect("test", write(tmp_path / "config", "a", {}, cluster | named)):
+            pass
+    assert "secret" not in str(refusal.value)
+
+
+async def test_a_refreshed_oidc_token_is_saved_where_kubectl_will_find_it(tmp_path, monkeypatch):
+    def token(expires):
+        return f"e30.{base64.b64encode(json.dumps({'exp': expires}).encode()).decode()}.x"
+
+    async def issuer(request):
+        if request.method == "GET":
+            return web.json_response({"token_endpoint": str(server.make_url("/token"))})
+        unused.remove((await request.post())["refresh_token"])
+        return web.json_response({"id_token": token(4e9), "refresh_token": "second"})
+
+    unused, app = {"first"}, web.Application()
+    app.router.add_route("*", "/{path:.*}", issuer)
+    async with test_utils.TestServer(app) as server:
+        config = {
+            "client-id": "a",
+            "client-secret": "b",
+            "idp-issuer-url": str(server.make_url("")),
+        }
+        config |= {"id-token": token(1), "refresh-token": "first"}
+        user = {"auth-provider": {"name": "oidc", "config": config}}
+        own = write(tmp_path / "users" / "config", "prod", user, preferences={"colors": True})
+        own.chmod(0o640)
+        (link := tmp_path / "link").symlink_to(own)
+        first = write(tmp_path / "config", "prod", {}, users=[])
+        untouched, expected = first.read_text(), yaml.safe_load(own.read_text())
+        monkeypatch.setenv("KUBECONFIG", f"{first}{os.pathsep}{link}")
+
+        for _ in range(2):
+            assert token(4e9) in (await load_credentials()).configuration.api_key["BearerToken"]
+
+    saved = expected["users"][0]["user"]["auth-provider"]["config"]
+    saved |= {"id-token": token(4e9), "refresh-token": "second"}
+    assert (yaml.safe_load(own.read_text()), first.read_text()) == (expected, untouched)
+    assert link.is_symlink() and own.stat().st_mode & 0o777 == 0o640

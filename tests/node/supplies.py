@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from gpuwarden.names import digest
+from gpuwarden.version import VERSION
 from gpuwarden_simulator.sandbox.plane.binaries import install_packages
 
 ROOT = Path(__file__).parents[2]
@@ -18,7 +19,7 @@ DEBIAN = CACHE / "debian"
 KUBELET = "1.34.3"
 
 BASE_IMAGE = "docker.io/library/python:3.13-slim"
-IMAGE = "docker.io/library/gpuwarden:0.1.0"
+IMAGE = f"docker.io/library/gpuwarden:{VERSION}"
 _BASE_PACKAGES = "python3,python3-venv,python-is-python3,ca-certificates,libstdc++6"
 _BASE_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _TRUST = "/etc/ssl/certs/ca-certificates.crt"

@@ -1,7 +1,6 @@
 """Puts the routes, the fleet page and the daemon's own endpoints together."""
 
 from collections.abc import Awaitable, Callable
-from importlib.metadata import version
 from importlib.resources import files
 
 from fastapi import FastAPI, Response
@@ -10,6 +9,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from gpuwarden.kube.client import Client
 from gpuwarden.runtime.daemon import Background
+from gpuwarden.version import VERSION
 from gpuwarden_controller.actions.changes import Actions
 from gpuwarden_controller.api import errors
 from gpuwarden_controller.api.callers import Callers
@@ -35,7 +35,7 @@ def application(
 ) -> FastAPI:
     app = FastAPI(
         title="gpuwarden",
-        version=version("gpuwarden"),
+        version=VERSION,
         summary="Take one GPU out of service, see why one is out, and bring it back.",
         # These two load their scripts from another host.
         docs_url=None,

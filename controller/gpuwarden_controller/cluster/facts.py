@@ -77,6 +77,7 @@ class Report(NamedTuple):
     """The node's own."""
     bad_ports: tuple[NetworkPort, ...] = ()
     starting: bool = False
+    version: str = ""
 
     @property
     def stale_at(self) -> datetime:

@@ -62,6 +62,7 @@ def report(item: Json, previous: facts.Report | None, now: datetime) -> facts.Re
         spare_neighbours(gpus),
         *spec,
         boot_id=status.boot_id,
+        version=intern(status.probe_version or ""),
         starting=bool(status.starting),
         checked=parsed.spec.checked,
         cards=parsed.spec.cards,

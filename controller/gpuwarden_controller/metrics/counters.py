@@ -3,11 +3,12 @@
 from datetime import datetime
 
 import prometheus_client
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Histogram, Info, ProcessCollector
 
 from gpuwarden.faults import Action
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.resources.quarantine import Phase
+from gpuwarden.version import VERSION
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.facts import Role, View
 from gpuwarden_controller.metrics.troubles import CAUSES, bounded
@@ -25,6 +26,7 @@ class Metrics:
         prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
+        Info("gpuwarden_build", "The release.", registry=self.registry).info({"version": VERSION})
         self._reaction = Histogram(
             "gpuwarden_reaction_seconds",
             "From a fault or a hold to its fence, where no budget stood between them.",

@@ -22,6 +22,7 @@ class Leader(NamedTuple):
     """None if the Lease has none that this version can read."""
     refusal: str
     """Why the policy file is refused, if it is. `policy` is then the last good one."""
+    version: str | None = None
 
     @property
     def alive(self) -> bool:
@@ -53,4 +54,7 @@ def _leader(lease: Json) -> Leader:
         policy = None
     renewed = parse_time(spec.get("renewTime") or meta["creationTimestamp"])
     refusal = meta.get("annotations", {}).get(names.POLICY_ERROR_ANNOTATION, "")
-    return Leader(meta["namespace"], spec.get("holderIdentity", ""), renewed, policy, refusal)
+    holder = spec.get("holderIdentity", "")
+    version, _, of = meta.get("annotations", {}).get(names.VERSION_ANNOTATION, "").partition(" ")
+    own = version if of == holder else None
+    return Leader(meta["namespace"], holder, renewed, policy, refusal, own)

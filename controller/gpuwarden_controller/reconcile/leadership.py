@@ -29,6 +29,7 @@ from gpuwarden.policy.file import PolicyFile
 from gpuwarden.resources.base import Json, parse_time
 from gpuwarden.runtime.daemon import Watchdog
 from gpuwarden.text import clip, printable
+from gpuwarden.version import VERSION
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.reconcile.events import Events, subject
 
@@ -193,6 +194,8 @@ class Leadership:
         annotations = meta.get("annotations", {}) | {
             names.POLICY_ANNOTATION: policy if len(policy.encode()) < _MAX_POLICY_BYTES else "",
             names.POLICY_ERROR_ANNOTATION: clip(printable(self._policy.error or ""), 1000),
+            # With the holder, as an earlier release would leave it there after a rollback.
+            names.VERSION_ANNOTATION: f"{VERSION} {self.identity}",
         }
         known = annotations.pop(names.CHECKUPS_SINCE_ANNOTATION, None) or self._checkups_since
         self._checkups_since = (known or stamp) if self._policy.policy.has_checkups else None

@@ -1,1 +1,1 @@
-"""Kubernetes access: raw JSON over aiohttp, with deadlines."""
+"""Kubernetes access: raw JSON, with deadlines."""

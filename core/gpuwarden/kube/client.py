@@ -1,7 +1,7 @@
 """A Kubernetes client that speaks plain JSON.
 
-kubernetes-asyncio only reads kubeconfigs. Its typed models cost four times the CPU of raw JSON and
-lack some rule versions, and its calls have no deadline.
+It sends through kubernetes-asyncio's ApiClient. That library's typed models cost four times the CPU
+of raw JSON and lack some rule versions, so they go unused.
 """
 
 import asyncio
@@ -15,12 +15,13 @@ from urllib.parse import quote
 
 import aiohttp
 import orjson
+from multidict import CIMultiDict
 
 from gpuwarden.errors import UserError
-from gpuwarden.kube.credentials import Credentials, load_credentials
+from gpuwarden.kube.credentials import Credentials, PodAccount, load_credentials
 from gpuwarden.kube.errors import ApiError, NotServed
 from gpuwarden.kube.kinds import POD, Kind
-from gpuwarden.kube.proxies import proxy_for
+from gpuwarden.kube.transports import open_transport
 from gpuwarden.resources.base import Json
 from gpuwarden.text import clip
 
@@ -45,13 +46,8 @@ class Client:
         self._agent = agent
         self._kubeconfig = kubeconfig
         self._credentials = credentials
-        self._proxy = credentials.configuration.proxy or proxy_for(self.host)
         self._loaded_at = time.monotonic()
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=credentials.tls()),
-            # A watch event is one line, and an object may have 1.5 MiB.
-            read_bufsize=2**21,
-        )
+        self._transport = open_transport(credentials)
         self._versions: dict[Kind, str] = {}
         self._guard: Callable[[], None] = lambda: None
 
@@ -62,7 +58,7 @@ class Client:
         return twin
 
     async def close(self) -> None:
-        await self._session.close()
+        await self._transport.close()
 
     async def server_version(self) -> str:
         """Such as v1.34.3, perhaps with a vendor's suffix."""
@@ -210,8 +206,10 @@ class Client:
             self._loaded_at = time.monotonic()
             # The old token may still work; if not, the 401 says so.
             with suppress(UserError, TimeoutError):
+                context, given = self._credentials.context, self._credentials.configuration
                 async with asyncio.timeout(TIMEOUT):
-                    fresh = await load_credentials(self._kubeconfig, self._credentials.context)
+                    light = isinstance(given, PodAccount)
+                    fresh = await load_credentials(self._kubeconfig, context, light=light)
                 # Never send another cluster's token: a context can be given another.
                 if fresh.host == self.host:
                     self._credentials = fresh
@@ -233,16 +231,9 @@ class Client:
         if method != "GET":
             self._guard()
         try:
-            async with self._session.request(
-                method,
-                self.host + path,
-                params=query,
-                data=None if body is None else orjson.dumps(body),
-                headers=[("User-Agent", self._agent), *headers.items(), *identity],
-                timeout=deadline,
-                proxy=self._proxy,
-                server_hostname=self._credentials.configuration.tls_server_name,
-            ) as response:
+            sent = CIMultiDict([("User-Agent", self._agent), *headers.items(), *identity])
+            sending = self._transport.send(method, self.host + path, query, sent, body, deadline)
+            async with await sending as response:
                 if response.status == 401:
                     self._loaded_at = min(self._loaded_at, time.monotonic() - _CREDENTIALS_SECONDS)
                 if response.status >= 300:
@@ -262,10 +253,13 @@ class Client:
 
 @asynccontextmanager
 async def connect(
-    agent: str, kubeconfig: Path | None = None, context: str | None = None
+    agent: str, kubeconfig: Path | None = None, context: str | None = None, *, light: bool = False
 ) -> AsyncIterator[Client]:
-    """A client for the user's cluster, or for the one in `kubeconfig`. Nothing is sent yet."""
-    credentials = await load_credentials(kubeconfig, context)
+    """A client for the user's cluster, or for the one in `kubeconfig`. Nothing is sent yet.
+
+    In a pod, a `light` one does without kubernetes-asyncio, whose import takes 41 MiB.
+    """
+    credentials = await load_credentials(kubeconfig, context, light=light)
     try:
         client = Client(credentials, agent, kubeconfig)
     except OSError as error:

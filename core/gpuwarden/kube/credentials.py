@@ -18,13 +18,13 @@ _DEFAULT = "~/.kube/config"
 
 @dataclass
 class PodAccount:
-    """The fields of kubernetes-asyncio's Configuration that a client reads."""
+    """A pod's own account, for a light client."""
 
     host: str
     api_key: dict[str, str]
     ssl_ca_cert: str
     verify_ssl: bool = True
-    cert_file = key_file = tls_server_name = proxy = None
+    cert_file = key_file = None
 
 
 class Credentials(NamedTuple):
@@ -80,25 +80,31 @@ def _files(given: Path | None, context: str | None) -> list[Path]:
     return filled
 
 
-def _from_pod() -> Credentials:
+def _from_pod(light: bool) -> Credentials:
     folder = Path(os.environ.get(ACCOUNT_VARIABLE) or _ACCOUNT)
+    namespace, authority = (folder / "namespace").read_text().strip(), str(folder / "ca.crt")
+    if not light:
+        from kubernetes_asyncio.client import Configuration
+        from kubernetes_asyncio.config import load_incluster_config
+
+        files = {"token_filename": str(folder / "token"), "cert_filename": authority}
+        load_incluster_config(configuration := Configuration(), try_refresh_token=False, **files)
+        return Credentials(configuration, namespace)
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"]
     url = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     if not (token := (folder / "token").read_text().strip()):
         raise ValueError("its token is empty")
-    account = PodAccount(url, {"BearerToken": f"Bearer {token}"}, str(folder / "ca.crt"))
-    return Credentials(account, (folder / "namespace").read_text().strip())
+    return Credentials(PodAccount(url, {"BearerToken": f"Bearer {token}"}, authority), namespace)
 
 
 async def load_credentials(
-    kubeconfig: Path | None = None, context: str | None = None
+    kubeconfig: Path | None = None, context: str | None = None, *, light: bool = False
 ) -> Credentials:
     """Reads everything afresh, so calling it again picks up a rotated token."""
     files = _files(kubeconfig, context)
     try:
         if not files:
-            return _from_pod()
-        # This import takes 60 MiB, which a probe would pay on every node.
+            return _from_pod(light)
         from gpuwarden.kube.kubeconfig import read_context
 
         found = read_context(files, context)

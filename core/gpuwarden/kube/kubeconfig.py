@@ -4,8 +4,10 @@ kubernetes-asyncio gets only the chosen cluster and user. Left to itself, it tak
 context where kubectl takes the first, and ignores impersonation.
 """
 
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -14,6 +16,7 @@ from kubernetes_asyncio.client import Configuration
 from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 
 from gpuwarden.kube.exec_plugin import run_plugin
+from gpuwarden.log import log
 from gpuwarden.resources.base import Json
 from gpuwarden.units import shown
 
@@ -27,6 +30,8 @@ class Context(NamedTuple):
     cluster_name: str
     cluster: Json
     user: Json
+    user_home: tuple[Path, str] | None = None
+    """The file that has the user, and its name there."""
 
     def impersonation(self) -> Iterator[tuple[str, str]]:
         """As HTTP headers."""
@@ -45,13 +50,29 @@ class Context(NamedTuple):
         entries = {"cluster": self.cluster, "user": user, "context": {"cluster": "-", "user": "-"}}
         only = {f"{kind}s": [{"name": "-", kind: entry}] for kind, entry in entries.items()}
         configuration = Configuration()
-        await KubeConfigLoader(only, "-").load_and_set(configuration)
+        await KubeConfigLoader(only, "-", config_persister=self._save).load_and_set(configuration)
         return configuration
+
+    def _save(self, _: Json) -> None:
+        """After a refresh. A refresh token may work only once, and kubectl needs the next one."""
+        assert self.user_home
+        file, name = self.user_home[0].resolve(), self.user_home[1]
+        config = yaml.safe_load(file.read_bytes())
+        entry = next(each for each in config["users"] if str(each["name"]) == name)
+        entry["user"]["auth-provider"] = self.user["auth-provider"]
+        try:
+            with NamedTemporaryFile("w", dir=file.parent, delete=False) as new:
+                yaml.safe_dump(config, new, sort_keys=False)
+            shutil.copymode(file, new.name)
+            Path(new.name).replace(file)
+        except OSError as error:
+            log.warning("can't save the refreshed token", error=str(error))
 
 
 def read_context(files: Sequence[Path], wanted: str | None) -> Context:
     """The first file to set a value, or to use a name, wins. Raises ValueError with the cause."""
     found: dict[str, dict[str, Json]] = {"context": {}, "cluster": {}, "user": {}}
+    homes: dict[tuple[str, str], Path] = {}
     for file in files:
         config = yaml.safe_load(file.read_bytes()) or {}
         if not isinstance(config, dict):
@@ -60,6 +81,7 @@ def read_context(files: Sequence[Path], wanted: str | None) -> Context:
         for kind, entries in found.items():
             for entry in config.get(f"{kind}s") or ():
                 entries.setdefault(str(entry["name"]), _resolved(entry.get(kind) or {}, file))
+                homes.setdefault((kind, str(entry["name"])), file)
     if wanted not in found["context"]:
         cause = f"no context is named {shown(wanted)}" if wanted else "no current-context is set"
         raise ValueError(f"{cause}; --context takes {', '.join(found['context']) or 'none'}")
@@ -67,8 +89,9 @@ def read_context(files: Sequence[Path], wanted: str | None) -> Context:
     name = str(context.get("cluster", ""))
     if "server" not in (cluster := found["cluster"].get(name, {})):
         raise ValueError(f"the cluster {shown(name)} of context {shown(wanted)} has no server")
-    user = found["user"].get(str(context.get("user", "")), {})
-    return Context(wanted, str(context.get("namespace", "default")), name, cluster, user)
+    who, namespace = str(context.get("user", "")), str(context.get("namespace", "default"))
+    home = (homes["user", who], who) if who in found["user"] else None
+    return Context(wanted, namespace, name, cluster, found["user"].get(who, {}), home)
 
 
 def _resolved(entry: Json, file: Path) -> Json:

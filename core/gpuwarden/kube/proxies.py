@@ -5,6 +5,21 @@ from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from urllib.parse import urlsplit
 
+from gpuwarden.errors import UserError
+
+
+def usable_proxy(named: str | None, server: str) -> str | None:
+    """`named` is the kubeconfig's, which wins."""
+    proxy = named or proxy_for(server)
+    if proxy and (scheme := urlsplit(proxy).scheme) not in ("http", "https"):
+        variable = f"{urlsplit(server).scheme}_proxy".upper()
+        source = "the kubeconfig's proxy-url" if named else variable
+        raise UserError(
+            f"{source} names a {scheme} proxy, and gpuwarden speaks only to HTTP proxies; give it "
+            "one, or a kubeconfig whose server is that of `kubectl proxy`"
+        )
+    return proxy
+
 
 def proxy_for(server: str) -> str | None:
     url = urlsplit(server)

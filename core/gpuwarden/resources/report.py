@@ -100,6 +100,8 @@ class ReportStatus(Stored):
     """The longest the probe stays silent. Three of these make the report stale."""
     boot_id: str = Field(default="", max_length=64)
     driver_version: str = Field(default="", max_length=80)
+    probe_version: str | None = Field(default=None, max_length=64)
+    """Absent before 0.2.0."""
     blind: str | None = Field(default=None, max_length=256)
     """Why the probe can read no GPU at all."""
     starting: bool | None = Field(

@@ -69,9 +69,9 @@ def program(
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
+        from gpuwarden.version import VERSION
 
-        print(version("gpuwarden"))
+        print(VERSION)
         raise typer.Exit
 
 

@@ -9,6 +9,7 @@ from gpuwarden.faults import NOT_READ_YET, Action, FaultKind, NodeFaultKind, fau
 from gpuwarden.policy import NodePolicy
 from gpuwarden.resources.report import MAX_GPUS, Gpu, GpuRequest, ReportSpec, ReportStatus
 from gpuwarden.text import clip, counted
+from gpuwarden.version import VERSION
 from gpuwarden_health.checks import siblings, stored, xids
 from gpuwarden_health.checks.gpu import GpuHealth
 from gpuwarden_health.checks.network import Network
@@ -249,6 +250,7 @@ class NodeHealth:
             heartbeat_seconds=self._policy.probe.heartbeat.total_seconds(),
             boot_id=self.boot_id,
             driver_version=self.driver_version,
+            probe_version=VERSION,
             blind=self.blind,
             starting=self.starting or None,
             blind_since=_moment(self.faults.blind_since),

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 
 from gpuwarden.resources.report import Sight
+from gpuwarden.version import VERSION
 from gpuwarden_health.checks import NodeHealth, conditions, stored
 from gpuwarden_health.report.publisher import Publisher
 from gpuwarden_health.sources.nvml.source import NvmlSource
@@ -24,6 +25,7 @@ _ECC = {"corrected": "ecc_corrected", "uncorrectable": "ecc_uncorrectable"}
 
 
 def of_daemon(publisher: Publisher, policy_error: object, state_error: bool) -> Iterator[Metric]:
+    yield InfoMetricFamily("gpuwarden_build", "The release.", {"version": VERSION})
     yield _flag("policy_error", "The policy file is refused.", policy_error)
     yield _flag("state_error", "The state file can't be written.", state_error)
     writes = CounterMetricFamily(

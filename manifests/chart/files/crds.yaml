@@ -135,6 +135,10 @@ spec:
               driverVersion:
                 maxLength: 80
                 type: string
+              probeVersion:
+                maxLength: 64
+                type: string
+                description: Absent before 0.2.0.
               blind:
                 maxLength: 256
                 type: string

@@ -12,6 +12,7 @@ from gpuwarden.kube.client import Client
 from gpuwarden.names import NVIDIA_DRIVER
 from gpuwarden.resources.base import Json
 from gpuwarden.resources.report import Fault, Gpu, ReportStatus
+from gpuwarden.version import VERSION
 from gpuwarden_simulator.gpus import INJECTIONS, GpuBusy, Machine
 from gpuwarden_simulator.sandbox import slices
 
@@ -147,7 +148,7 @@ class Node:
             for gpu in self.machine.gpus()
         )
         usual = {"heartbeat": now, "heartbeat_seconds": 300, "boot_id": "boot-1", "gpus": gpus}
-        body = ReportStatus.model_validate(usual | status).to_json()
+        body = ReportStatus.model_validate({"probe_version": VERSION} | usual | status).to_json()
         if not await self._client.get(kinds.REPORT, self.name):
             await self._client.create(kinds.REPORT, {"metadata": {"name": self.name}})
         return await write_report(self._client, self.name, body)

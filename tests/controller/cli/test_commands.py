@@ -11,6 +11,7 @@ from gpuwarden import names
 from gpuwarden.kube import kinds
 from gpuwarden.kube.choice import Cluster
 from gpuwarden.resources.report import Fault
+from gpuwarden.version import VERSION
 from gpuwarden_controller.cli.completion import complete
 from gpuwarden_controller.cli.main import app
 from gpuwarden_simulator.sandbox.cluster import NAMESPACE
@@ -320,3 +321,15 @@ async def test_releasing_a_gpu_that_does_not_answer_is_warned_of_and_status_keep
     await sandbox.until(lambda: unread(faulty=False), "the probe to take the release")
     await sandbox.until_no(sandbox.rules, "the rules")
     assert "node-1/gpu-1  unknown" in await gpuwarden("status")
+
+
+async def test_the_release_shows_in_metrics_and_reports_and_doctor_flags_a_mixed_fleet(sandbox):
+    new, old = await sandbox.add_node("new", 1), await sandbox.add_node("old", 1)
+    await old.report(probe_version=None)
+    for daemon in (await sandbox.start_controller(), await sandbox.start_probe(new)):
+        assert await daemon.metric("gpuwarden_build_info", version=VERSION) == 1
+    assert (await sandbox.report(new)).status.probe_version == VERSION
+
+    said = " ".join((await sandbox.run("gpuwarden_controller", "doctor")).stdout.split())
+
+    assert f"the controller runs {VERSION}" in said and "don't: old (0.1.0)" in said
