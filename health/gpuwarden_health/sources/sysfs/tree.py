@@ -33,14 +33,15 @@ class Tree:
 
     def folder(self, path: Path) -> Path | None:
         """Where it really is, if it is there."""
-        if not os.path.isdir(path):
+        if not os.path.isdir(path):  # noqa: PTH112 - pathlib raises where it may not look.
             return None
         self._note(path)
         return path.resolve()
 
     def folders(self, parent: Path, pattern: str) -> list[Path]:
         # Unlike pathlib's, this glob takes a folder that vanishes meanwhile for an empty one.
-        found = (parent / name for name in sorted(glob.glob(pattern, root_dir=parent)))
+        names = glob.glob(pattern, root_dir=parent)  # noqa: PTH207
+        found = (parent / name for name in sorted(names))
         return [path for path in found if self.folder(path)]
 
     def recorded(self) -> RecordedTree:
