@@ -242,3 +242,11 @@ def test_a_fault_of_the_whole_node_has_one_leader():
         night.raise_fault(gpu, "reboot-pending")
     night.wait(60)
     assert (night.jobs(), night.needs()) == (["reboot"], [])
+
+
+def test_a_node_that_is_not_empty_after_a_day_asks_a_person():
+    night = Night()
+    night.run(0)
+    night.lose().freeze(24 * HOUR)
+    night.wait(30)
+    assert (night.jobs(), night.needs()) == ([], ["reboot"])

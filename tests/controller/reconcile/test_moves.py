@@ -140,7 +140,8 @@ async def test_a_pod_stays_while_it_has_no_room_or_nothing_would_recreate_it(san
     await sandbox.start_controller()
     await sandbox.run_pod("notebook", node, "gpu-1")
     served = await sandbox.serve("db", stateful=True)
-    await sandbox.kubectl("cordon", (await sandbox.add_node("cordoned", count=1)).name)
+    await (await sandbox.add_node("cordoned", count=1)).report()
+    await sandbox.kubectl("cordon", "cordoned")
 
     await node.report({0: ["thermal-throttle"], 1: ["thermal-throttle"]})
 
@@ -148,10 +149,10 @@ async def test_a_pod_stays_while_it_has_no_room_or_nothing_would_recreate_it(san
     assert "recreate" in await until_waits(sandbox, node, 1, "Owner")
     for pod in ("db-0", "notebook"):
         await sandbox.until(lambda p=pod: sandbox.events("GPUMoveWaiting", p), "the Event")
-    await sandbox.kubectl("uncordon", "cordoned")
+    await (await sandbox.add_node("spare", count=1)).report()
 
     async def moved():
-        return await served.places() == {"cordoned/gpu-0": "db-0"}
+        return await served.places() == {"spare/gpu-0": "db-0"}
 
     await sandbox.until(moved, "db-0 to take the place")
     assert await sandbox.workloads.running("notebook")

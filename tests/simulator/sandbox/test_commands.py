@@ -54,7 +54,7 @@ def sim(tmp_path, binaries):
         async with start(*arguments) as process:
             return await process.wait(), process.output()
 
-    run.start = start
+    run.start, run.environment = start, environment
     return run
 
 

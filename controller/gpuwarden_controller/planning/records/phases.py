@@ -9,7 +9,7 @@ from gpuwarden.resources.history import Repeat
 from gpuwarden.resources.quarantine import Condition, Phase, RebootStep
 from gpuwarden.text import clip, counted, printable
 from gpuwarden.units import format_time
-from gpuwarden_controller.cluster.budgets import IDLE_STEPS, Budget
+from gpuwarden_controller.cluster.budgets import IDLE_STEPS, REBOOT_WINDOW, Budget
 from gpuwarden_controller.planning.causes.demands import Demand
 from gpuwarden_controller.planning.causes.faults import remedy_for
 from gpuwarden_controller.planning.causes.maintenance import next_planned, window
@@ -243,7 +243,9 @@ def _set_remedy(draft: Draft, empty: bool) -> None:
         remedy = Remedy.WAIT
     in_use = status.fence and not (draft.observing or draft.view.identity.retired)
     ready = in_use and (empty or status.node_needs)
-    in_hand = draft.in_reboot or draft.budgets.another_reboots(draft.view.key, status.node)
+    slow = status.reboot and draft.now >= status.reboot.since + REBOOT_WINDOW
+    led = draft.budgets.another_reboots(draft.view.key, status.node)
+    in_hand = led or (draft.in_reboot and not slow)
     if remedy is Remedy.REBOOT and (in_hand or (is_a_neighbour(draft) and not status.reboot)):
         ready = False
     needs = remedy.value if ready and remedy in (Remedy.REBOOT, Remedy.REPLACE) and remedy else None
