@@ -165,6 +165,17 @@ def test_the_launcher_excuses_only_an_end_that_a_gpu_caused(
         assert launcher.wait() == code
 
 
+@pytest.mark.parametrize(
+    ("reason", "code"), [("gpu-lost: Xid 79", 75), ("gpu-unresponsive", 75), ("reset-required", 0)]
+)
+def test_a_rank_whose_gpu_has_stopped_does_not_idle_out_its_grace(
+    launch, annotations, reason, code
+):
+    annotations.write_text(f'{DEADLINE}\n{names.REASON_ANNOTATION}="{reason}"')
+    with launch(f"time.sleep({60 if code else 0.5})") as launcher:
+        assert launcher.wait(30) == code
+
+
 def test_a_crash_that_comes_before_its_warning_is_excused(launch, annotations):
     with launch("print(os.getpid()); sys.exit(1)") as launcher:
         worker = int(launcher.stdout.readline())

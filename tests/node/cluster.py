@@ -38,6 +38,8 @@ def _values(state):
     idle = {"name": "diag", "image": BASE_IMAGE, "command": ["echo", skipped]}
     # A ConfigMap takes a minute to reach a pod, so a case picks its policy by a label on the node.
     cases = {
+        # A lost GPU would fence the whole node, and there is no other.
+        "only-node": {"faults": {"reboot-pending": {"action": "note"}}},
         "repair": {"repair": {"enabled": True, "timeout": "100s"}},
         "no-image": {"repair": {"enabled": True, "verify": {"spec": {"containers": [missing]}}}},
         "skipped": {"repair": {"enabled": True, "verify": {"spec": {"containers": [idle]}}}},

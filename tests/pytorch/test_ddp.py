@@ -33,15 +33,15 @@ async def weights(shared_cluster):
     return run.weights
 
 
-async def train_and_break(run, rank_then, grace=120, report=True):
+async def train_and_break(run, rank_then, grace=120, report=True, fault=None):
     await run.start(grace=grace, steps=STEPS)
     await run.until_step(BREAKS_AT)
-    fault, number = FAULTS[rank_then]
+    usual, number = FAULTS[rank_then]
     gpu, broke = await run.gpu(RANK), time.time()
     if number:
         run.signal_worker(RANK, number)
     if report:
-        run.cluster.node.machine.inject(gpu, fault)
+        run.cluster.node.machine.inject(gpu, fault or usual)
     return gpu, broke
 
 
@@ -87,6 +87,17 @@ async def test_the_peers_of_a_rank_that_hangs_go_at_its_deadline(cluster, weight
 
     publish(run, f"gpuwarden, the rank hangs (from the end of {SHORT_GRACE} s of grace)", deadline)
     assert 0 < run.first_pods_ended - deadline < SECONDS_TO_GO
+    assert (run.weights, run.retries_spent) == (weights, 0)
+
+
+async def test_a_rank_that_hangs_on_a_lost_gpu_does_not_idle_out_its_grace(cluster, weights):
+    await cluster.use_policy("only-node")
+    run = Run(cluster)
+    _, broke = await train_and_break(run, "hangs", fault="gpu-lost")
+    await run.finish()
+
+    publish(run, "gpuwarden, the rank hangs on a lost GPU", broke)
+    assert run.first_pods_ended - broke < SECONDS_TO_GO
     assert (run.weights, run.retries_spent) == (weights, 0)
 
 

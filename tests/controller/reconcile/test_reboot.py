@@ -33,9 +33,8 @@ async def lose_a_gpu(chaos, server=None, controllers=1):
     await (await sandbox.add_node("spare", count=REPLICAS + 1)).report()
     options = {"server": server, "wait": False}
     for _ in range(controllers):
-        chaos.controllers.append(
-            await chaos.ready(sandbox.start_controller(repair=True, **options))
-        )
+        starting = sandbox.start_controller(repair=True, **options)
+        chaos.controllers.append(await chaos.ready(starting))
     chaos.probes.append(await chaos.ready(sandbox.start_probe(node, **options)))
     await until_sights(sandbox, node, ["reading"] * 8)
     node.machine.inject(3, "gpu-lost")
@@ -45,9 +44,7 @@ async def lose_a_gpu(chaos, server=None, controllers=1):
 async def until_all_eight_serve(chaos, node):
     sandbox, runs = chaos.sandbox, chaos.sandbox.repairs.runs
     await chaos.until(lambda: runs and not chaos.rules, "all eight to be in service")
-    assert (
-        [run.step for run in runs[:1]] == [r.step for r in runs if r.step != "verify"] == ["reboot"]
-    )
+    assert [run.step for run in runs] == ["reboot"] + ["verify"] * (len(runs) - 1)
     assert len({run.uuid for run in runs[1:] if run.exit_code == 0}) == 8
     assert not chaos.shortfalls and len(chaos.detached) == REPLICAS
     assert not sandbox.deleted_at("rank-0"), "it left by itself"
