@@ -9,7 +9,14 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from gpuwarden.policy import BudgetPolicy
-from gpuwarden.resources.quarantine import Blocked, Phase, QuarantineStatus, RebootStep, RepairStep
+from gpuwarden.resources.quarantine import (
+    Blocked,
+    Phase,
+    QuarantineStatus,
+    RebootStep,
+    RepairStep,
+    WaitsFor,
+)
 
 # The floors of a percentage.
 LEAST_QUARANTINED, LEAST_EVICTIONS = 8, 2
@@ -21,6 +28,7 @@ IDLE_STEPS = (RepairStep.WAITING, RepairStep.FAILED, RepairStep.SUCCEEDED)
 REBOOT_WINDOW = timedelta(days=1)
 _LEAST_REBOOTS, _GPUS_FOR_A_REBOOT = 2, 800
 _REBOOTS, _TO_REBOOT = "reboots", "nodes to reboot"
+_SHORT_OF_ROOM = "short of room"
 _FAR_OFF = datetime(9000, 1, 1, tzinfo=UTC)
 
 
@@ -76,6 +84,11 @@ def seats_of(key: str, status: QuarantineStatus) -> list[Seat]:
     seats += _reboot_seats(key, status)
     for pod in status.pods:
         seats += [_seat(f"disruption of {name}", pod.uid) for name in pod.disruption_budgets]
+    jobs = {entry.uid: str(entry.job) for entry in status.job_pods}
+    wanting = [pod.uid for pod in status.pods if pod.waits_for is WaitsFor.ROOM]
+    seats += [_seat(_SHORT_OF_ROOM, jobs.get(uid, uid)) for uid in wanting]
+    for uid in jobs.keys() & {*wanting, *(place.uid for place in status.places or ())}:
+        seats.append(_seat(f"room for {jobs[uid]}", uid))
     for place in status.places or ():
         seats += [
             _seat(f"room on {place.node}", place.uid, rank=each) for each in range(place.gpus)
@@ -88,8 +101,9 @@ def _reboot_seats(key: str, status: QuarantineStatus) -> list[Seat]:
     if not (reboot and reboot.leader == key) or status.phase is Phase.RETIRED:
         return seats
     seats.append(_seat(f"reboot of {status.node}", key))
-    if reboot.step is not RebootStep.BOOTED:
-        seats.append(_seat(_TO_REBOOT, status.node))
+    if reboot.step is not RebootStep.BOOTED and not status.held:
+        dead = reboot.step is RebootStep.OVERDUE
+        seats.append(_seat(_TO_REBOOT, status.node, reboot.since if dead else _FAR_OFF))
     if reboot.step is RebootStep.EMPTYING:
         seats.append(_seat(_REBOOTS, key, _FAR_OFF))
     if reboot.step is RebootStep.REBOOTING:
@@ -192,11 +206,10 @@ class Budgets:
         oldest, own = (now - REBOOT_WINDOW).timestamp(), _seat(_REBOOTS, besides, _FAR_OFF).holder
         return sum(each[1] > oldest and each != own for each in self._holders.get(_REBOOTS, []))
 
-    def nodes_to_reboot(self, node: str) -> int:
-        """With this one."""
-        return len(self._holders.get(_TO_REBOOT, [])) + (
-            _seat(_TO_REBOOT, node) not in self._references
-        )
+    def nodes_to_reboot(self, node: str, now: datetime) -> int:
+        """With this one. One that never came back counts for a day."""
+        oldest = (now - REBOOT_WINDOW).timestamp()
+        return len({node, *(n for _, at, n in self._holders.get(_TO_REBOOT, []) if at > oldest)})
 
     def another_reboots(self, key: str, node: str) -> bool:
         """Whether another GPU has this node's reboot in hand."""
@@ -209,6 +222,12 @@ class Budgets:
     def promised(self, node: str, besides: str) -> int:
         """The node's GPUs that are promised to other pods than this one."""
         return self._others(f"room on {node}", {besides})
+
+    def competes_for_room(self, job: str) -> bool:
+        """It needs several places and lacks one, while somebody else lacks one too."""
+        short = _seat(_SHORT_OF_ROOM, job) in self._references
+        several = len(self._holders.get(f"room for {job}", [])) > 1
+        return short and several and self._others(_SHORT_OF_ROOM, {job}) > 0
 
     def _spend_lasts(self) -> timedelta:
         # A countdown's start is rounded to a whole second, perhaps down.

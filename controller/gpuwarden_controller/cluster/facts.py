@@ -249,6 +249,8 @@ class Pod(NamedTuple):
     restarts_in_place: bool = False
     asked_to_leave: datetime | None = None
     """When a container of it last exited with the code for that, by its node's clock."""
+    ends_by: datetime | None = None
+    """Of one that is terminating: when its kubelet should have killed it."""
     workload: Workload | None = None
     """None until a plan asks for it to be read, as is `room`."""
     room: Room | None = None
@@ -341,7 +343,7 @@ class Identity:
 class WholeNode(NamedTuple):
     """What a reboot would cut short."""
 
-    in_use: Mapping[Name, bool] = {}
+    uses: Mapping[Name, list[Use]] = {}
     """For each of its GPUs' devices."""
     holds: tuple[Hold, ...] = ()
     """On any of its devices, whether or not they have been acted on, or are in force."""

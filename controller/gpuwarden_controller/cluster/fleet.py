@@ -12,7 +12,7 @@ from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.history import CardHistory
 from gpuwarden.resources.job import JobRef
 from gpuwarden.resources.quarantine import Device, QuarantineStatus, Target
-from gpuwarden_controller.cluster import facts
+from gpuwarden_controller.cluster import dra_driver, facts
 from gpuwarden_controller.cluster.budgets import (
     Budgets,
     checkup_seat,
@@ -393,10 +393,13 @@ class Fleet:
     def _whole_node(self, node: str) -> facts.WholeNode:
         pools = (pool for pool in self.inventory.on_node(node) if pool.has_gpus)
         names = [(*pool.key, device) for pool in pools for device in pool.devices]
+        # The driver may have withdrawn a device that a job still has.
+        own = (dra_driver.NAME, node)
+        names += [(*own, device) for device in self.allocations.names_in(own)]
         specs = [quarantine.spec for quarantine in self.quarantines_on(node)] if node else []
         holds = [hold for spec in specs for hold in spec.holds]
         holds += [hold for spec in specs for hold in self.maintenance.covering(node, spec.target)]
-        return facts.WholeNode({name: bool(self.uses_of(name)) for name in names}, tuple(holds))
+        return facts.WholeNode({name: self.uses_of(name) for name in names}, tuple(holds))
 
     def _gpus_on(self, node: str) -> list[str]:
         return [*map(str.lower, _uuids(self.reports.get(node))), *self._keys_by_node[node]]

@@ -247,6 +247,8 @@ class PodStatus(Stored):
     """When its replacement is next tried."""
     not_recreated: bool | None = None
     """Nothing would recreate it, or its Job would fail."""
+    stuck: bool | None = None
+    """It was killed long ago, and can't end. It holds up no reboot, which is its cure."""
     grace_seconds: float | None = None
     """What it gets with no toleration. It is kept in case the pod can't be read."""
 
@@ -398,6 +400,10 @@ class QuarantineStatus(Stored):
     """reboot or replace, once the node's condition should say so."""
     conditions: tuple[Condition, ...] = ()
     history: tuple[HistoryEntry, ...] = ()
+
+    @property
+    def is_only_stuck(self) -> bool:
+        return bool(self.pods) and all(pod.stuck for pod in self.pods)
 
     @property
     def held(self) -> bool:

@@ -174,7 +174,7 @@ class LedWorld(World):
             self.manifests.pop(pod.uid, None)
             super().end_pod(pod)
         elif self.is_running(pod):
-            self.pods[pod.uid] = self.pods[pod.uid]._replace(terminating=True)
+            self.pods[pod.uid] = self.pods[pod.uid]._replace(terminating=True, ends_by=self.now)
             if pod.uid in self.manifests:
                 self.manifests[pod.uid]["metadata"]["deletionTimestamp"] = format_time(self.now)
 

@@ -6,6 +6,7 @@ from gpuwarden.resources.checkup import CheckupRequest
 from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.cluster.facts import JobRun
+from tests.controller.planning.test_reboot import REBOOT
 from tests.controller.planning.test_repair import NO_IMAGE, VERIFY, Workshop
 from tests.controller.planning.world import FENCED, START, uuid
 
@@ -246,3 +247,53 @@ def test_failures_with_passes_between_them_pause_nothing():
         clinic.finish_all(succeeded=bool(turn % 2))
     failed = [clinic.status(gpu) for gpu in range(8) if clinic.rules(gpu)]
     assert [(s.phase, s.incidents[-1].repeat) for s in failed] == [("Fenced", "hardware")] * 4
+
+
+def test_a_lone_failure_after_passes_is_not_doubted():
+    clinic = Clinic(checkups={"enabled": True}, budget={"checkups": 3})
+    clinic.wait(60)
+    for slot, card in ((0, 90), (1, 91), (2, 92)):
+        clinic.swap(slot, card)
+    clinic.finish_all(False)
+    assert clinic.status(90).verdict.doubted
+    clinic.release(90)
+    clinic.schedule()
+    clinic.wait(600)
+    clinic.swap(3, 93)
+    clinic.finish_all(True)
+    clinic.wait(600)
+    clinic.swap(4, 94)
+    clinic.finish_all(False)
+    assert not clinic.status(94).verdict.doubted, clinic.status(94).message
+
+
+def test_a_doubted_card_whose_memory_fails_still_needs_replacing():
+    clinic = Clinic(checkups={"enabled": True}, budget={"checkups": 3})
+    clinic.wait(60)
+    for slot, card in ((0, 90), (1, 91), (2, 92)):
+        clinic.swap(slot, card)
+    clinic.finish_all(False)
+    clinic.fail(90, "memory-failed")
+    clinic.wait(60)
+    assert clinic.needs() == ["replace"], clinic.status(90).message
+
+
+def test_a_reboot_does_not_make_released_cards_doubted_again():
+    clinic = Clinic(checkups={"enabled": True}, budget={"checkups": 3})
+    clinic.wait(60)
+    for slot, card in ((0, 90), (1, 91), (2, 92)):
+        clinic.swap(slot, card)
+    clinic.finish_all(False)
+    for card in (90, 91, 92):
+        clinic.release(card)
+    clinic.schedule()
+    clinic.set_policy(
+        {"checkups": {"enabled": True}, "repair": VERIFY | REBOOT | {"enabled": True}}
+    )
+    clinic.wait(600)
+    clinic.fail(5, "gpu-lost")
+    clinic.wait(15)
+    clinic.finish()
+    clinic.boot("node-0")
+    clinic.schedule()
+    assert [clinic.status(card).needs_person for card in (90, 91, 92)] == [None] * 3

@@ -7,9 +7,11 @@ import pytest
 from gpuwarden.names import MOVE_ADVISED_ANNOTATION
 from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.budgets import Budget
+from gpuwarden_controller.cluster.pods.workloads import would_fail
 from gpuwarden_controller.planning import writes as w
 from tests.controller.planning.led_world import LedWorld
 from tests.controller.planning.served_world import ServedWorld
+from tests.controller.planning.test_reboot import HOUR
 from tests.controller.planning.test_repair import VERIFY, Workshop
 from tests.controller.planning.world import EVICTED, FENCED, World, tolerating
 
@@ -308,3 +310,74 @@ def test_a_placeholder_holds_a_gpu_only_while_it_is_fenced_idle_and_untested():
     assert held()
     shop.wait(400)
     assert (held(), shop.effects(3)) == ([], [])
+
+
+def test_maintenance_replaces_first_though_an_optional_move_failed_days_ago():
+    world = ServedWorld(nodes=2, gpus=1)
+    world.quota = True
+    world.fail(0, "thermal-limited")
+    world.wait(5500, beat=250)
+    world.quota = False
+    world.wait(3600, beat=250)
+    world.maintain("node-0")
+    world.wait(30)
+    assert (world.gpus_served(), world.least) == ([10], 1)
+
+
+def test_a_replica_that_asks_to_leave_is_not_put_back_before_its_eviction():
+    world = ServedWorld(grace=600)
+    (pod,) = world.serving()
+    change(world, pod, restarts_in_place=True)
+    world.fail(0)
+    assert world.detached() == [pod]
+    change(world, pod, asked_to_leave=world.now + timedelta(seconds=1))
+    world.wait(8)
+    assert not world.is_running(pod)
+    assert [each.detached for each in world.writes if isinstance(each, w.DetachPod)] == [True]
+
+
+def test_a_blind_probe_does_not_escalate_a_replica_that_only_waits_for_room():
+    world = ServedWorld({"faults": {"thermal-throttle": {"evictAfter": "20m"}}}, gpus=1)
+    world.fail(0, "thermal-throttle")
+    world.wait(60)
+    world.probe_says(0, sight="blind")
+    world.wait(1500, beat=250)
+    assert world.evicted == []
+
+
+def test_two_jobs_do_not_each_keep_half_of_the_room_that_one_needs():
+    world = LedWorld(gpus=6)
+    ranks = [world.join(gpu, job=f"job-{gpu % 2}") for gpu in range(4)]
+    for gpu in range(4):
+        world.raise_fault(gpu, "power-brake")
+    world.wait(HOUR, beat=250)
+    shown = [world.manifests[pod.uid]["metadata"]["annotations"] for pod in ranks]
+    assert any("gpuwarden.dev/move-advised" in each for each in shown)
+
+
+def test_a_job_whose_policy_fails_it_on_a_killed_container_would_fail():
+    rule = {"action": "FailJob", "onExitCodes": {"operator": "NotIn", "values": [75]}}
+    job = {"metadata": {}, "spec": {"backoffLimit": 6, "podFailurePolicy": {"rules": [rule]}}}
+    assert would_fail(job, {})
+
+
+def test_a_jobset_is_not_taken_to_restart_without_being_read():
+    job = {"metadata": {"ownerReferences": [{"kind": "JobSet"}]}, "spec": {"backoffLimit": 0}}
+    assert would_fail(job, {})
+
+
+def test_a_replica_that_cannot_be_detached_says_so():
+    world = ServedWorld()
+    apply = world._apply
+    world._apply = lambda view, write: isinstance(write, w.DetachPod) or apply(view, write)
+    world.fail(0, "thermal-limited")
+    world.wait(200)
+    assert "labels can't be changed" in world.status(0).message and world.least == 1
+
+
+def test_under_a_full_quota_a_replica_on_a_broken_gpu_is_back_in_its_replica_set_when_it_goes():
+    world = ServedWorld(grace=60)
+    world.quota = True
+    world.fail(0)
+    world.wait(30)
+    assert (len(world.serving()), world.detached()) == (1, [])

@@ -6,9 +6,10 @@ from gpuwarden.kube import kinds
 from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.budgets import Budget
 from gpuwarden_controller.cluster.facts import JobRun
+from gpuwarden_controller.planning import writes as w
 from tests.controller.planning.served_world import ServedWorld
 from tests.controller.planning.test_repair import VERIFY, Workshop
-from tests.controller.planning.world import FENCED, tolerating
+from tests.controller.planning.world import FENCED, key, tolerating
 
 REBOOT = {"reboot": {"spec": {"containers": [{"name": "reboot"}]}}}
 HOUR = 3600
@@ -250,3 +251,121 @@ def test_a_node_that_is_not_empty_after_a_day_asks_a_person():
     night.lose().freeze(24 * HOUR)
     night.wait(30)
     assert (night.jobs(), night.needs()) == ([], ["reboot"])
+
+
+@pytest.mark.parametrize("how", ["deleted", "emptied"])
+def test_no_reboot_under_a_job_whose_device_is_withdrawn(how):
+    night = Night()
+    healthy = night.run(0)
+    night.run(3, tolerating(60))
+    night.lose()
+    if how == "deleted":
+        night.put("slice", "node-0", None)
+    else:
+        devices = night.stored["slice"]["node-0"].devices
+        night.publish("node-0", [] if how == "emptied" else devices[1:])
+    night.wait(120)
+    assert not night.is_gone(healthy)
+    assert night.jobs() == [], night.tainted()
+
+
+def test_a_release_of_a_neighbour_calls_off_a_reboot_job_that_has_not_started():
+    night = Night()
+    night.pods_do(JobRun(False, "ContainerCreating"))
+    night.lose()
+    assert night.jobs() == ["reboot"]
+    night.release(5)
+    night.wait(5)
+    assert night.effects(5) == []
+    night.run(5)
+    night.wait(30)
+    assert [job.deleting for job in night.running()] == [True]
+
+
+@pytest.mark.parametrize("gpu", [0, 3])
+def test_a_failed_diagnostic_after_a_reboot_asks_a_person_where_no_reset_is_possible(gpu):
+    night = Night(VERIFY)
+    for each in range(8):
+        night.overrides[each] = {"resets_alone": False}
+    night.lose().finish()
+    night.boot("node-0")
+    night.wait(10)
+    while night.running():
+        night.finish(night.running()[0].quarantine != key(gpu))
+        night.wait(3)
+    night.wait(60)
+    status = night.status(gpu)
+    assert status.needs_person or status.node_needs, (status.phase, status.message, night.jobs())
+
+
+def test_a_pod_that_is_stuck_terminating_on_the_lost_gpu_does_not_hold_the_node_for_ever():
+    night = Night()
+    night.slow.add(night.run(3).uid)
+    night.lose(seconds=400)
+    assert night.jobs() == ["reboot"]
+
+
+def test_a_blind_probe_after_the_boot_starts_no_second_reboot():
+    night = Night().lose()
+    night.finish()
+    for each in range(8):
+        night.overrides[each] = {"sight": "blind"}
+    night.boot("node-0")
+    night.wait(1200)
+    assert night.jobs() == ["reboot"]
+
+
+def test_the_culprit_is_tested_even_if_its_quarantine_was_deleted_during_the_reboot():
+    night = Night(VERIFY).lose()
+    night.finish()
+    night.delete_quarantine(key(3))
+    night.wait(30)
+    night.boot("node-0")
+    night.wait(10)
+    night.pass_diagnostics()
+    night.wait(900)
+    assert night.jobs().count("verify") == 8 or night.effects(3), night.jobs()
+
+
+def test_neighbours_settle_when_the_leaders_status_cannot_be_written():
+    night = Night().lose()
+    night.finish()
+    night.accepts = lambda write: (
+        not (isinstance(write, w.SaveStatus) and write.status.faults[0].kind == "gpu-lost")
+    )
+    night.freeze(HOUR)
+    night.report("node-0")
+    night.settle()
+    night.wait(30)
+    assert night.history(0).count("RebootOverdue") == 1
+
+
+def test_nodes_that_a_person_holds_for_weeks_are_no_common_cause():
+    night = Night(nodes=3, budget={"quarantined": 24, "maintenance": 32})
+    for node in (1, 2):
+        night.lose(10 * node).finish()
+        night.silent.add(f"node-{node}")
+    night.wait(2 * HOUR, beat=800)
+    night.maintain("node-1", "node-2", effect="NoSchedule")
+    night.wait(72 * HOUR, beat=800)
+    night.lose(3, seconds=60)
+    assert night.jobs() == ["reboot"] * 3, night.status(3).message
+
+
+def test_with_replace_first_off_the_owner_of_a_pod_that_holds_up_a_reboot_is_told():
+    night = Night(replaceFirst=False)
+    night.run(0)
+    night.lose(seconds=600)
+    assert night.status(0).pods[0].waits_for == "Owner"
+
+
+@pytest.mark.parametrize("neighbours_ask", [False, True])
+def test_no_reboot_under_a_job_when_the_slices_go_with_the_lost_gpu(neighbours_ask):
+    night = Night()
+    night.run(0)
+    night.put("slice", "node-0", None)
+    night.raise_fault(3, "gpu-lost")
+    for gpu in (0, 1, 2, 4, 5, 6, 7) * neighbours_ask:
+        night.raise_fault(gpu, "reboot-pending")
+    night.wait(120)
+    assert night.jobs() == []

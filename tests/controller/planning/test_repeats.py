@@ -4,6 +4,7 @@ import pytest
 
 from gpuwarden.resources.history import MAX_INCIDENTS, CardHistory, Incident
 from gpuwarden_controller.planning.records.nodes import node_needs
+from tests.controller.planning.test_reboot import HOUR
 from tests.controller.planning.world import FENCED, World, key, uuid
 
 DAY = 86400
@@ -199,3 +200,17 @@ def test_a_fault_of_the_whole_fabric_is_charged_neither_to_the_first_gpu_nor_to_
         world.wait(4000, beat=800)
     assert world.tainted() == set()
     assert {each.repeat for gpu in range(8) for each in world.status(gpu).incidents} == {None}
+
+
+@pytest.mark.parametrize("old_neighbour", [False, True])
+def test_a_card_that_keeps_hanging_is_counted_beside_a_neighbour_that_died_long_ago(old_neighbour):
+    world = World()
+    if old_neighbour:
+        world.fail(0, "memory-failed")
+    for _ in range(8):
+        world.wait(6 * HOUR, beat=800)
+        world.fail(3, "gpu-unresponsive")
+        world.wait(400)
+        world.heal(3)
+    world.wait(2 * HOUR, beat=800)
+    assert world.status(3).needs_person, world.status(3).phase

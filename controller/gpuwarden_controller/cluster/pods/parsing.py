@@ -49,6 +49,7 @@ def parse_pod(item: Json | None, uid: str) -> facts.Pod | None:
         detached=names.DETACHED_LABEL in meta.get("labels", {}),
         restarts_in_place=item["spec"].get("restartPolicy", "Never") != "Never",
         asked_to_leave=_asked_to_leave(item),
+        ends_by=parse_time(meta["deletionTimestamp"]) if "deletionTimestamp" in meta else None,
         manifest=item,
     )
 

@@ -17,6 +17,7 @@ from gpuwarden_controller.cluster.pods.selectors import selects
 
 _RECREATE = ("StatefulSet", "ReplicaSet", "ReplicationController", "DaemonSet")
 _STUCK = ("CrashLoopBackOff", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError")
+_KILLED = (137, 143)
 _FAILURES = "batch.kubernetes.io/job-index-failure-count"
 
 
@@ -82,15 +83,17 @@ async def _workload_of(client: Client, namespace: str, pod: Pod, now: datetime) 
 
 
 def would_fail(job: Json, annotations: Mapping[str, str]) -> bool:
-    """If this one of its pods were evicted. A JobSet restarts a Job that fails."""
+    """If this one of its pods were evicted. Even a JobSet may not restart a Job that fails."""
     spec = job["spec"]
-    if any(ref["kind"] == "JobSet" for ref in job["metadata"].get("ownerReferences", ())):
-        return False
     for rule in spec.get("podFailurePolicy", {}).get("rules", ()):
         if any(each["type"] == "DisruptionTarget" for each in rule.get("onPodConditions") or ()):
             if rule["action"] != "Count":
                 return bool(rule["action"] != "Ignore")
             break
+        if (codes := rule.get("onExitCodes")) and rule["action"].startswith("Fail"):
+            listed = codes["operator"] == "In"
+            if any((code in codes["values"]) == listed for code in _KILLED):
+                return True
     if "backoffLimitPerIndex" in spec:
         failures = annotations.get(_FAILURES, "0")
         return (

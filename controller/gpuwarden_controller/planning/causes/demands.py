@@ -9,6 +9,7 @@ from gpuwarden.resources.quarantine import (
     Effect,
     Hold,
     MaintenanceHold,
+    MoveKind,
     OpenFault,
 )
 from gpuwarden_controller.planning.causes.faults import KEPT_HERE, describe
@@ -102,9 +103,12 @@ def _fault_demand(draft: Draft, fault: OpenFault) -> Demand:
         gpu and fault.kind == FaultKind.GPU_UNRESPONSIVE and fault.id in (f.id for f in gpu.faults)
     )
     under_way = before.countdown or any(pod.detached_from for pod in before.pods)
-    confirmed = bool((gpu and gpu.readable) or hangs or under_way)
+    seen = bool((gpu and gpu.readable) or hangs)
+    confirmed = seen or bool(under_way)
+    # An optional move that is under way is no evidence for a harsher one.
+    optional = any(pod.move is MoveKind.OPTIONAL for pod in before.pods)
 
-    def has_lasted(wait: timedelta | None) -> bool:
+    def has_lasted(wait: timedelta | None, confirmed: bool) -> bool:
         if evict_class or wait is None:
             return False
         draft.plan_again_at(fault.seen_at + wait)
@@ -115,8 +119,8 @@ def _fault_demand(draft: Draft, fault: OpenFault) -> Demand:
         fault.kind,
         describe(fault),
         evict_class,
-        escalated=has_lasted(policy.evict_after(fault.kind)),
+        escalated=has_lasted(policy.evict_after(fault.kind), seen if optional else confirmed),
         current=gpu is not None or fault.kind in KEPT_HERE,
         moves_replicas=(confirmed or evict_class) and policy.moves_replicas(fault.kind),
-        moves_all=has_lasted(policy.move_after(fault.kind)),
+        moves_all=has_lasted(policy.move_after(fault.kind), confirmed),
     )

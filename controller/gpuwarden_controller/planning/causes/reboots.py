@@ -41,12 +41,17 @@ def take_reboot(draft: Draft) -> list[Fault]:
 
 
 def _led_by_another(draft: Draft) -> Reboot | None:
+    """One that has begun is taken from any GPU, and never goes back a step."""
     view, own = draft.view, draft.status.reboot
-    for name, status in view.neighbours.items() if view.gpu and view.report else ():
+    if not (view.gpu and view.report) or fault_id(view.report.boot_id) in draft.status.acknowledged:
+        return None
+    for name, status in view.neighbours.items():
         led = status.reboot
-        if led and view.report and (led.leader, led.boot_id) == (name, view.report.boot_id):
-            begun = own and own.step in MAY_GO_DOWN
-            live = led.step in MAY_GO_DOWN or (led.step is RebootStep.EMPTYING and not begun)
-            if live and fault_id(led.boot_id) not in draft.status.acknowledged:
+        if led is None or led.boot_id != view.report.boot_id:
+            continue
+        if own and own.step in MAY_GO_DOWN:
+            if led.leader == name and led.step is RebootStep.OVERDUE is not own.step:
                 return led
+        elif led.step in MAY_GO_DOWN or (led.leader, led.step) == (name, RebootStep.EMPTYING):
+            return led
     return None

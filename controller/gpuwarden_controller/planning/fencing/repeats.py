@@ -28,6 +28,7 @@ _WEAR = (
     FaultKind.RESET_PENDING,
 )
 _SHARED = (FaultKind.GPU_UNRESPONSIVE, FaultKind.LINK_DEGRADED)
+_TOGETHER = timedelta(minutes=15)
 # A node's fault has reached its other GPUs by then.
 _TO_SPREAD = timedelta(seconds=30)
 _WORDS = {
@@ -68,12 +69,14 @@ def excuse_shared(draft: Draft) -> None:
     others recover first.
     """
     policy, report, own = draft.policy, draft.view.report, draft.view.gpu
-    others = (f.kind for g in (report.gpus if report else ()) if g is not own for f in g.faults)
-    if any(kind in _WEAR or _is_grave(policy, kind) for kind in others):
-        draft.status.faults = tuple(
-            fault.model_copy(update={"excused": True}) if fault.kind in _SHARED else fault
-            for fault in draft.status.faults
-        )
+    others = (f for g in (report.gpus if report else ()) if g is not own for f in g.faults)
+    began = [f.since for f in others if f.kind in _WEAR or _is_grave(policy, f.kind)]
+    draft.status.faults = tuple(
+        fault.model_copy(update={"excused": True})
+        if fault.kind in _SHARED and any(abs(fault.since - at) <= _TOGETHER for at in began)
+        else fault
+        for fault in draft.status.faults
+    )
 
 
 def _blames_card(draft: Draft, fault: OpenFault) -> bool:

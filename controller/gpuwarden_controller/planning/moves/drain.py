@@ -20,6 +20,7 @@ from gpuwarden_controller.planning.writes import Announce, EvictPod, PutRule
 LEFT_EARLY = "PodLeftBeforeDeadline"
 _RETRY = timedelta(seconds=10)
 _REREAD = timedelta(seconds=5)
+_STUCK = timedelta(minutes=5)
 # A tenant can make any number. The Eviction API refuses a pod that has more than one.
 _MAX_BUDGETS = 4
 
@@ -48,15 +49,19 @@ def move_pods(draft: Draft, orders: Orders, in_trouble: bool) -> list[PutRule]:
         if view.pods[ref.uid].terminating:
             # Pods aren't watched, and one can finish before its claim says so.
             draft.plan_again_at(draft.now + _RETRY)
+            ends_by = view.pods[ref.uid].ends_by
             new: Changes = {
+                "stuck": (ends_by and draft.now >= ends_by + _STUCK) or None,
                 "refusal": None,
                 "disruption_budgets": (),
                 "waits_for": None,
                 "waiting": None,
             }
+        elif leaves:
+            new = _leave(draft, ref, old) | {"waits_for": None, "waiting": None}
         else:
-            new = _leave(draft, ref, old) if leaves else _move(draft, ref, old, move, gate, sure)
-            new |= note_wait(draft, ref, old, None if leaves else gate, new)
+            new = _move(draft, ref, old, move, gate, sure)
+            new |= note_wait(draft, ref, old, gate, new)
         if leaves or (move and sure and draft.now >= move.at):
             overdue.add(ref.uid)
         pods.append(

@@ -17,6 +17,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from gpuwarden.names import digest
 from gpuwarden.resources.quarantine import MoveKind, Place, PodStatus, WaitsFor
 from gpuwarden.text import counted
 from gpuwarden.units import format_time
@@ -28,6 +29,8 @@ from gpuwarden_controller.planning.moves.replacement import Progress, progress_o
 MOST_REPLACEMENTS = 3
 # To start, and between two tries. A large model takes long to load.
 _PATIENCE = timedelta(minutes=30)
+_TO_DETACH = timedelta(minutes=2)
+_TURN_SECONDS = 300
 
 
 @dataclass
@@ -85,7 +88,8 @@ class Gates:
             times = {None: self.draft.before.disruption_wait_since, self.kind: old.waiting_since}
             pod = self.draft.view.pods[ref.uid]
             gate = self.seen[ref] = Gate(ref, pod, old, self.kind, self.reason, times.get(old.move))
-            gate.failed, gate.retry_at = old.failed_replacements or 0, old.retry_at
+            if old.move is self.kind:
+                gate.failed, gate.retry_at = old.failed_replacements or 0, old.retry_at
             if self.kind is MoveKind.URGENT:
                 _hurry(self, gate, has_grace)
             for row in ROWS.get(self.kind, ()):
@@ -103,6 +107,10 @@ def _hurry(gates: Gates, gate: Gate, has_grace: bool) -> None:
     if has_grace and gate.pod.template_hash and gates.draft.policy.replace_first and gates.begun:
         known = is_known(gates.draft, gate.pod) and not gate.workload.unread
         gate.detach = _can_be_replaced(gates, gate) if known else gate.pod.detached
+        # Only the end of a pod of its own wakes a ReplicaSet that a quota has made back off.
+        replicas = gate.workload.replica_set
+        gate.failed |= bool(replicas and replicas.refusal)
+        gate.detach &= not gate.failed
 
 
 def is_known(draft: Draft, pod: Pod, room: bool = False) -> bool:
@@ -129,10 +137,7 @@ def _has_named_claim(draft: Draft, ref: PodRef) -> bool:
 def _is_meant(gates: Gates, gate: Gate) -> None:
     if not (gates.everyone or gate.pod.template_hash or gate.old.detached_from):
         gate.kind = None
-        if gates.draft.in_reboot:
-            gate.shut(WaitsFor.OWNER, "its owner to move it, so that its node can be rebooted")
-        else:
-            gate.shut()
+        gate.shut()
 
 
 def _is_read(gates: Gates, gate: Gate) -> None:
@@ -156,6 +161,9 @@ def _replacement(gates: Gates, gate: Gate) -> None:
         return
     patience = max(_PATIENCE, draft.policy.disruption_wait)
     progress, why = progress_of(gate.ref.uid, replicas, now, patience)
+    undone = gate.old.detached_from and not gate.pod.detached
+    if undone and gate.since and now >= gate.since + _TO_DETACH:
+        progress, why = Progress.REFUSED, "this pod's labels can't be changed"
     resting = gate.failed >= MOST_REPLACEMENTS or (gate.retry_at and now < gate.retry_at)
     if not resting and (
         progress is Progress.REFUSED or (optional and progress is Progress.FAILING)
@@ -202,13 +210,22 @@ def lack_of_room(draft: Draft, ref: PodRef) -> str | None:
     if not is_known(draft, pod, room=True) or pod.room is None:
         return ""
     before = {(place.uid, place.node) for place in draft.before.places or ()}
-    for node, free in pod.room.nodes.items():
+    for node, free in () if _gives_way(draft, ref) else pod.room.nodes.items():
         new = sum(p.gpus for p in places if p.node == node and (p.uid, node) not in before)
         if free - new - draft.budgets.promised(node, ref.uid) >= pod.room.gpus:
             draft.status.places = (*places, Place(uid=ref.uid, node=node, gpus=pod.room.gpus))
             return None
     gpus = counted(pod.room.gpus, f"free {draft.status.hardware.model or 'GPU'}")
     return f"room to move: {gpus} on one node that it may use"
+
+
+def _gives_way(draft: Draft, ref: PodRef) -> bool:
+    """Two jobs could each keep half of the room that one needs, so each sits some turns out."""
+    job, old = draft.view.pods[ref.uid].job, draft.pods_before.get(ref.uid)
+    if not job or (old and old.evict_at) or not draft.budgets.competes_for_room(str(job)):
+        return False
+    turn = draft.now.timestamp() // _TURN_SECONDS
+    return ord(digest(str(job), str(turn), length=1)) % 2 == 0
 
 
 def _disruption_budget(gates: Gates, gate: Gate) -> None:

@@ -32,6 +32,8 @@ def note_wait(
     pod, kind = draft.view.pods[ref.uid], gate.kind if gate else None
     waits_for, why = (gate.waits_for, gate.why) if gate else (None, "")
     told = moved["evict_at"] or kind in (MoveKind.URGENT, MoveKind.ORDERED)
+    if draft.in_reboot and not (told or kind or waits_for):
+        waits_for, why = WaitsFor.OWNER, "its owner to move it, so that its node can be rebooted"
     advised = not told and waits_for in (None, WaitsFor.OWNER) and _is_advisable(draft, ref)
     if advised and (lack := lack_of_room(draft, ref)):
         waits_for, why = WaitsFor.ROOM, lack

@@ -78,7 +78,8 @@ def _card_is_not_to_blame(draft: Draft) -> bool:
     """Then a new one is not the cure."""
     repeat = draft.open_incident.repeat if draft.open_incident else None
     doubted = draft.status.verdict and draft.status.verdict.doubted
-    return bool(repeat in (Repeat.HEAT, Repeat.ALERT) or never_finishes(draft) or doubted)
+    unsure = repeat in (Repeat.HEAT, Repeat.ALERT) or never_finishes(draft) or doubted
+    return bool(unsure) and remedy_for(draft.status.faults) is not Remedy.REPLACE
 
 
 def _cannot_be_proven(draft: Draft) -> bool:
@@ -201,7 +202,8 @@ def conclude(draft: Draft, demands: Demands) -> None:
         pods = tuple(f"{pod.namespace}/{pod.name}" for pod in draft.status.pods)
         if was_out:
             draft.record(row.phase.value, draft.status.message, row.warning, pods=pods)
-    _set_remedy(draft, empty=_set_drained(draft) in ("NoPods", "JobRunning"))
+    empty = _set_drained(draft) in ("NoPods", "JobRunning")
+    _set_remedy(draft, empty or draft.status.is_only_stuck)
 
 
 def _set_drained(draft: Draft) -> str:

@@ -106,7 +106,8 @@ def _failed_in_a_row(fleet: Fleet) -> frozenset[str]:
         key: (status.checkup.since, status.verdict.doubted)
         for key, status in ((key, q.status) for key, q in fleet.quarantines.items())
         if status.checkup and status.checkup.result is CheckupResult.FAILED
-        if status.verdict and status.phase is not Phase.RETIRED
+        if status.verdict and status.verdict.since <= status.checkup.since
+        if status.phase is not Phase.RETIRED
     }
     if len(failed) < IN_A_ROW:
         return frozenset()
@@ -116,8 +117,9 @@ def _failed_in_a_row(fleet: Fleet) -> frozenset[str]:
     checked = (each for report in fleet.reports.values() for each in (report.checked or {}).items())
     passes += [at for uuid, at in checked if uuid.lower() not in checkups]
     last = max(passes, default=None)
-    row = [key for key, (at, doubted) in failed.items() if doubted or last is None or at > last]
-    return frozenset(row if len(row) >= IN_A_ROW else ())
+    row = [key for key, (at, _) in failed.items() if last is None or at > last]
+    known = [key for key, (_, doubted) in failed.items() if doubted]
+    return frozenset(key for keys in (row, known) if len(keys) >= IN_A_ROW for key in keys)
 
 
 def is_under_way(quarantine: Quarantine | None) -> bool:

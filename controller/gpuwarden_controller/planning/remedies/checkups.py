@@ -8,7 +8,6 @@ from gpuwarden.resources.checkup import Checkup, CheckupResult
 from gpuwarden.resources.quarantine import Fence
 from gpuwarden.resources.report import Fault
 from gpuwarden.text import clip
-from gpuwarden_controller.cluster import dra_driver
 from gpuwarden_controller.cluster.budgets import UNPROVEN, Budget
 from gpuwarden_controller.cluster.facts import Role
 from gpuwarden_controller.planning.causes.demands import CHECKUP_CAUSE, Demand
@@ -20,6 +19,7 @@ from gpuwarden_controller.planning.remedies.machine import (
     follow_job,
     has_begun,
     is_blind,
+    is_split,
     note_cut_short,
     owe_diagnostic,
     retry_time,
@@ -90,8 +90,8 @@ def _has_other_trouble(draft: Draft) -> bool:
 
 
 def _reason_to_end(draft: Draft, checkup: Checkup) -> tuple[CheckupResult, str] | None:
-    view, policy, devices = draft.view, draft.policy, draft.view.identity.devices
-    if devices and not any(dra_driver.is_whole_gpu(device.device) for device in devices):
+    view, policy = draft.view, draft.policy
+    if is_split(draft):
         return CheckupResult.WAIVED, "it is split by MIG, and the diagnostic needs a whole GPU"
     off = not (policy.checkups.enabled and policy.repair.verify and view.runs_jobs)
     if not checkup.new if draft.observing else off:

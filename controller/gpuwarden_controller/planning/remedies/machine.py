@@ -13,6 +13,7 @@ from gpuwarden.resources.checkup import Checkup
 from gpuwarden.resources.quarantine import QuarantineStatus, Reboot, Repair, RepairStep, Verdict
 from gpuwarden.text import clip, printable
 from gpuwarden.units import format_duration
+from gpuwarden_controller.cluster import dra_driver
 from gpuwarden_controller.cluster.facts import JobRun, Role
 from gpuwarden_controller.planning.draft import Draft
 from gpuwarden_controller.planning.fencing.rules import is_fenced
@@ -72,6 +73,12 @@ def job_writes(draft: Draft) -> list[Write]:
 def is_blind(draft: Draft) -> bool:
     """Then no Job starts, ends or is judged."""
     return bool(draft.view.behind & {kinds.CLAIM, kinds.JOB})
+
+
+def is_split(draft: Draft) -> bool:
+    """By static MIG. A diagnostic claims a whole GPU."""
+    devices = draft.view.identity.devices
+    return bool(devices) and not any(dra_driver.is_whole_gpu(each.device) for each in devices)
 
 
 def has_begun(draft: Draft) -> bool:

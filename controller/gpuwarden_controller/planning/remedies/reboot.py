@@ -18,7 +18,7 @@ from gpuwarden.resources.quarantine import MaintenanceHold, QuarantineStatus, Re
 from gpuwarden.text import clip, counted, printable
 from gpuwarden.units import format_duration
 from gpuwarden_controller.cluster.budgets import REBOOT_WINDOW
-from gpuwarden_controller.cluster.facts import name_of
+from gpuwarden_controller.cluster.facts import Name, name_of
 from gpuwarden_controller.planning.causes.faults import remedy_for
 from gpuwarden_controller.planning.causes.reboots import MAY_GO_DOWN, fault_id, is_for_the_node
 from gpuwarden_controller.planning.draft import Draft
@@ -142,6 +142,13 @@ def _cannot_be_emptied(draft: Draft, reboot: Reboot) -> str:
     return "a person released a GPU that was fenced for it" * released
 
 
+def _is_unread(draft: Draft, _: Reboot) -> str:
+    """Then the fault is only the one from before the boot."""
+    incident, report = draft.open_incident, draft.view.report
+    unread = incident and incident.reboots and report and not any(g.readable for g in report.gpus)
+    return "no GPU of it has been read since its last reboot" * bool(unread)
+
+
 def _rebooted_too_often(draft: Draft, _: Reboot) -> str:
     window = draft.policy.strikes.window
     times = sum(draft.now < at + window for s in _statuses(draft) for at in s.reboots or ())
@@ -150,7 +157,7 @@ def _rebooted_too_often(draft: Draft, _: Reboot) -> str:
 
 def _may_have_a_common_cause(draft: Draft, _: Reboot) -> str:
     budgets, limit = draft.budgets, draft.budgets.reboot_limit
-    if (asking := budgets.nodes_to_reboot(draft.status.node)) > limit:
+    if (asking := budgets.nodes_to_reboot(draft.status.node, draft.now)) > limit:
         return f"{asking} nodes need one, which points to a common cause"
     spent = budgets.reboots(draft.view.key, draft.now) >= limit
     return f"the fleet has had its {limit} reboots for the day" * spent
@@ -159,6 +166,7 @@ def _may_have_a_common_cause(draft: Draft, _: Reboot) -> str:
 OBSTACLES: tuple[Callable[[Draft, Reboot], str], ...] = (
     _is_held,
     _cannot_be_emptied,
+    _is_unread,
     _rebooted_too_often,
     _may_have_a_common_cause,
 )
@@ -178,18 +186,33 @@ def _prepare(draft: Draft, reboot: Reboot) -> None:
         draft.plan_again_at(draft.now + draft.policy.repair.timeout)
 
 
+def _busy(draft: Draft) -> set[Name]:
+    stuck = {pod.uid for status in _statuses(draft) for pod in status.pods if pod.stuck}
+    return {
+        name
+        for name, uses in draft.view.whole_node.uses.items()
+        for use in uses
+        if use.other_consumers or not use.pods or any(pod.uid not in stuck for pod in use.pods)
+    }
+
+
+def _is_empty(draft: Draft, other: QuarantineStatus) -> bool:
+    drained = (c for c in other.conditions if (c.type, c.status) == ("Drained", "True"))
+    settled = any(draft.now >= each.last_transition_time + _SETTLED for each in drained)
+    return bool(other.reboot and other.fence and (settled or other.is_only_stuck))
+
+
 def _waits_for(draft: Draft) -> str:
     view, status = draft.view, draft.status
-    empty = {name_of(device) for device in status.devices if not draft.busy_uses()}
-    for other in view.neighbours.values():
-        drained = (c for c in other.conditions if (c.type, c.status) == ("Drained", "True"))
-        if other.reboot and any(draft.now >= c.last_transition_time + _SETTLED for c in drained):
-            empty |= set(map(name_of, other.devices))
-    # A GPU that the driver has withdrawn may still have its job.
-    busy = {name_of(d) for other in view.neighbours.values() if other.pods for d in other.devices}
-    busy |= {name for name, used in view.whole_node.in_use.items() if used or name not in empty}
-    if busy or draft.busy_uses() or not is_fenced(draft):
-        return f"{counted(max(len(busy), 1), 'GPU')} to be fenced and have no work"
+    empty = [status, *(other for other in view.neighbours.values() if _is_empty(draft, other))]
+    fenced = {name_of(device) for each in empty for device in each.devices}
+    if busy := _busy(draft) | (view.whole_node.uses.keys() - fenced):
+        return f"{counted(len(busy), 'GPU')} to be fenced and have no work"
+    # One that no slice publishes has no name to fence, but must know that it owes a diagnostic.
+    told = {view.key, *(name for name, other in view.neighbours.items() if other.reboot)}
+    gpus = {gpu.uuid.lower() for gpu in view.report.gpus} if view.report else set()
+    if gpus - told or draft.busy_uses() or not is_fenced(draft):
+        return "every GPU to be fenced"
     if is_blind(draft) or kinds.MAINTENANCE in view.behind:
         return "the controller's watches"
     if draft.fresh_gpu is None:
@@ -221,8 +244,10 @@ def _await_boot(draft: Draft, reboot: Reboot) -> None:
 def _follow_job(draft: Draft, reboot: Reboot) -> None:
     begun = has_begun(draft)
     outcome, said = follow_job(draft, reboot)
-    stopped = _is_held(draft, reboot) or ("" if _needs_one(draft) else "it is no longer wanted")
-    if not (begun or stopped) and _waits_for(draft):
+    stopped = _is_held(draft, reboot) or _cannot_be_emptied(draft, reboot)
+    if not (stopped or _needs_one(draft)):
+        stopped = "it is no longer wanted"
+    if not stopped and (_busy(draft) or (not begun and _waits_for(draft))):
         stopped = "the node may have work again"
     if stopped and not reboot.job_started:
         # Its pod may have run unseen, so the node may still go down.

@@ -25,6 +25,7 @@ from gpuwarden_controller.planning.remedies.machine import (
     follow_job,
     has_begun,
     is_blind,
+    is_split,
     owe_diagnostic,
     retry_time,
 )
@@ -207,7 +208,7 @@ def _drop_diagnosis(draft: Draft) -> None:
 def prove_after_reboot(draft: Draft) -> None:
     """A reboot is a reset of every GPU, so each owes the diagnostic."""
     old = draft.status.repair
-    if not draft.policy.repair.verify or (old and old.step not in IDLE_STEPS):
+    if not draft.policy.repair.verify or is_split(draft) or (old and old.step not in IDLE_STEPS):
         return
     _drop_diagnosis(draft)
     owe_diagnostic(draft, failure=None)
@@ -297,11 +298,11 @@ def _failed(draft: Draft, repair: Repair) -> None:
         draft.plan_again_at(retry_at)
     elif not bad:
         _verify_again(draft, repair)
-    elif repair.attempt < attempts:
-        if draft.read_since(repair.since + timedelta.resolution):
-            _begin(draft, repair)
-    elif not status.faults:
-        status.needs_person = beyond_repair(draft)
+    elif not status.faults and (why := beyond_repair(draft)):
+        spent = repair.attempt >= attempts
+        status.needs_person = why if spent else f"its diagnostic failed, and {why}"
+    elif repair.attempt < attempts and draft.read_since(repair.since + timedelta.resolution):
+        _begin(draft, repair)
 
 
 def _verify_again(draft: Draft, repair: Repair) -> None:
