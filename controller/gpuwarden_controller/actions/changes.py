@@ -40,15 +40,15 @@ class Actions:
     async def hold(self, scope: Scope, terms: HoldTerms, by: str, dry_run: bool = False) -> Placed:
         """One device, from now, is held as for a fault. Anything else is maintenance."""
         client, fleet = self._client, self.fleet
-        if (target := scope.only_target) and not terms.start:
+        if (target := scope.only_target) and not (terms.start or terms.replaces):
             name = key_of(fleet, target)
             pods = await read_pods(client, fleet.view(name, target))
             propose = partial(quarantine.propose, fleet, name, target, pods, self.specs.writing)
         else:
-            name = maintenance.maintenance_id(by, terms.reason, *scope.identity)
             await require(client, kinds.MAINTENANCE)
             # Holds that another replica has just placed take room too.
             await self._caches.load(kinds.MAINTENANCE)
+            name = maintenance.name_for(fleet, scope, terms, by)
             propose = partial(maintenance.propose, client, fleet, name, scope)
         decide = partial(propose, terms, by, dry_run)
         return await place(self.specs, name, decide, self._patience)

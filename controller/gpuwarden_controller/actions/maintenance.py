@@ -1,6 +1,7 @@
 """A hold on whole nodes or several devices, or one that starts later: a GPUMaintenance."""
 
 import asyncio
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +10,7 @@ from gpuwarden.kube.client import Client
 from gpuwarden.names import MAINTENANCE_PREFIX, digest
 from gpuwarden.resources.maintenance import MAX_NAMED, MaintenanceSpec
 from gpuwarden.resources.quarantine import Effect, PodStatus
-from gpuwarden.text import counted
+from gpuwarden.text import clip, counted
 from gpuwarden.units import format_time, shown
 from gpuwarden_controller.actions import holds
 from gpuwarden_controller.actions.forecast import fates, read_pods, with_pods
@@ -23,6 +24,7 @@ from gpuwarden_controller.interface.requests import HoldTerms
 from gpuwarden_controller.planning.causes.maintenance_limit import over_limit
 from gpuwarden_controller.planning.moves.grace import rounded_up
 from gpuwarden_controller.planning.plan import plan
+from gpuwarden_controller.queries.describe import other_holds
 from gpuwarden_controller.queries.maintenance import covered, maintenance_info
 from gpuwarden_controller.queries.targets import Scope
 
@@ -31,6 +33,35 @@ _CURE = "hold less, choose another time, or raise that in the policy; force does
 
 def maintenance_id(by: str, *topic: str) -> str:
     return MAINTENANCE_PREFIX + digest(by, *topic, length=12)
+
+
+def name_for(fleet: Fleet, scope: Scope, terms: HoldTerms, by: str) -> str:
+    """The hold that the request names or repeats, or else a name that is free.
+
+    A hold that was moved keeps its name, so a name alone doesn't show a repeat.
+    """
+    now, stored = clock.now(), fleet.maintenance.by_name
+    standing = {name: hold.spec for name, hold in stored.items() if not hold.spec.ended(now)}
+    if terms.replaces:
+        _refuse_unless_movable(name := terms.replaces.lower(), standing.get(name))
+        return name
+    request = clip(by, holds.MAX_NAME), terms.reason, scope.identity
+    for name, spec in sorted(standing.items()):
+        named = Scope(spec.nodes, spec.targets, spec.node_selector)
+        if (spec.by, spec.reason, named.identity) == request and not spec.alert:
+            return name
+    first = maintenance_id(by, terms.reason, *scope.identity)
+    names = itertools.chain([first], (maintenance_id(first, str(n)) for n in itertools.count()))
+    return next(name for name in names if name not in standing)
+
+
+def _refuse_unless_movable(name: str, spec: MaintenanceSpec | None) -> None:
+    if spec is None:
+        detail = f"no maintenance hold has the id {shown(name)}; it may have ended already"
+        raise Problem(Cause.NOT_FOUND, detail)
+    if spec.alert:
+        detail = f"the alert {shown(spec.alert)} placed {name}, and would put it back as it is"
+        raise Problem(Cause.CONFLICT, detail)
 
 
 def drafted(
@@ -52,6 +83,9 @@ async def propose(
     client: Client, fleet: Fleet, name: str, scope: Scope, terms: HoldTerms, by: str, dry_run: bool
 ) -> Proposal:
     spec, old = drafted(fleet, name, scope, terms, by)
+    if terms.replaces:
+        # Someone may have lifted it since it was looked up.
+        _refuse_unless_movable(name, old)
     now, stored = clock.now(), fleet.maintenance.by_name
     accepted = {key: each.terms for key, each in stored.items() if each.terms}
     own = accepted.pop(name, None)
@@ -69,6 +103,7 @@ async def propose(
         dry_run=dry_run,
         created=old is None,
         replaces=maintenance_info(fleet, name, old, now) if old and old != spec else None,
+        others=other_holds(fleet, views, name, now),
     )
 
     def verdict() -> Verdict | None:

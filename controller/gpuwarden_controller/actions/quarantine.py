@@ -24,7 +24,7 @@ from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.interface.answers import HoldInfo, Placed
 from gpuwarden_controller.interface.problems import Cause, Problem
 from gpuwarden_controller.interface.requests import HoldTerms
-from gpuwarden_controller.queries.describe import hold_info
+from gpuwarden_controller.queries.describe import hold_info, other_holds
 
 
 def hold_id(by: str, key: str, topic: str) -> str:
@@ -74,6 +74,7 @@ async def propose(
         **outlook_of(status, dry_run),
         created=old is None,
         replaces=hold_info(*where, old) if old and old != hold else None,
+        others=other_holds(fleet, [view], f"{key}.{hold.id}", clock.now()),
     )
 
     def verdict() -> Verdict | None:

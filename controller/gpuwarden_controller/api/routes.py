@@ -30,7 +30,9 @@ from gpuwarden_controller.interface.requests import (
 )
 from gpuwarden_controller.queries import listings, targets
 from gpuwarden_controller.queries.describe import gpu_detail
-from gpuwarden_controller.queries.report import build_report, read_rows
+from gpuwarden_controller.queries.report.incidents import read_past
+from gpuwarden_controller.queries.report.spreadsheet import as_csv
+from gpuwarden_controller.queries.report.totals import build_report
 from gpuwarden_controller.queries.states import Overview
 
 _Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on a page.")]
@@ -42,9 +44,18 @@ _States = Annotated[
     Query(description="Repeat it for any of several."),
 ]
 _Folded = Annotated[str, AfterValidator(lambda text: text.strip().lower())]
-_Search = Annotated[_Folded, Query(description="Part of NODE/DEVICE, a UUID or a cause.")]
+_Search = Annotated[_Folded, Query(description="Part of NODE/DEVICE, a UUID, a serial or a fault.")]
+_InMaintenance = Annotated[
+    bool | None,
+    Query(alias="inMaintenance", description="With a GPU that is out for that alone, or is not."),
+]
+_Since = Annotated[str, Query(description="How far back, such as 7d.")]
 _Fault = Annotated[_Folded, Query(description="A kind of fault, or any other cause.")]
 _Uuid = Annotated[str, Path(examples=[EXAMPLE_UUID], description="In any letter case.")]
+
+
+class _Csv(Response):
+    media_type = "text/csv"
 
 
 async def _known_parameters(request: Request) -> None:
@@ -154,26 +165,37 @@ def router(
     one_report = asyncio.Lock()
 
     @v1.get("/report", dependencies=reading)
-    async def get_report(
-        since: Annotated[str, Query(description="How far back, such as 7d.")] = "30d",
-    ) -> Report:
-        """Past incidents by fault, model and node, and the worst cards."""
+    async def get_report(since: _Since = "30d") -> Report:
+        """Availability, past incidents by fault, model, node and namespace, and the worst cards."""
         span = checked_duration("since", since)
         # Each reads every history, so several at once would multiply the memory that takes.
         async with one_report:
             now = clock.now()
-            rows = await read_rows(client, now - span)
-            return await asyncio.to_thread(build_report, rows, fleet, now - span, now)
+            past = await read_past(client, now - 2 * span)
+            return await asyncio.to_thread(build_report, past, fleet, now - span, now)
+
+    @v1.get("/report.csv", dependencies=reading, response_class=_Csv)
+    async def get_report_csv(since: _Since = "30d") -> Response:
+        """A row for each GPU of each incident. `Unread-Histories` counts the cards left out."""
+        span = checked_duration("since", since)
+        async with one_report:
+            now = clock.now()
+            past = await read_past(client, now - 2 * span)
+            text = await asyncio.to_thread(as_csv, past.during(now - span, now), now - span, now)
+        return _Csv(text, headers={"Unread-Histories": str(len(past.unread))})
 
     @v1.get("/nodes", dependencies=reading)
     async def list_nodes(
         search: _Search = "",
         state: _States = (),
+        in_maintenance: _InMaintenance = None,
         offset: Annotated[int, Query(ge=0)] = 0,
         limit: _Limit = 100,
     ) -> answers.NodePage:
         """Nodes with the state of each GPU, trouble first."""
-        return listings.node_page(overview, clock.now(), search, state, offset, limit=limit)
+        return listings.node_page(
+            overview, clock.now(), search, state, offset, in_maintenance=in_maintenance, limit=limit
+        )
 
     @v1.post("/alertmanager")
     async def take_alerts(

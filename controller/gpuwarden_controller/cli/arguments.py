@@ -54,8 +54,8 @@ def explain(
     subject: Annotated[
         str,
         typer.Argument(
-            help="A GPU, serial number, node, pod or job. Start with gpu/, node/, pod/ or job/ "
-            "if in doubt.",
+            help="A GPU, serial number, node, pod or workload. If in doubt, start with gpu/, or "
+            "with its kind as for kubectl: deployment/NAME.",
             autocompletion=_complete,
         ),
     ],
@@ -76,7 +76,7 @@ def report(
     since: Annotated[str, flag("since", "How far back to look, such as 7d.")] = "30d",
     output: Annotated[
         Literal["table", "json", "csv"],
-        flag("output", "csv has a row for each incident.", "-o", case_sensitive=False),
+        flag("output", "csv has a row for each GPU of each incident.", "-o", case_sensitive=False),
     ] = "table",
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -125,6 +125,9 @@ def taint(
         str | None, flag("start", "Plan it for a time, as 2030-01-31T22:00Z, or for in 3h.")
     ] = None,
     end: Annotated[str | None, flag("end", "End the hold at this time.")] = None,
+    replaces: Annotated[
+        str | None, flag("replaces", "Move the maintenance hold with this id, whoever placed it.")
+    ] = None,
     force: Annotated[bool, flag("force", "Pass the budgets. Grace is never skipped.")] = False,
     wait: Annotated[bool, flag("wait", "Return once it is fenced and has no pod.")] = False,
     timeout: Annotated[str | None, flag("timeout", "Stop waiting after this long.")] = None,
@@ -141,7 +144,7 @@ def taint(
     from gpuwarden_controller.cli import changes, session
 
     terms = {"effect": effect, "reason": reason, "ttl": ttl, "force": force}
-    terms |= {"start": start, "end": end}
+    terms |= {"start": start, "end": end, "replaces": replaces}
     flags = changes.Flags(yes, dry_run, output == "json")
     cluster = Cluster(kubeconfig, context)
     session.run(

@@ -1,5 +1,6 @@
 """`gpuwarden taint`, `untaint` and `release`"""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,7 +11,7 @@ from gpuwarden.kube import kinds
 from gpuwarden.kube.choice import Cluster
 from gpuwarden.names import MAINTENANCE_PREFIX
 from gpuwarden.resources.maintenance import MAX_NAMED
-from gpuwarden.resources.quarantine import Target
+from gpuwarden.resources.quarantine import Effect, Target
 from gpuwarden.text import counted
 from gpuwarden.units import format_time, parse_duration, shown
 from gpuwarden_controller.cli import terminal
@@ -31,6 +32,7 @@ from gpuwarden_controller.queries.describe import gpu_detail, holds_on
 from gpuwarden_controller.queries.maintenance import covered, maintenance_at
 
 M = TypeVar("M", bound=BaseModel)
+_MOST_OTHERS = 5
 
 
 class Flags(NamedTuple):
@@ -68,17 +70,18 @@ async def taint(
         else:
             scope = await targets.scope_of_selector(client, session.fleet, selector)
         seen: set[str] | None = None
-        # Another job may land on the GPU while the question waits.
+        # Another job, or another hold, may land on the GPU while the question waits.
         while not (flags.yes or flags.dry_run):
             preview = await actions.hold(scope, terms, by, dry_run=True)
             going = {pod_row(pod)[0] for pod in preview.pods}
-            if seen is not None and going <= seen:
+            shown_now = going | {hold.id for hold in preview.others}
+            if seen is not None and shown_now <= seen:
                 break
             _print_hold(out, preview)
             question = f"Evict {counted(len(going), 'pod')}?" if going else "Place the hold?"
             if not agreed(question, client):
                 return _declined()
-            seen = going
+            seen = shown_now
             await session.caches.load(kinds.CLAIM)
         placed = await actions.hold(scope, terms, by, flags.dry_run)
         if flags.as_json:
@@ -86,7 +89,8 @@ async def taint(
         else:
             if seen is None:
                 _print_hold(out, placed)
-            done = f"{'Placed' if placed.created else 'Renewed'} hold {placed.id}"
+            verb = "Placed" if placed.created else "Moved" if terms.replaces else "Renewed"
+            done = f"{verb} hold {placed.id}"
             out.line("Dry run: nothing was changed." if flags.dry_run else done)
             if placed.state is State.PENDING:
                 warn(placed.message)
@@ -98,18 +102,32 @@ async def taint(
 def _print_hold(out: Terminal, hold: Placed) -> None:
     names = ", ".join(device.device for device in hold.devices)
     where = f" ({hold.node}: {names})" if hold.node and names else ""
-    until = f" until {format_time(hold.expires_at)}" if hold.expires_at else ""
-    if hold.maintenance:
-        out.line(terminal.text(covered(hold, MAX_NAMED), "bold"), f", {span(hold)}")
-    else:
-        name = terminal.text(str(hold.gpu or hold.device), "bold")
-        out.line(name, f"{where}, {hold.effect}{until}")
-    if old := hold.replaces:
-        what = f"{covered(old)}, " if old.maintenance else ""
-        words = f"It replaces your hold with the same reason: {what}{span(old)}."
-        out.line(terminal.text(words, "bold red"))
+    what = covered(hold, MAX_NAMED) if hold.maintenance else str(hold.gpu or hold.device)
+    out.line(terminal.text(what, "bold"), "" if hold.maintenance else where, f", {span(hold)}")
+    for warning in _warnings(hold):
+        out.line(terminal.text(warning, "bold red"))
     rows = [pod_row(pod) for pod in (*hold.pods, *hold.staying)]
     out.table(rows or [("no pod is on it" if hold.devices else hold.message,)], indent=2)
+
+
+def _warnings(hold: Placed) -> Iterator[str]:
+    old = hold.replaces
+    if hold.start and hold.start <= clock.now() and not (old and old.start == hold.start):
+        does = "evicts" if hold.effect is Effect.NO_EXECUTE else "fences"
+        yield f"Its start, {terminal.when(hold.start)}, has passed, so it {does} at once."
+    if old:
+        yield f"It replaces {_in_words(old)}"
+    for other in hold.others[:_MOST_OTHERS]:
+        yield f"Another hold on these GPUs stays: {_in_words(other)}"
+    if len(hold.others) > _MOST_OTHERS:
+        yield f"{len(hold.others) - _MOST_OTHERS} more stay too; -o json has all."
+    if not old and (movable := [other.id for other in hold.others if other.maintenance]):
+        yield f"To move a hold, and not add one, give --replaces {movable[0]}"
+
+
+def _in_words(hold: HoldInfo) -> str:
+    what = covered(hold) if hold.maintenance else hold.gpu or hold.device
+    return f"the hold of {hold.by or 'someone'} on {what}, {span(hold)}: {hold.reason}"
 
 
 async def untaint(

@@ -11,14 +11,14 @@ from gpuwarden.resources.history import Incident
 from gpuwarden.units import format_time
 from gpuwarden_controller.cli import terminal
 from gpuwarden_controller.cli.session import AGENT, open_session
-from gpuwarden_controller.cli.status import print_gpus, print_maintenance
+from gpuwarden_controller.cli.status import beside, print_gpus, print_maintenance, print_node_faults
 from gpuwarden_controller.cli.terminal import Terminal, relative
 from gpuwarden_controller.cluster import clock
-from gpuwarden_controller.interface.answers import FaultInfo, GpuDetail, PodInfo
+from gpuwarden_controller.interface.answers import FaultInfo, GpuDetail, PodInfo, State
 from gpuwarden_controller.queries.explain import NodeStory, as_job, explain
 from gpuwarden_controller.queries.foreign_taints import spelled
 from gpuwarden_controller.queries.jobs.records import PodRecord
-from gpuwarden_controller.queries.jobs.story import JobStory, job_story
+from gpuwarden_controller.queries.jobs.story import JobStory, adds_nothing, job_story
 
 _RECENT = 15
 _MOST_GROUPS = 5
@@ -29,17 +29,17 @@ async def show(cluster: Cluster, subject: str, namespace: str | None, as_json: b
         async with open_session(cluster) as session:
             story = await explain(session.client, session.fleet, subject, namespace)
     except ApiError as error:
-        if error.status != 403 or (name := as_job(subject)) is None:
+        if error.status != 403 or (job := as_job(subject)) is None:
             raise
         # A job's owner often has rights in one namespace only.
         async with connect(AGENT, *cluster) as client:
-            story = await job_story(client, None, name, namespace)
+            story = await job_story(client, None, job, namespace)
     if as_json:
         terminal.print_json(story)
     elif isinstance(story, NodeStory):
         _node(Terminal(), story)
     elif isinstance(story, JobStory):
-        _job(Terminal(), story)
+        print_job(Terminal(), story)
     else:
         _gpu(Terminal(), story)
     return 0
@@ -48,7 +48,7 @@ async def show(cluster: Cluster, subject: str, namespace: str | None, as_json: b
 def pod_row(pod: PodInfo) -> tuple[str, str]:
     fate = "goes at once" if pod.evict_at else "stays"
     if pod.evict_at and pod.evict_at > clock.now():
-        fate = f"goes at {format_time(pod.evict_at)} ({relative(pod.evict_at)})"
+        fate = f"goes at {terminal.when(pod.evict_at)}"
     refused = f"; refused: {pod.refusal}" if pod.refusal else ""
     return f"{pod.namespace}/{pod.name}", fate + refused
 
@@ -63,10 +63,11 @@ def _node(out: Terminal, node: NodeStory) -> None:
     print_gpus(out, node.gpus)
     if not node.gpus:
         out.line("No GPU is published or reported on it.")
+    print_node_faults(out, "Faults of the node", node.faults)
     print_maintenance(out, node.maintenance)
 
 
-def _job(out: Terminal, story: JobStory) -> None:
+def print_job(out: Terminal, story: JobStory) -> None:
     main = story.main
     if main:
         gpu = next((gpu for gpu in story.gpus if gpu.id == main.gpu), None)
@@ -79,7 +80,7 @@ def _job(out: Terminal, story: JobStory) -> None:
             out.line("  The GPU is now ", terminal.state(gpu.state), ".")
     else:
         out.line(terminal.text(story.advice or "No trouble is known on its GPUs.", "bold"))
-    others = [record for record in story.records if record is not main]
+    others = [r for r in story.records if not (main and adds_nothing(r, main))]
     out.section("Other pods" if main else "Pods", _grouped(others))
     if main and main.gpu and story.gpus:
         out.line()
@@ -95,7 +96,9 @@ def _grouped(records: list[PodRecord]) -> Iterator[tuple[str, str, str]]:
         why = ": ".join(filter(None, [record.gpu, record.reason])) if record.reason else ""
         groups[record.outcome, why].append(record)
     for (outcome, why), (first, *rest) in islice(groups.items(), _MOST_GROUPS):
-        pods = f"{first.pod} and {len(rest)} more" if rest else first.pod
+        # A pod has a record for each of its GPUs.
+        more = len({record.pod for record in rest} - {first.pod})
+        pods = f"{first.pod} and {more} more" if more else first.pod
         yield pods, outcome, "; ".join(filter(None, [first.message, why]))
     if len(groups) > _MOST_GROUPS:
         yield "...", "", "-o json has every pod"
@@ -103,10 +106,12 @@ def _grouped(records: list[PodRecord]) -> Iterator[tuple[str, str, str]]:
 
 def _headline(out: Terminal, gpu: GpuDetail) -> None:
     where = "/".join(filter(None, [gpu.node, gpu.name]))
+    if gpu.state is State.RETIRED and gpu.node:
+        where = f"was in {gpu.node}"
     since = f", since {format_time(gpu.since)} ({relative(gpu.since)})" if gpu.since else ""
     name = terminal.text(gpu.id, "bold")
     out.line(name, f" ({where}): " if where else ": ", terminal.state(gpu.state), since)
-    out.table([(gpu.message,)], indent=2)
+    out.table([(line,) for line in (gpu.message, beside(gpu)) if line], indent=2)
 
 
 def _evidence(seen: FaultInfo | Incident) -> str:
@@ -128,6 +133,7 @@ def _gpu(out: Terminal, gpu: GpuDetail) -> None:
     _headline(out, gpu)
     out.section("It returns to service when", (("-", step) for step in gpu.returns_when))
     out.section("Faults", map(_fault_row, gpu.faults))
+    print_node_faults(out, "Faults of its node", gpu.node_faults)
     own = (hold for hold in gpu.holds if not hold.maintenance)
     holds = ((h.id, f"{h.effect}, by {h.by or 'someone'}: {h.reason}") for h in own)
     out.section("Holds", holds)

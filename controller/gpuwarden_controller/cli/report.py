@@ -1,20 +1,20 @@
 """`gpuwarden report`"""
 
-import csv
 import sys
-from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from gpuwarden.kube.choice import Cluster
-from gpuwarden.text import counted, printable
-from gpuwarden.units import format_duration, format_time
+from gpuwarden.text import counted, listed
+from gpuwarden.units import format_duration
 from gpuwarden_controller.cli import terminal
-from gpuwarden_controller.cli.session import open_session
+from gpuwarden_controller.cli.session import EXIT_NO, open_session
 from gpuwarden_controller.cli.terminal import Terminal
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.interface.report import Report, Tally
 from gpuwarden_controller.interface.requests import checked_duration
-from gpuwarden_controller.queries.report import Row, build_report, read_rows
+from gpuwarden_controller.queries.report.incidents import read_past
+from gpuwarden_controller.queries.report.spreadsheet import as_csv
+from gpuwarden_controller.queries.report.totals import build_report
 
 _COLUMNS = ("incidents", "gpu-hours", "jobs", "to recover")
 _BARS = "▁▂▃▄▅▆▇█"
@@ -25,37 +25,47 @@ async def show(cluster: Cluster, since_text: str, output: str) -> int:
     span = checked_duration("--since", since_text)
     async with open_session(cluster) as session:
         now = clock.now()
-        rows = await read_rows(session.client, now - span)
+        past = await read_past(session.client, now - 2 * span)
     if output == "csv":
-        write_csv(rows)
-        return 0
-    report = build_report(rows, session.fleet, now - span, now)
-    if output == "json":
-        terminal.print_json(report)
+        sys.stdout.write(as_csv(past.during(now - span, now), now - span, now))
+    elif output == "json":
+        terminal.print_json(build_report(past, session.fleet, now - span, now))
     else:
-        print_report(Terminal(), report)
-    return 0
+        print_report(Terminal(), build_report(past, session.fleet, now - span, now))
+    if past.unread and output != "table":
+        terminal.warn(_missing(past.unread))
+    return EXIT_NO if past.unread else 0
 
 
-def write_csv(rows: Sequence[Row]) -> None:
-    out = csv.writer(sys.stdout)
-    out.writerow(Row._fields)
-    out.writerows([_cell(value) for value in row] for row in rows)
+def _missing(unread: tuple[str, ...]) -> str:
+    return (
+        f"This leaves out {counted(len(unread), 'card')} whose GPUHistory can't be read: "
+        f"{listed(unread, 5)}. Upgrade gpuwarden, or mend or delete them with kubectl."
+    )
 
 
-def _cell(value: object) -> str:
-    if isinstance(value, datetime):
-        return format_time(value)
-    text = " ".join(value) if isinstance(value, tuple) else "" if value is None else str(value)
-    text = printable(text)
-    # A spreadsheet would run these as formulas, and round a serial number or drop its first zero.
-    risky = text.lstrip().startswith(("=", "+", "-", "@")) or text.isdigit()
-    return f"'{text}" if risky else text
+def _print_change(out: Terminal, report: Report) -> None:
+    before, total = report.previous, report.total
+    if report.availability is not None:
+        was = ""
+        if before and before.availability is not None:
+            was = f" ({report.availability - before.availability:+.3f} points)"
+        out.line(f"Availability {report.availability:.3f}%{was}")
+    if before:
+        out.line(
+            f"Against the {format_duration(report.until - report.since)} before: "
+            f"{total.incidents - before.incidents:+,} incidents, "
+            f"{total.gpu_hours - before.gpu_hours:+,.1f} GPU-hours lost, "
+            f"{total.jobs - before.jobs:+,} jobs hit"
+        )
 
 
 def print_report(out: Terminal, report: Report) -> None:
     total, span = report.total, format_duration(report.until - report.since)
     out.line(terminal.text(f"{counted(total.incidents, 'incident')} in the last {span}", "bold"))
+    if report.unread:
+        out.line(terminal.text(_missing(report.unread), "bold red"))
+    _print_change(out, report)
     if not total.incidents:
         return
     hours, recovery = f"{total.gpu_hours:,.1f}", _figures(total)[-1]
@@ -81,8 +91,10 @@ def print_report(out: Terminal, report: Report) -> None:
     each = format_duration(timedelta(seconds=report.period_seconds))
     out.section(f"Incidents in each {each}, at most {max(counts)}", [(bars,)])
     groups = {"fault": report.by_fault, "model": report.by_model, "node": report.by_node[:_SHOWN]}
+    groups["namespace"] = report.by_namespace[:_SHOWN]
     for title, tallies in groups.items():
-        out.line()
+        if tallies:
+            out.line()
         out.table(((tally.name, *_figures(tally)) for tally in tallies), title, *_COLUMNS)
     out.line()
     cards = (

@@ -1,17 +1,24 @@
 """`gpuwarden status`"""
 
 from collections.abc import Sequence
+from itertools import groupby
 
+from gpuwarden.faults import FaultKind
 from gpuwarden.kube.choice import Cluster
 from gpuwarden.policy import Mode
-from gpuwarden.resources.quarantine import MAINTENANCE_CAUSE
 from gpuwarden.text import counted
-from gpuwarden.units import format_time
 from gpuwarden_controller.cli import terminal
 from gpuwarden_controller.cli.session import EXIT_NO, open_session
-from gpuwarden_controller.cli.terminal import Terminal, relative
+from gpuwarden_controller.cli.terminal import Terminal, relative, when
 from gpuwarden_controller.cluster import clock
-from gpuwarden_controller.interface.answers import FleetInfo, GpuInfo, HoldInfo, ProbeState, State
+from gpuwarden_controller.interface.answers import (
+    FleetInfo,
+    GpuInfo,
+    HoldInfo,
+    NodeFault,
+    ProbeState,
+    State,
+)
 from gpuwarden_controller.queries import listings
 from gpuwarden_controller.queries.maintenance import covered
 from gpuwarden_controller.queries.states import Overview
@@ -42,11 +49,14 @@ async def show(cluster: Cluster, every: bool, check: bool, as_json: bool) -> int
 def _rests_in_maintenance(gpu: GpuInfo) -> bool:
     """Its hold's line says all there is to say."""
     listed = any(hold.maintenance for hold in gpu.holds)
-    return listed and gpu.cause == MAINTENANCE_CAUSE and gpu.state in (State.FENCED, State.EVICTED)
+    return listed and gpu.in_maintenance and gpu.state is not State.EVICTING
 
 
 def _print(out: Terminal, fleet: FleetInfo, gpus: Sequence[GpuInfo]) -> None:
-    states = ", ".join(f"{count} {state}" for state, count in fleet.states.items() if count)
+    held = fleet.in_maintenance
+    counts = {str(state): count - held.get(state, 0) for state, count in fleet.states.items()}
+    counts["in maintenance"] = sum(held.values())
+    states = ", ".join(f"{count} {state}" for state, count in counts.items() if count)
     size = f"{counted(fleet.gpus, 'GPU')} on {counted(fleet.nodes, 'node')}"
     out.line(terminal.text(size, "bold"), f": {states}" if states else "")
     if fleet.mode == Mode.OBSERVE:
@@ -59,8 +69,7 @@ def _print(out: Terminal, fleet: FleetInfo, gpus: Sequence[GpuInfo]) -> None:
     if gpus:
         out.line()
         print_gpus(out, gpus)
-    faults = ((f.node, f.kind, relative(f.since), f.message) for f in fleet.node_faults)
-    out.section("Faults of nodes", faults)
+    print_node_faults(out, "Faults of nodes", fleet.node_faults)
     print_maintenance(out, fleet.maintenance)
     out.line()
     budgets = ((b.name, f"{b.used} of {b.limit}", str(b.waiting)) for b in fleet.budgets)
@@ -83,18 +92,33 @@ def print_gpus(out: Terminal, gpus: Sequence[GpuInfo]) -> None:
     out.table(rows, "gpu", "state", "cause", "since", "detail")
 
 
+def print_node_faults(out: Terminal, title: str, faults: Sequence[NodeFault]) -> None:
+    """Faults that share a cure are followed by it once."""
+    rows = []
+    for cure, alike in groupby(faults, key=lambda fault: fault.cure):
+        rows += [(f.node, f.kind, relative(f.since), f.message) for f in alike]
+        rows.append(("", "", "", f"To do: {cure}"))
+    out.section(title, rows)
+
+
+def beside(gpu: GpuInfo) -> str:
+    found = gpu.culprit
+    return f"its node must reboot because of {found.name} ({found.fault})" if found else ""
+
+
 def _detail(gpu: GpuInfo) -> str:
     if gpu.evict_at and gpu.evict_at > clock.now():
         return f"the next pod goes {relative(gpu.evict_at)}"
     others = {taint.key for taint in gpu.outside_taints} - {gpu.cause}
-    return gpu.message + (f"; also tainted {', '.join(sorted(others))}" if others else "")
+    message = beside(gpu) if gpu.culprit and gpu.cause == FaultKind.REBOOT_PENDING else gpu.message
+    return message + (f"; also tainted {', '.join(sorted(others))}" if others else "")
 
 
 def span(hold: HoldInfo) -> str:
     """Its effect, and when."""
     later = hold.start if hold.start and hold.start > clock.now() else None
-    start = f" from {format_time(later)} ({relative(later)})" if later else ""
-    end = f" until {format_time(hold.expires_at)}" if hold.expires_at else ", with no end"
+    start = f" from {when(later)}" if later else ""
+    end = f" until {when(hold.expires_at)}" if hold.expires_at else ", with no end"
     return f"{hold.effect}{start}{end}"
 
 

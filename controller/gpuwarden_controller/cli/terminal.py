@@ -45,6 +45,12 @@ def relative(moment: datetime | None) -> str:
     return "now" if seconds == 0 else f"in {span}" if seconds > 0 else f"{span} ago"
 
 
+def when(moment: datetime) -> str:
+    """In the reader's own zone, and from now."""
+    local = moment.astimezone().isoformat(timespec="seconds").replace("+00:00", "Z")
+    return f"{local} ({relative(moment)})"
+
+
 def warn(message: str) -> None:
     print(f"gpuwarden: {printable(message)}", file=sys.stderr)
 

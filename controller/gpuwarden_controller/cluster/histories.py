@@ -1,6 +1,6 @@
 """Reads cards' histories. A fleet has too many to cache, so they are read when they are needed."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 from pydantic import ValidationError
 
@@ -11,15 +11,21 @@ from gpuwarden.log import log
 from gpuwarden.resources.history import CardHistory, GPUHistory
 
 
-async def read_histories(client: Client, name: str = "") -> AsyncIterator[CardHistory]:
-    """Every card's, or only the one with this name."""
+async def read_histories(
+    client: Client, name: str = "", on_unreadable: Callable[[str], None] | None = None
+) -> AsyncIterator[CardHistory]:
+    """Every card's, or only the one with this name. One that is malformed is told of, or logged."""
     query = {"limit": "200"} | ({"fieldSelector": f"metadata.name={name}"} if name else {})
     async for page in client.pages(kinds.HISTORY, query=query):
         for item in page["items"]:
             try:
                 yield GPUHistory.model_validate(item).spec
             except ValidationError as error:
-                log.error("can't read a history", name=item["metadata"]["name"], error=str(error))
+                bad = item["metadata"]["name"]
+                if on_unreadable:
+                    on_unreadable(bad)
+                else:
+                    log.error("can't read a history", name=bad, error=str(error))
 
 
 async def find_history(client: Client, name: str = "", serial: str = "") -> CardHistory | None:

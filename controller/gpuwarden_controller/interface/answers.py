@@ -52,6 +52,8 @@ class MaintenanceInfo(Shape):
     """Those that are held whole."""
     targets: tuple[str, ...]
     """The devices that are held one by one."""
+    names: tuple[str, ...] = ()
+    """The same, with each GPU as NODE/DEVICE while a slice publishes it."""
     gpus: int
     waits_for: str | None
     """Why it is not accepted yet."""
@@ -101,7 +103,9 @@ class Placed(Outlook, HoldInfo):
     created: bool
     """False if this caller already had a hold with this target and reason."""
     replaces: HoldInfo | None = None
-    """That hold as it was, if its terms were different."""
+    """That hold, or the one that the request named, as it was, if its terms were different."""
+    others: tuple[HoldInfo, ...] = ()
+    """The other holds, planned ones too, on any of its GPUs. They stay as they are."""
 
 
 class Released(Outlook):
@@ -132,6 +136,25 @@ class FaultInfo(Fault, extra="ignore"):
     clears_when: str
 
 
+class Culprit(Shape):
+    id: str
+    name: str = Field(examples=["node-1/gpu-3"])
+    fault: str
+
+
+class NodeFault(Shape):
+    """A fault of the node itself, or a bad network port."""
+
+    node: str
+    kind: str = Field(examples=["switch-failed"])
+    message: str
+    since: Time | None = None
+    note: bool
+    """True if it harms no job, as far as is known."""
+    cure: str = ""
+    """What a person should do."""
+
+
 class GpuInfo(Shape):
     id: str = Field(examples=[EXAMPLE_UUID])
     """The UUID or, for a device of another driver, the name of its quarantine."""
@@ -150,6 +173,10 @@ class GpuInfo(Shape):
     faults: tuple[FaultInfo, ...]
     holds: tuple[HoldInfo, ...]
     outside_taints: tuple[ForeignTaint, ...]
+    in_maintenance: bool = False
+    """It is out for maintenance, and nothing is wrong with it."""
+    culprit: Culprit | None = None
+    """The GPU beside it for whose sake its node must reboot."""
 
 
 class ProbeInfo(Shape):
@@ -180,6 +207,7 @@ class GpuDetail(GpuInfo):
     history: tuple[HistoryEntry, ...]
     incidents: tuple[Incident, ...] = ()
     """From the card's history, which outlives its quarantine. Oldest first."""
+    node_faults: tuple[NodeFault, ...] = ()
 
 
 class Tile(Shape):
@@ -189,17 +217,7 @@ class Tile(Shape):
     cause: str
     matches: bool = False
     """The search found this GPU, and not only its node."""
-
-
-class NodeFault(Shape):
-    """A fault of the node itself, or a bad network port."""
-
-    node: str
-    kind: str = Field(examples=["switch-failed"])
-    message: str
-    since: Time | None = None
-    note: bool
-    """True if it harms no job, as far as is known."""
+    in_maintenance: bool = False
 
 
 class NodeInfo(Shape):
@@ -211,6 +229,8 @@ class NodeInfo(Shape):
     faults: tuple[NodeFault, ...] = ()
     remedies: tuple[str, ...] = ()
     """What `needs` says in words: reboot, replace, or both."""
+    planned: Time | None = None
+    """The start of the next maintenance on any of its GPUs."""
 
 
 class BudgetInfo(Shape):
@@ -241,7 +261,10 @@ class FleetInfo(Shape):
     """The most urgent first; `states` says how many there are in all."""
     maintenance: tuple[HoldInfo, ...] = ()
     node_faults: tuple[NodeFault, ...] = ()
-    """Notes last. `trouble` and this are each cut to the same length."""
+    """The gravest first. `trouble` and this are each cut to the same length."""
+    node_fault_count: int = 0
+    in_maintenance: dict[State, int] = Field(default_factory=dict)
+    """How many of `states` are out for maintenance, with nothing wrong."""
 
 
 class GpuPage(Shape):

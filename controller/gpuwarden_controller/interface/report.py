@@ -5,7 +5,7 @@ from gpuwarden.resources.base import Shape, Time
 
 class Tally(Shape):
     name: str
-    """The fault, model, node or period that is added up."""
+    """The fault, model, node, namespace or period that is added up."""
     incidents: int
     gpu_hours: float
     """Out of service, within the report's time."""
@@ -25,6 +25,12 @@ class CardTally(Tally):
     faults: dict[str, int]
 
 
+class Previous(Tally):
+    """The period of the same length that ended at the report's `since`."""
+
+    availability: float | None
+
+
 class WouldHave(Shape):
     """What enforcing would have done with the incidents that were only observed."""
 
@@ -41,11 +47,19 @@ class Report(Shape):
     since: Time
     until: Time
     total: Tally
+    availability: float | None
+    """The percentage of today's fleet's GPU-hours that no incident took. Null with no GPU."""
+    previous: Previous | None
+    """Null if the policy's `history` doesn't reach that far back."""
+    unread: tuple[str, ...]
+    """The GPUHistories that can't be read. Their incidents are missing from every figure."""
     open: int
     by_fault: tuple[Tally, ...]
     by_model: tuple[Tally, ...]
     by_node: tuple[Tally, ...]
     """The worst, up to a limit."""
+    by_namespace: tuple[Tally, ...]
+    """Likewise. Each has its own jobs, and the hours of the GPUs that they were on."""
     worst_cards: tuple[CardTally, ...]
     over_time: tuple[Tally, ...]
     """Oldest first. Each `name` is a period's start; its incidents are those that began in it."""

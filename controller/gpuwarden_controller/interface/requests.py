@@ -72,6 +72,10 @@ _Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, ma
 _Reason = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_REASON)]
 
 
+def _never_is_none(value: object) -> object:
+    return None if str(value).strip().lower() == "never" else value
+
+
 def _or_null(schema: dict[str, Any]) -> None:
     """A null keeps the default, and the OpenAPI document should say so."""
     schema["type"] = [schema["type"], "null"]
@@ -83,14 +87,16 @@ class HoldTerms(Settings):
     effect: Annotated[Effect, BeforeValidator(Effect.parse)]
     """NoSchedule keeps new work off. NoExecute also evicts, after each job's grace."""
     reason: _Reason = Field(min_length=1)
-    ttl: PositiveDuration | None = None
-    """The hold ends by itself this long after its start. A number is seconds."""
+    ttl: Annotated[PositiveDuration | None, BeforeValidator(_never_is_none)] = None
+    """The hold ends by itself this long after its start, or `never`. A number is seconds."""
     start: _Moment | None = None
     """Plans the hold for this time. The jobs on its GPUs are told now."""
     end: _Moment | None = None
     """Instead of `ttl`."""
     force: StrictBool = Field(default=False, json_schema_extra=_or_null)
     """Pass the budgets. Grace is never skipped."""
+    replaces: _Name | None = None
+    """The id of a maintenance hold, whoever placed it, that is to have these terms instead."""
 
     def expiry(self, now: datetime) -> datetime | None:
         if self.ttl and self.end:

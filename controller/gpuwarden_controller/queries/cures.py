@@ -1,5 +1,7 @@
 """Advice that `explain`, the page and `doctor` must all give alike."""
 
+from gpuwarden.faults import FaultKind, NodeFaultKind
+
 RESTART_DRIVER = "delete the kubelet-plugin pod of NVIDIA's DRA driver on that node"
 DRIVER_TAINT = (
     f"mend any broken GPU on the node first; then {RESTART_DRIVER}, as only a restart lifts "
@@ -11,3 +13,15 @@ NO_DRIVER = (
     "the device plugin's GPUs can't be tainted"
 )
 VFIO = f"unless it is meant for VMs, bind it to nvidia again, and {RESTART_DRIVER}"
+OF_NODES: dict[str, str] = {
+    NodeFaultKind.SWITCH_FAILED: (
+        "jobs of several GPUs will probably fail there: save Fabric Manager's log, then drain and "
+        "reboot the node; if it comes back, the baseboard needs service"
+    ),
+    NodeFaultKind.PROBE_BLIND: "see that nvidia-smi works on the node, and read its probe's log",
+    FaultKind.NETWORK_DEGRADED: "check that port's cable, and its port on the switch",
+    NodeFaultKind.SWITCH_ERROR: "nothing, unless it keeps happening; it clears by itself",
+}
+"""The gravest first."""
+OF_UNKNOWN_FAULT = "read the log of that node's probe"
+ONE_SWITCH = "check the switch that these ports share, as they failed together"

@@ -1,10 +1,11 @@
 """One GPU in words: what is wrong with it, and what brings it back."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from pydantic import ValidationError
 
-from gpuwarden.faults import Action
+from gpuwarden.faults import Action, FaultKind
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.resources.quarantine import Device, Hold, PodStatus, QuarantineStatus, Target
@@ -23,8 +24,11 @@ from gpuwarden_controller.queries.foreign_taints import (
     spelled,
     taints_on,
 )
-from gpuwarden_controller.queries.maintenance import maintenance_holds
+from gpuwarden_controller.queries.maintenance import maintenance_holds, name_of
+from gpuwarden_controller.queries.node_faults import faults_on
 from gpuwarden_controller.queries.states import Entry
+
+_NEED_A_REBOOT = (FaultKind.GPU_LOST, FaultKind.REBOOT_REQUIRED)
 
 
 def hold_info(key: str, target: Target, node: str, hold: Hold) -> answers.HoldInfo:
@@ -42,6 +46,24 @@ def holds_on(fleet: Fleet, key: str, node: str, now: datetime) -> tuple[answers.
     own = (hold_info(key, spec.target, node, hold) for hold in spec.holds if hold.active(now))
     wider = (hold.id for hold in fleet.maintenance.covering(node, spec.target) if hold.active(now))
     return (*own, *maintenance_holds(fleet, now, wider))
+
+
+def other_holds(
+    fleet: Fleet, views: Iterable[View], besides: str, now: datetime
+) -> tuple[answers.HoldInfo, ...]:
+    """On any of these GPUs. Those that are planned, or wait for room, are among them."""
+    found, keys = [], set()
+    for view in views:
+        keys.add(view.key)
+        if stored := view.quarantine:
+            where = view.key, stored.spec.target, view.identity.node
+            found += [hold_info(*where, hold) for hold in stored.spec.holds if hold.active(now)]
+    wider = (
+        name
+        for name, hold in fleet.maintenance.by_name.items()
+        if not keys.isdisjoint(fleet.maintenance.under(hold.terms or hold.spec))
+    )
+    return tuple(h for h in (*maintenance_holds(fleet, now, wider), *found) if h.id != besides)
 
 
 def pod_info(pod: PodStatus) -> answers.PodInfo:
@@ -104,10 +126,21 @@ class NodeDescriber:
             evict_at=min((pod.evict_at for pod in status.pods if pod.evict_at), default=None),
             release_at=status.release_at,
             devices=tuple(names) or status.devices,
-            faults=tuple(map(self._fault, states.open_faults(quarantine, gpu))),
+            faults=tuple(map(self._fault, states.shown_faults(quarantine, gpu))),
             holds=holds_on(fleet, key, self._node, self._now),
             outside_taints=taints,
+            in_maintenance=entry.in_maintenance,
+            culprit=self._culprit(id_) if FaultKind.REBOOT_PENDING in entry.faults else None,
         )
+
+    def _culprit(self, id_: str) -> answers.Culprit | None:
+        gpus = self._report.gpus if self._report else ()
+        for kind in _NEED_A_REBOOT:
+            for gpu in gpus:
+                if gpu.uuid != id_ and any(fault.kind == kind for fault in gpu.faults):
+                    name = name_of(self._fleet, Target(gpu=gpu.uuid))
+                    return answers.Culprit(id=gpu.uuid, name=name, fault=kind)
+        return None
 
     def _fault(self, fault: Fault) -> answers.FaultInfo:
         action = self._fleet.policy_for(self._node).action_for(fault.kind)
@@ -179,6 +212,7 @@ async def gpu_detail(client: Client, fleet: Fleet, target: Target) -> answers.Gp
         evictions=tuple(fleet.evictions[name] for name in sorted(view.evictions)),
         history=status.history,
         incidents=incidents,
+        node_faults=faults_on(fleet, info.node),
     )
 
 

@@ -6,15 +6,21 @@ from gpuwarden.resources.base import Shape
 from gpuwarden.units import shown
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.fleet import Fleet
-from gpuwarden_controller.interface.answers import GpuDetail, GpuInfo, HoldInfo, ProbeInfo
+from gpuwarden_controller.interface.answers import (
+    GpuDetail,
+    GpuInfo,
+    HoldInfo,
+    NodeFault,
+    ProbeInfo,
+)
 from gpuwarden_controller.interface.problems import Cause, Problem
 from gpuwarden_controller.queries import listings, targets
 from gpuwarden_controller.queries.describe import gpu_detail, probe_info
 from gpuwarden_controller.queries.jobs.story import JobStory, job_story
+from gpuwarden_controller.queries.jobs.workloads import names_a_kind
 from gpuwarden_controller.queries.maintenance import maintenance_at
+from gpuwarden_controller.queries.node_faults import faults_on
 from gpuwarden_controller.queries.states import Overview
-
-_JOB_KINDS = ("pod", "pods", "job", "jobs")
 
 
 class NodeStory(Shape):
@@ -23,6 +29,7 @@ class NodeStory(Shape):
     needs: str
     gpus: tuple[GpuInfo, ...]
     maintenance: tuple[HoldInfo, ...] = ()
+    faults: tuple[NodeFault, ...] = ()
 
 
 def as_job(text: str) -> str | None:
@@ -30,17 +37,17 @@ def as_job(text: str) -> str | None:
     kind, _, rest = (text := text.strip().lower()).partition("/")
     if (rest and kind in ("node", "nodes", "gpu")) or canonical_uuid(text):
         return None
-    return rest if rest and kind in _JOB_KINDS else text
+    return text
 
 
 async def explain(
     client: Client, fleet: Fleet, text: str, namespace: str | None
 ) -> GpuDetail | NodeStory | JobStory:
-    """`text` may start with pod/, job/, node/ or gpu/. Otherwise its kind is guessed."""
+    """`text` may start with node/, gpu/ or a workload's kind. Otherwise its kind is guessed."""
     text = text.strip()
     kind, _, rest = text.lower().partition("/")
-    if rest and kind in _JOB_KINDS:
-        return await job_story(client, fleet, rest, namespace)
+    if rest and names_a_kind(text.lower()) and kind not in fleet.nodes:
+        return await job_story(client, fleet, text.lower(), namespace)
     if rest and kind in ("node", "nodes"):
         return _node(fleet, rest)
     if rest and kind == "gpu":
@@ -80,4 +87,5 @@ def _node(fleet: Fleet, name: str) -> NodeStory:
         needs=fleet.nodes[name].needs,
         gpus=listings.described(fleet, entries, now),
         maintenance=maintenance_at(fleet, now, name),
+        faults=faults_on(fleet, name),
     )

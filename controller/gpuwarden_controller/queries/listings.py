@@ -19,8 +19,12 @@ from gpuwarden_controller.interface.problems import Cause, Problem
 from gpuwarden_controller.planning.causes.demands import CHECKUP_CAUSE, HOLD_CAUSE
 from gpuwarden_controller.queries.describe import NodeDescriber, hold_info
 from gpuwarden_controller.queries.foreign_taints import ForeignRules
-from gpuwarden_controller.queries.maintenance import maintenance_at, maintenance_holds
-from gpuwarden_controller.queries.node_faults import faults_of, node_faults
+from gpuwarden_controller.queries.maintenance import (
+    maintenance_at,
+    maintenance_holds,
+    planned_starts,
+)
+from gpuwarden_controller.queries.node_faults import node_faults
 from gpuwarden_controller.queries.states import URGENCY, Entry, Overview, Row, position
 
 _MOST_RULES = 100
@@ -60,20 +64,15 @@ def described(
 
 def fleet_info(overview: Overview, now: datetime, most: int) -> answers.FleetInfo:
     fleet, rows = overview.fleet, list(overview.rows(now))
-    troubled = (
+    troubled = [
         (row.node, entry)
         for row in rows
         if row.urgency < _TROUBLE
         for entry in row.gpus
         if URGENCY[entry.state] < _TROUBLE
-    )
-    # A rack in maintenance must not push a broken GPU off the list.
-    worst = heapq.nsmallest(
-        most,
-        troubled,
-        key=lambda pair: (pair[1].cause == MAINTENANCE_CAUSE, URGENCY[pair[1].state]),
-    )
-    states, probes = count_states(rows), count_probes(rows)
+    ]
+    worst = heapq.nsmallest(most, troubled, key=lambda pair: _precedence(pair[1]))
+    states, probes, faults = count_states(rows), count_probes(rows), node_faults(fleet)
     return answers.FleetInfo(
         now=now,
         mode=fleet.policy.mode.value,
@@ -86,8 +85,15 @@ def fleet_info(overview: Overview, now: datetime, most: int) -> answers.FleetInf
         outside_rules=tuple(islice(ForeignRules(fleet).described(), _MOST_RULES)),
         trouble=described(fleet, worst, now),
         maintenance=maintenance_holds(fleet, now),
-        node_faults=tuple(node_faults(fleet)[:most]),
+        node_faults=tuple(faults[:most]),
+        node_fault_count=len(faults),
+        in_maintenance=Counter(entry.state for _, entry in troubled if entry.in_maintenance),
     )
+
+
+def _precedence(entry: Entry) -> tuple[bool, bool, int]:
+    """Neither a rack in maintenance nor a lost GPU's neighbours may hide a broken GPU."""
+    return entry.in_maintenance, entry.cause == FaultKind.REBOOT_PENDING, URGENCY[entry.state]
 
 
 def gpu_page(
@@ -168,34 +174,62 @@ def node_page(
     states: Sequence[State] = (),
     offset: int = 0,
     *,
+    in_maintenance: bool | None = None,
     limit: int,
 ) -> answers.NodePage:
-    """The most urgent first. `search` is part of NODE/DEVICE, a UUID or a cause."""
+    """The most urgent first. `search` is part of NODE/DEVICE, a UUID, a serial or a fault."""
+    fleet, faults = overview.fleet, node_faults(overview.fleet)
+    # A serial number that was copied from the report's CSV starts with an apostrophe.
+    search = search.lstrip("'")
+    found = {fault.node for fault in faults if search in f"{fault.kind} {fault.message}".lower()}
+    faulty = {fault.node for fault in faults if not fault.note}
+
+    @cache
+    def serials(node: str) -> dict[str, str]:
+        report = fleet.reports.get(node)
+        return {gpu.uuid: gpu.serial for gpu in report.gpus} if report else {}
 
     def matches(node: str, entry: Entry) -> bool:
-        return search in f"{node}/{entry.name} {entry.id} {entry.cause}".lower()
+        words = f"{node}/{entry.name}", entry.id, serials(node).get(entry.id, ""), entry.cause
+        return search in " ".join((*words, *entry.faults)).lower()
 
+    def chosen(entry: Entry) -> bool:
+        in_state = not states or entry.state in states
+        return in_state and in_maintenance in (None, entry.in_maintenance)
+
+    def urgency(row: Row) -> int:
+        if row.urgency >= _TROUBLE:
+            return _TROUBLE - 1 if row.node in faulty else row.urgency
+        own = min(_TROUBLE if e.in_maintenance else URGENCY[e.state] for e in row.gpus)
+        return min(own, _TROUBLE - 1) if row.node in faulty else own
+
+    def tiles(row: Row) -> Iterator[answers.Tile]:
+        has_cards = any(entry.state is not State.RETIRED for entry in row.gpus)
+        for entry in row.gpus:
+            match = search not in row.node and matches(row.node, entry)
+            # A card that has left fills no slot, so it is shown only to those who look for it.
+            if entry.state is not State.RETIRED or match or entry.state in states or not has_cards:
+                held = entry.in_maintenance
+                yield answers.Tile(**entry._asdict(), matches=match, in_maintenance=held)
+
+    every = not states and in_maintenance is None
     rows = [
         row
         for row in overview.rows(now)
-        if (not states or any(entry.state in states for entry in row.gpus))
-        and (search in row.node or any(matches(row.node, entry) for entry in row.gpus))
+        if (every or any(map(chosen, row.gpus)))
+        and (search in row.node or row.node in found or any(matches(row.node, e) for e in row.gpus))
     ]
-    faulty = {fault.node for fault in node_faults(overview.fleet) if not fault.note}
-    rows.sort(key=lambda row: min(row.urgency, _TROUBLE - 1) if row.node in faulty else row.urgency)
-    fleet = overview.fleet
-
-    def tile(node: str, entry: Entry) -> answers.Tile:
-        return answers.Tile(**entry._asdict(), matches=search not in node and matches(node, entry))
-
+    rows.sort(key=urgency)
+    planned = planned_starts(fleet, now)
     items = tuple(
         answers.NodeInfo(
             name=row.node,
             probe=row.probe,
-            faults=tuple(faults_of(row.node, fleet.reports.get(row.node))),
+            faults=tuple(fault for fault in faults if fault.node == row.node),
             needs=fleet.nodes[row.node].needs if row.node in fleet.nodes else "",
             remedies=_remedies(fleet, row.node),
-            gpus=tuple(tile(row.node, entry) for entry in row.gpus),
+            planned=planned.get(row.node),
+            gpus=tuple(tiles(row)),
         )
         for row in rows[offset : offset + limit]
     )

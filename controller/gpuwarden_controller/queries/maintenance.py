@@ -1,6 +1,6 @@
 """Maintenance holds as callers see them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from gpuwarden.resources.maintenance import MaintenanceSpec
@@ -31,10 +31,37 @@ def maintenance_info(
             stage=stage if waits_for is None else Stage.WAITING,
             nodes=spec.nodes,
             targets=tuple(map(str, spec.targets)),
+            names=tuple(sorted(name_of(fleet, target) for target in spec.targets)),
             gpus=len(fleet.maintenance.under(spec)),
             waits_for=waits_for,
         ),
     )
+
+
+def name_of(fleet: Fleet, target: Target) -> str:
+    """As people know it, and as a request can name it."""
+    identity = fleet.view(target.quarantine_name, target).identity
+    published = {*identity.devices} - identity.unpublished - identity.contested
+    if target.gpu and identity.node and published:
+        return (
+            f"{identity.node}/{min((each.device for each in published), key=lambda n: (len(n), n))}"
+        )
+    return str(target)
+
+
+def planned_starts(fleet: Fleet, now: datetime) -> dict[str, datetime]:
+    """By node, when the next maintenance on any of its GPUs starts."""
+    starts: dict[str, datetime] = {}
+    for spec in (hold.terms for hold in fleet.maintenance.by_name.values()):
+        if spec and spec.start and not (spec.begun(now) or spec.ended(now)):
+            for node in _nodes_of(fleet, spec):
+                starts[node] = min(spec.start, starts.get(node, spec.start))
+    return starts
+
+
+def _nodes_of(fleet: Fleet, spec: MaintenanceSpec) -> Iterator[str]:
+    yield from spec.nodes
+    yield from (fleet.view(each.quarantine_name, each).identity.node for each in spec.targets)
 
 
 def maintenance_holds(
@@ -60,8 +87,7 @@ def maintenance_at(
     def reaches(name: str) -> bool:
         hold = fleet.maintenance.by_name[name]
         spec = hold.terms or hold.spec
-        places = (fleet.view(each.quarantine_name, each).identity.node for each in spec.targets)
-        on_node = node is None or node in spec.nodes or node in places
+        on_node = node is None or node in _nodes_of(fleet, spec)
         return on_node and (key is None or key in fleet.maintenance.under(spec))
 
     return maintenance_holds(fleet, now, filter(reaches, fleet.maintenance.by_name))
@@ -70,6 +96,6 @@ def maintenance_at(
 def covered(hold: HoldInfo, most: int = 4) -> str:
     """What a maintenance hold covers, in a few words."""
     assert hold.maintenance is not None
-    names = [*hold.maintenance.nodes, *hold.maintenance.targets]
+    names = [*hold.maintenance.nodes, *hold.maintenance.names]
     selector = f"{hold.node_selector}: " if hold.node_selector else ""
     return f"{counted(hold.maintenance.gpus, 'GPU')} ({selector}{listed(names, most)})"

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from gpuwarden.faults import Action, severity_rank
-from gpuwarden.resources.quarantine import Device, Phase, Target
+from gpuwarden.faults import Action, FaultKind, severity_rank
+from gpuwarden.resources.quarantine import MAINTENANCE_CAUSE, Device, Phase, Target
 from gpuwarden.resources.report import Fault
 from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.devices.identity import cards_in
@@ -24,6 +24,8 @@ STATE_OF_PHASE = defaultdict(
     {p: State.HEALTHY if p is Phase.RELEASED else State[p.name] for p in Phase},
 )
 _RESTING = (None, Phase.RELEASED, Phase.RETIRED)
+_HELD = (State.FENCED, State.EVICTING, State.EVICTED)
+_NEW_RECOVERY_ACTION = 154
 _NEVER = datetime.max.replace(tzinfo=UTC)
 Devices = list[tuple[Name, Published]]
 
@@ -35,6 +37,10 @@ class Entry(NamedTuple):
     state: State
     cause: str = ""
     faults: tuple[str, ...] = ()
+
+    @property
+    def in_maintenance(self) -> bool:
+        return self.cause == MAINTENANCE_CAUSE and self.state in _HELD
 
 
 class Row(NamedTuple):
@@ -59,6 +65,18 @@ def open_faults(quarantine: Quarantine | None, gpu: facts.Gpu | None) -> list[Fa
     known: tuple[Fault, ...] = (*(gpu.faults if gpu else ()), *(status.faults if status else ()))
     by_id = {f.id: f for f in known if not (status and f.id in status.acknowledged)}
     return sorted(by_id.values(), key=lambda fault: severity_rank(fault.kind))
+
+
+def shown_faults(quarantine: Quarantine | None, gpu: facts.Gpu | None) -> list[Fault]:
+    """Xid 154 only says that the driver wants something done, and no application is to blame."""
+    acted_on = {fault.id for fault in quarantine.status.faults} if quarantine else ()
+    return [
+        fault
+        for fault in open_faults(quarantine, gpu)
+        if (fault.kind, fault.xids) != (FaultKind.APPLICATION_ERROR, (_NEW_RECOVERY_ACTION,))
+        or fault.evidence
+        or fault.id in acted_on
+    ]
 
 
 def devices_by_gpu(fleet: Fleet, pools: list[Pool]) -> dict[str, Devices]:
@@ -100,11 +118,14 @@ def entry_of(
     quarantine, report = fleet.quarantines.get(id_.lower()), fleet.reports.get(node)
     gpu = report.gpu(id_) if report else None
     name = devices[0][0][2] if devices else _last_name(quarantine, gpu)
-    faults = open_faults(quarantine, gpu) if quarantine or (gpu and gpu.faults) else []
+    faults = shown_faults(quarantine, gpu) if quarantine or (gpu and gpu.faults) else []
     kinds = tuple(dict.fromkeys(fault.kind for fault in faults)) if faults else ()
     if quarantine and quarantine.status.phase not in (None, Phase.RELEASED):
         status = quarantine.status
-        return Entry(id_, name, STATE_OF_PHASE[status.phase or Phase.RELEASED], status.cause, kinds)
+        # A GPU that breaks during maintenance must not look like those around it.
+        broken = status.cause == MAINTENANCE_CAUSE and status.faults
+        cause = status.faults[0].kind if broken else status.cause
+        return Entry(id_, name, STATE_OF_PHASE[status.phase or Phase.RELEASED], cause, kinds)
     causes = [k for k in kinds if fleet.policy_for(node).action_for(k) is not Action.NOTE]
     holds = quarantine.spec.holds if quarantine else ()
     if causes := causes + [hold.alert or HOLD_CAUSE for hold in holds if hold.active(now)]:

@@ -165,3 +165,28 @@ async def test_a_controller_that_may_not_read_the_holds_keeps_them_and_still_fen
         "gpuwarden_controller", "status", kubeconfig=sandbox.kubeconfig_for(token)
     )
     assert status.returncode == 0 and "new PDUs" in status.stdout
+
+
+async def test_a_colleague_moves_a_hold_and_every_preview_names_the_others(sandbox, connect):
+    one, _ = await add_nodes(sandbox, "r7", "r8")
+    controller, token = await asyncio.gather(
+        sandbox.start_controller(), sandbox.token("bob", roles=["gpuwarden-operator"])
+    )
+    alice, bob = connect(controller), connect(controller, token)
+    first = {"node": "node-1", "start": "2100-01-01T00:00:00Z"}
+    id_ = (await hold(alice, **first)).json()["id"]
+    for target in ({"gpu": one.uuid(0)}, {"targets": ["node-1", "node-2"]}):
+        preview = (await hold(bob, dry_run=True, ttl="never", **target)).json()
+        assert ([other["id"] for other in preview["others"]], preview["expiresAt"]) == ([id_], None)
+
+    later = {"node": "node-2", "start": "2100-02-01T00:00:00Z"}
+    moved = (await hold(bob, replaces=id_, **later)).json()
+    assert (moved["id"], moved["replaces"]["start"], moved["others"]) == (id_, first["start"], [])
+    assert (await hold(bob, **later)).json()["id"] == id_
+    # Her first request again must not take back what he moved.
+    assert (await hold(alice, **first)).status_code == 201
+    stored = await sandbox.client.list_all(kinds.MAINTENANCE)
+    assert sorted(each["spec"]["nodes"] for each in stored) == [["node-1"], ["node-2"]]
+
+    await bob.delete(f"/v1/taints/{id_}")
+    assert cause_of(await hold(bob, replaces=id_, **later)) == (404, "not-found")

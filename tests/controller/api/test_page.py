@@ -2,17 +2,23 @@ import asyncio
 import re
 import shutil
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 from playwright.async_api import async_playwright, expect
 
 from gpuwarden.kube import kinds
 from gpuwarden.resources.history import CardHistory, Incident
+from gpuwarden.resources.report import Fault, NetworkPort
+from gpuwarden_simulator.sandbox.kubelet import LINGER_ANNOTATION
+from gpuwarden_simulator.sandbox.nodes import write_report
 from gpuwarden_simulator.sandbox.workloads import toleration
 from tests.controller.api import large_fleet
 
 pytestmark = pytest.mark.browser
 expect.set_options(timeout=30_000)
+LAPTOP = {"width": 1280, "height": 800}
+OWN = re.compile(r"(blob:)?http://127\.0\.0\.1:")
 PHONE = {"width": 375, "height": 667}
 MARKUP = "<img src=x onerror=alert(1)><b>NaNs</b>"
 
@@ -35,9 +41,9 @@ async def browser():
 @pytest.fixture
 async def page(browser):
     """Fails its test if a script throws, or the page reaches for another host."""
-    page, faults = await browser.new_page(viewport={"width": 1400, "height": 900}), []
+    page, faults = await browser.new_page(viewport=LAPTOP, timezone_id="Asia/Tokyo"), []
     page.on("pageerror", lambda error: faults.append(error))
-    page.on("request", lambda r: r.url.startswith("http://127.0.0.1:") or faults.append(r.url))
+    page.on("request", lambda r: OWN.match(r.url) or faults.append(r.url))
     yield page
     await page.close()
     assert faults == []
@@ -233,8 +239,8 @@ async def test_a_hold_that_replaces_another_says_so_and_a_release_warns_of_what_
     preview = page.locator("#preview")
 
     await preview_hold(page, "fan", ttl="200")
-    await expect(preview).to_contain_text("replaces your hold with the same reason: Evict, with no")
-    await expect(preview).to_contain_text("ends by itself after 200 seconds")
+    await expect(preview).to_contain_text(re.compile("replaces .*“fan”: Evict on node-1, with no"))
+    await expect(preview).to_contain_text(re.compile(r"ends by itself .* \(in 3m"))
     await button(page, "Replace hold").click()
     await expect(page.locator("#detail ol")).to_contain_text(
         "alice changed a hold from (NoExecute)"
@@ -315,7 +321,7 @@ async def test_a_rack_is_previewed_planned_and_lifted_whole(sandbox, api, node, 
     await page.get_by_label("Starts").fill("2100-01-31T22:00")
     for selector, words in (
         ("rack=r9", "matches 0 nodes and 0 GPUs"),
-        ("rack=r7", "6 GPUs (rack=r7: node-1, node-2). It starts in"),
+        ("rack=r7", "6 GPUs (rack=r7: node-1, node-2). It starts Sun, Jan 31, 2100, 10:00 PM"),
     ):
         await page.get_by_label("Or a label selector").fill(selector)
         await button(page, "Preview").click()
@@ -327,7 +333,7 @@ async def test_a_rack_is_previewed_planned_and_lifted_whole(sandbox, api, node, 
     await expect(preview).to_contain_text("such as node-3; preview it again")
     await button(page, "Preview").click()
     await button(page, "Evict 1 pod").click()
-    await expect(listed).to_contain_text("node-3) planned, starts in")
+    await expect(listed).to_contain_text("node-3) planned, starts Sun, Jan 31")
     await expect(listed).to_contain_text(MARKUP)
     await expect(button(page, "Maintenance…")).to_be_focused()
 
@@ -341,7 +347,7 @@ async def test_a_rack_is_previewed_planned_and_lifted_whole(sandbox, api, node, 
     await page.get_by_label("Reason").fill("BIOS")
     await button(page, "Preview").click()
     await button(page, "Place hold").click()
-    await expect(page.get_by_label("node-1/gpu-3: fenced, maintenance")).to_be_visible()
+    await expect(page.get_by_label("node-1/gpu-3: in maintenance")).to_be_visible()
 
 
 async def test_past_incidents_add_up_lead_to_a_card_that_has_left_and_outlast_a_reload(
@@ -365,6 +371,11 @@ async def test_past_incidents_add_up_lead_to_a_card_that_has_left_and_outlast_a_
     await expect(report).to_contain_text("2 incidents, 0 still open. 7 GPU-hours lost, and 2 jobs")
     await expect(report).to_contain_text("The median time to recover is 3h 30m")
     assert await page.locator(".plot i:visible").count() == 2
+    await expect(report).to_contain_text("Availability99.756%-0.244 from 100% the period before")
+    await expect(report.get_by_role("row", name="default 2 7 2")).to_be_visible()
+    async with page.expect_download() as download:
+        await button(page, "Download CSV").click()
+    assert (await (await download.value).path()).read_text().count("'165009") == 2
     await page.get_by_label("How far back").select_option("7d")
     await page.reload()
     await expect(report).to_contain_text("1 incident, 0 still open. 2 GPU-hours")
@@ -383,3 +394,85 @@ async def test_past_incidents_add_up_lead_to_a_card_that_has_left_and_outlast_a_
     await expect(button(page, "Hold…")).to_have_count(0)
     await page.keyboard.press("Escape")
     await expect(report.get_by_text("165009")).to_be_focused()
+    await page.get_by_label("Search").fill("'165009")
+    await button(page, "Look among cards that have left").click()
+    await expect(detail.get_by_role("heading", name="Card 165009")).to_be_visible()
+
+
+async def test_a_hold_is_moved_a_past_start_is_warned_of_and_held_gpus_are_not_in_trouble(
+    sandbox, api, node, page, admin_token
+):
+    await asyncio.gather(*(sandbox.run_pod(f"train-{n}", node, f"gpu-{n}") for n in range(4)))
+    terms = {"effect": "NoExecute", "reason": "BIOS update", "ttl": "2h"}
+    await api.post("/v1/taints", json=terms | {"node": "node-1", "start": "2100-01-31T13:00:00Z"})
+    await page.goto(f"{api.controller.url}/#token={admin_token}")
+    preview, listed = page.locator("#preview"), page.locator("#maintenance")
+    await expect(page.locator("#map .planned")).to_contain_text("maintenance in")
+
+    await button(page, "Maintenance…").click()
+    await page.get_by_label("Nodes or GPUs").fill("node-1/gpu-0")
+    await page.get_by_label("Reason").fill("bios update")
+    await page.get_by_label("Ends after").fill("never")
+    await button(page, "Preview").click()
+    await expect(preview).to_contain_text(re.compile("1 other hold .* Move… .*“BIOS update”"))
+    await expect(page.get_by_label("Force")).to_be_visible()
+    await button(page, "Cancel").click()
+
+    await button(page, "Move…").click()
+    await expect(page.get_by_label("Starts")).to_have_value("2100-01-31T22:00")
+    await expect(page.get_by_label("Ends after")).to_have_value("2h")
+    slipped = datetime.now(ZoneInfo("Asia/Tokyo")) - timedelta(minutes=90)
+    await page.get_by_label("Starts").fill(f"{slipped:%Y-%m-%dT%H:%M}")
+    await button(page, "Preview").click()
+    await expect(preview).to_contain_text("ago), has passed, so it evicts at once")
+    await expect(preview).to_contain_text(re.compile(r"ends by itself .* GMT\+9 \(in (2[89]|30)m"))
+    for size in (PHONE, LAPTOP):
+        await page.set_viewport_size(size)
+        await expect(button(page, "Evict 4 pods")).to_be_in_viewport(ratio=1)
+    await button(page, "Evict 4 pods").click()
+    await expect(listed.locator("p")).to_contain_text(["(node-1) active"])
+    assert len(await sandbox.client.list_all(kinds.MAINTENANCE)) == 1
+
+    await node.report({1: ["ecc-uncorrectable"]})
+    await expect(page.locator("#trouble h2")).to_have_text("1 GPU in trouble")
+    await expect(page.locator("#map .tile")).to_have_text(["M", "\u00d7", "M", "M"])
+    await button(page, "Lift…").press("Enter")
+    await button(page, "Lift hold").press("Enter")
+    await expect(listed).to_be_hidden()
+    await expect(button(page, "Maintenance…")).to_be_focused()
+
+
+async def test_a_dead_switch_leads_the_faults_of_nodes_and_a_lost_gpus_neighbours_name_it(
+    sandbox, api, node, page, admin_token
+):
+    ports = [NetworkPort(address=f"a/{n}", name=f"mlx5_{n}/1", down=True) for n in range(9)]
+    switch = Fault(id="s", kind="switch-failed", since=datetime.now(UTC), message="SXid 20034")
+    other = await sandbox.add_node("node-2", count=1)
+    await node.report({0: ["gpu-lost"], 1: ["reboot-pending"]}, ports=ports)
+    status = (await other.report())["status"] | {"faults": [switch.to_json()]}
+    await write_report(sandbox.client, other.name, status)
+    await page.goto(f"{api.controller.url}/#token={admin_token}")
+    rows, detail = page.locator("#node-faults tbody tr"), page.locator("#detail")
+
+    await expect(rows.first).to_contain_text(re.compile("switch-failed.*ago.*reboot the node"))
+    await expect(page.locator("#node-faults h2")).to_contain_text(
+        "10 faults of nodes the 8 gravest"
+    )
+    await button(page, "Show all").click()
+    await expect(rows).to_have_count(10)
+    await page.locator("#trouble").get_by_role("link", name="node-1/gpu-1").click()
+    await detail.get_by_role("link", name="node-1/gpu-0").click()
+    await expect(detail).to_contain_text(node.uuid(0))
+    await page.get_by_label("Search").fill("switch-failed")
+    await expect(page.locator("#map .node")).to_have_count(1)
+    await page.get_by_label("node-2/gpu-0: healthy").click()
+    await expect(detail).to_contain_text(re.compile("Its node has switch-failed.*To do: "))
+
+
+async def test_a_deadline_that_has_passed_is_not_told_as_one_to_come(
+    sandbox, api, node, page, admin_token
+):
+    await sandbox.run_pod("slow", node, "gpu-0", annotations={LINGER_ANNOTATION: "25"})
+    await page.goto(f"{api.controller.url}/#token={admin_token}")
+    await node.report({0: ["gpu-lost"]})
+    await expect(page.locator("#trouble")).to_contain_text(re.compile(r"was due to go \d+s ago"))

@@ -1,9 +1,10 @@
 import asyncio
 import json
+import re
 import subprocess
 import sys
 from collections import defaultdict
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from typer.testing import CliRunner
 
@@ -320,3 +321,28 @@ async def test_releasing_a_gpu_that_does_not_answer_is_warned_of_and_status_keep
     await sandbox.until(lambda: unread(faulty=False), "the probe to take the release")
     await sandbox.until_no(sandbox.rules, "the rules")
     assert "node-1/gpu-1  unknown" in await gpuwarden("status")
+
+
+async def test_taint_warns_of_a_past_start_and_of_other_holds_and_can_move_one(
+    sandbox, node, gpuwarden
+):
+    plan = ("taint", "node-1", "-y", "--start")
+    id_ = (await gpuwarden(*plan, "3h", "-m", "BIOS update", "-o", "json"))["id"]
+    slipped = (datetime.now(UTC) - timedelta(minutes=90)).isoformat()
+
+    said = await gpuwarden(*plan, slipped, "--ttl=2h", "-m", "bios update", "--dry-run")
+
+    assert "ago), has passed, so it evicts at once" in said
+    assert re.search(r"until \S+ \(in (30|29)m", said)
+    assert "BIOS update" in said and f"--replaces {id_}" in said
+    assert f"Moved hold {id_}" in await gpuwarden(*plan, "5h", "-m", "bios", "--replaces", id_)
+    assert len(await sandbox.client.list_all(kinds.MAINTENANCE)) == 1
+
+
+async def test_a_report_says_which_histories_it_could_not_read(sandbox, gpuwarden):
+    # The API server takes a year that Python's dates can't hold.
+    incident = {"startedAt": "0000-01-01T00:00:00Z", "fault": "gpu-lost"}
+    spec = {"gpu": "GPU-0009", "incidents": [incident]}
+    await sandbox.client.create(kinds.HISTORY, {"metadata": {"name": "gpu-0009"}, "spec": spec})
+    for output in ("table", "csv"):
+        assert "can't be read: gpu-0009" in await gpuwarden("report", "-o", output, code=1)

@@ -7,11 +7,14 @@ import pytest
 from gpuwarden import names
 from gpuwarden.resources.pod_error import PodError
 from gpuwarden.units import format_time
+from gpuwarden_controller.cli.explain import print_job
+from gpuwarden_controller.cli.terminal import Terminal
 from gpuwarden_controller.planning.moves.pod_errors import concerns
 from gpuwarden_controller.planning.writes import Announce
 from gpuwarden_controller.queries.jobs.evidence import completed
 from gpuwarden_controller.queries.jobs.records import PodRecord, all_records
-from gpuwarden_controller.queries.jobs.story import main_record, members
+from gpuwarden_controller.queries.jobs.story import JobStory, main_record, members
+from gpuwarden_controller.queries.jobs.workloads import workload
 from tests.controller.planning.world import START, World, tolerating, uuid
 
 
@@ -138,6 +141,8 @@ SCHEDULED, LEFT = ("GPUEvictionScheduled", warning(1)), "PodLeftBeforeDeadline"
         (pod(), [], [("running", "")]),
         (pod(annotations=WARNED), [], [("scheduled", "gpu-lost")]),
         (pod(phase="Failed", code=1, annotations=WARNED), [], [("crashed", "gpu-lost")]),
+        (pod(phase="Failed", code=75, annotations=WARNED), [], [("left", "gpu-lost")]),
+        (pod(phase="Failed", code=75), [], [("left", "")]),
         (pod(phase="Succeeded", annotations=WARNED), [], [("ended", "gpu-lost")]),
         (
             pod(phase="Failed", code=143, condition="DisruptionTarget", annotations=WARNED),
@@ -211,3 +216,42 @@ def test_a_pod_is_not_called_evicted_because_the_driver_withdrew_its_device():
     world.publish("node-0", [])
     world.wait(30)
     assert records(world)["train"].outcome == "scheduled"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("deployment/solo", ["solo-5f6d-aaaaa"]),
+        ("deployments.apps/solo", ["solo-5f6d-aaaaa"]),
+        ("deploy/ns/solo", ["solo-5f6d-aaaaa"]),
+        ("sts/solo", ["solo-0"]),
+        ("po/solo", ["solo"]),
+        ("ns/solo", ["solo"]),
+    ],
+)
+def test_a_workload_is_named_as_kubectl_names_it(text, expected):
+    pods = [
+        pod("solo-5f6d-aaaaa", owner="solo-5f6d", labels={"pod-template-hash": "5f6d"}),
+        pod("solo-0", owner="solo"),
+        pod("solo"),
+    ]
+    for each, kind in zip(pods, ("ReplicaSet", "StatefulSet"), strict=False):
+        each["metadata"]["ownerReferences"][0]["kind"] = kind
+    name, namespace, owner = workload(text)
+    found = members(name, set(), {f"ns/{each['metadata']['name']}": each for each in pods}, owner)
+    assert (found, namespace) == ([f"ns/{each}" for each in expected], "ns" * ("ns/" in text))
+
+
+def test_a_pod_with_eight_gpus_is_one_pod(capsys):
+    def told(main, *others):
+        story = JobStory(main=main, records=others, gpus=(), advice="", unread=())
+        print_job(Terminal(), story)
+        return capsys.readouterr().out
+
+    eight = [PodRecord(pod="ns/p-0", gpu=uuid(n), outcome="running", message="") for n in range(8)]
+    assert "more" not in told(None, *eight)
+    assert "and 1 more" in told(None, *eight, eight[0].model_copy(update={"pod": "ns/p-1"}))
+    warned = eight[0].model_copy(update={"outcome": "scheduled", "reason": "gpu-lost"})
+    assert "running" not in told(warned, warned, *eight[1:])
+    evicted = warned.model_copy(update={"outcome": "evicted"})
+    assert "running" in told(evicted, evicted, *eight[1:])

@@ -9,7 +9,7 @@ export const token = {
 };
 
 // An error has no `status` if no answer came. A change may then have been made all the same.
-export async function call(method, path, { query = {}, body, signal } = {}) {
+export async function call(method, path, { query = {}, body, signal, file = false } = {}) {
   const parameters = new URLSearchParams(Object.entries(query).filter(([, value]) => value));
   let response;
   try {
@@ -19,6 +19,7 @@ export async function call(method, path, { query = {}, body, signal } = {}) {
       body: body && JSON.stringify(body),
       signal: AbortSignal.any([AbortSignal.timeout(30_000), signal].filter(Boolean)),
     });
+    if (response.ok && file) return await response.blob();
     if (response.ok) return response.status === 204 ? null : await response.json();
   } catch {
     throw new Error("the controller does not answer");

@@ -1,18 +1,19 @@
 // Hold, lift and release. Confirm sends exactly the terms that were previewed.
 
 import { call } from "./api.js";
-import { time } from "./clock.js";
+import { secondsUntil, when } from "./clock.js";
 import { openDialog, warning } from "./dialog.js";
 import { counted, el } from "./dom.js";
+import { podFate, podName } from "./pods.js";
 import { gpuName } from "./states.js";
 
 const list = (items) => items.length > 0 && el("ul", {}, items.map((item) => el("li", {}, item)));
-const podName = (pod) => `${pod.namespace}/${pod.name}`;
 export const EFFECTS = { NoSchedule: "Fence", NoExecute: "Evict" };
-const startsLater = (hold) => hold.maintenance.stage === "planned";
+const MOST_OTHERS = 3;
+const startsLater = (hold) => Boolean(hold.start) && secondsUntil(hold.start) > 0;
 
-export function covered({ nodeSelector, maintenance: { nodes, targets, gpus } }, most = 4) {
-  const names = [...nodes, ...targets];
+export function covered({ nodeSelector, maintenance: { nodes, names: devices, gpus } }, most = 4) {
+  const names = [...nodes, ...devices];
   const more = names.length > most ? ` and ${names.length - most} more` : "";
   return `${counted(gpus, "GPU")} (${nodeSelector ? `${nodeSelector}: ` : ""}${names.slice(0, most).join(", ")}${more})`;
 }
@@ -23,37 +24,57 @@ export function askHold(gpu) {
   openDialog({ title: `Hold ${gpuName(gpu)}`, preview, reason: "required", terms: true });
 }
 
+const inWords = (hold) => [
+  `the hold of ${hold.by || "someone"}, “${hold.reason}”: ${EFFECTS[hold.effect]}`,
+  hold.maintenance ? ` ${covered(hold)}` : hold.node && ` on ${hold.node}`,
+  startsLater(hold) && [" from ", when(hold.start)],
+  hold.expiresAt ? [" until ", when(hold.expiresAt)] : ", with no end",
+];
+
+function warnings({ start, effect, replaces, others }, moving) {
+  const slipped = start && secondsUntil(start) <= 0 && start !== replaces?.start;
+  const movable = !replaces && others.some((other) => other.maintenance);
+  return [
+    slipped && warning("Its start, ", when(start), `, has passed, so it ${effect === "NoExecute" ? "evicts" : "fences"} at once.`),
+    replaces && warning("This replaces ", inWords(replaces), ".", !moving && " To keep both, give another reason."),
+    others.length > 0 && el("div", { class: "notice bad" },
+      `${counted(others.length, "other hold")} on these GPUs will stay.`, movable && " To change one, use its Move… instead.",
+      list([
+        ...others.slice(0, MOST_OTHERS).map(inWords),
+        ...(others.length > MOST_OTHERS ? [`and ${others.length - MOST_OTHERS} more`] : []),
+      ])),
+  ];
+}
+
 export async function previewHold(target, { reason, effect, ttl, force }) {
   const body = { ...target, reason, effect, ttl: ttl.trim() || null, force: Boolean(force) };
   const dryRun = () => call("POST", "taints", { body, query: { dryRun: true } });
   const hold = await dryRun();
-  const { pods, staying, replaces, expiresAt } = hold;
+  const { pods, staying, replaces, others, expiresAt } = hold;
   if (hold.nodeSelector) body.expectedNodes = hold.maintenance.nodes;
-  const lasts = Number(body.ttl) ? counted(Number(body.ttl), "second") : body.ttl;
+  const later = startsLater(hold);
+  const changes = body.replaces ? "Move hold" : replaces && "Replace hold";
   return {
-    label: pods.length ? `Evict ${counted(pods.length, "pod")}` : replaces ? "Replace hold" : "Place hold",
+    label: pods.length ? `Evict ${counted(pods.length, "pod")}` : changes || "Place hold",
     words: [
-      replaces && warning(
-        `This replaces your hold with the same reason: ${EFFECTS[replaces.effect]}, `,
-        replaces.maintenance && [`on ${covered(replaces)}, `, startsLater(replaces) && ["from ", time(replaces.start), ", "]],
-        replaces.expiresAt ? ["which ends ", time(replaces.expiresAt)] : "with no end",
-        ". To keep both, give another reason."),
+      warnings(hold, body.replaces),
       hold.maintenance && el("p", {}, "It holds ", el("b", {}, covered(hold, Infinity)),
-        startsLater(hold) ? [". It starts ", el("b", {}, time(hold.start)), ", and jobs are told now."] : ", from now."),
-      el("p", {}, expiresAt ? ["The hold ends by itself ", el("b", {}, `after ${lasts}`), "."] : "The hold stays until it is lifted."),
+        startsLater(hold) ? [". It starts ", when(hold.start), ", and jobs are told now."] : ", from now."),
+      el("p", {}, expiresAt ? ["It ends by itself ", when(expiresAt), "."] : "It stays until it is lifted."),
       el("p", {}, pods.length ? `${counted(pods.length, "pod")} will be evicted.` : "No pod will be evicted."),
-      list([
-        ...pods.map((pod) => [`${podName(pod)} goes `, time(pod.evictAt)]),
-        ...staying.map((pod) => `${podName(pod)} stays`),
-      ]),
+      list([...pods, ...staying].map(podFate)),
     ],
     async recheck() {
       const now = await dryRun();
       const newcomer = now.pods.find((pod) => !pods.map(podName).includes(podName(pod)));
       if (newcomer) throw new Error(`${podName(newcomer)} has started on it since; preview again`);
       if (now.replaces && JSON.stringify(now.replaces) !== JSON.stringify(replaces)) {
-        throw new Error("your hold with this reason has changed since; preview again");
+        throw new Error("the hold that this replaces has changed since; preview again");
       }
+      if (now.others.some(({ id }) => !others.some((other) => other.id === id))) {
+        throw new Error("another hold has been placed on these GPUs since; preview again");
+      }
+      if (startsLater(now) !== later) throw new Error("its start has passed since; preview again");
     },
     send: () => call("POST", "taints", { body }),
   };

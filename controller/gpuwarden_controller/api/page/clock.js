@@ -15,14 +15,36 @@ export function span(seconds) {
   return parts.slice(first, first + 2).map(([count, unit]) => Math.floor(count) + unit).join(" ");
 }
 
-function relative(moment) {
-  const seconds = Math.round((Date.parse(moment) - Date.now() - offset) / 1000);
-  if (seconds === 0) return "now";
-  return seconds > 0 ? `in ${span(seconds)}` : `${span(seconds)} ago`;
+export const secondsUntil = (moment) => Math.round((Date.parse(moment) - Date.now() - offset) / 1000);
+
+function relative({ dateTime, dataset: { ahead, past } }) {
+  const seconds = secondsUntil(dateTime);
+  const when = seconds === 0 ? "now" : seconds > 0 ? `in ${span(seconds)}` : `${span(seconds)} ago`;
+  return ahead ? `${seconds < 0 ? past : ahead} ${when}` : when;
 }
 
-export const time = (moment) => moment && el("time", { datetime: moment, title: moment }, relative(moment));
+const LOCAL = new Intl.DateTimeFormat(undefined, {
+  weekday: "short", year: "numeric", month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", timeZoneName: "short",
+});
+const local = (moment) => LOCAL.format(new Date(moment));
+
+// With `ahead` and `past`, such as "goes" and "was due to go", its words change as the moment passes.
+export function time(moment, ahead, past) {
+  if (!moment) return null;
+  const element = el("time", { datetime: moment, title: local(moment), "data-ahead": ahead, "data-past": past });
+  element.textContent = relative(element);
+  return element;
+}
+
+// In the viewer's zone, and from now.
+export const when = (moment) => [el("b", {}, local(moment)), " (", time(moment), ")"];
+
+// As an <input type="datetime-local"> takes it.
+export function localInput(moment) {
+  const date = new Date(moment);
+  return new Date(date - date.getTimezoneOffset() * 60_000).toISOString().slice(0, date.getSeconds() ? 19 : 16);
+}
 
 setInterval(() => {
-  for (const each of document.querySelectorAll("time")) each.textContent = relative(each.dateTime);
+  for (const each of document.querySelectorAll("time")) each.textContent = relative(each);
 }, 1000);

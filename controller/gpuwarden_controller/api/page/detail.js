@@ -1,10 +1,11 @@
 // One GPU: why it is out, what brings it back, and its timeline.
 
-import { askHold, askLift, askRelease, covered } from "./changes.js";
-import { span, time } from "./clock.js";
+import { askHold, askRelease, covered } from "./changes.js";
+import { span, time, when } from "./clock.js";
 import { byId, draw, el, focusKey } from "./dom.js";
-import { askMaintenance } from "./maintenance.js";
-import { badge, gpuName } from "./states.js";
+import { askMaintenance, holdButtons } from "./maintenance.js";
+import { podFate, podName } from "./pods.js";
+import { badge, gpuName, lookOf } from "./states.js";
 
 const section = (title, items, tag = "ul") =>
   items.length > 0 && [el("h3", {}, title), el(tag, {}, items.map((item) => el("li", {}, item)))];
@@ -48,41 +49,47 @@ addEventListener("keydown", (event) => {
   if (event.key === "Escape" && !(panel.hidden || byId("change").open || clearsSearch)) leave(event);
 });
 
+export const because = ({ id, name, fault }, from = "") =>
+  ["Its node must reboot because of ", el("a", { href: `#${id}`, "data-key": `culprit ${from}` }, name), ` (${fault})`];
+
 function content(gpu) {
   const releasable = gpu.faults.some((fault) => fault.action !== "note") || gpu.strikes > 0 ||
     ["needs-person", "recovering", "repairing"].includes(gpu.state);
   const present = gpu.state !== "retired" && Boolean(gpu.node || gpu.devices.length);
+  // The name of a card that has left belongs to the next one.
+  const title = present ? gpuName(gpu) : gpu.serial ? `Card ${gpu.serial}` : gpu.id;
   const facts = [
+    ["Was in", !present && gpu.node],
     ["Model", gpu.model],
     ["Serial", gpu.serial],
     ["PCI", gpu.pci],
     ["Strikes", gpu.strikes],
-    ["Probe", gpu.node && gpu.probe.message],
+    ["Probe", present && gpu.node && gpu.probe.message],
   ];
   return [
-    el("h2", {}, gpuName(gpu)),
-    gpuName(gpu) !== gpu.id && el("code", {}, gpu.id),
-    el("p", {}, badge(gpu.state), " ", el("small", {}, time(gpu.since))),
+    el("h2", {}, title),
+    title !== gpu.id && el("code", {}, gpu.id),
+    el("p", {}, badge(lookOf(gpu)), " ", el("small", {}, time(gpu.since))),
     el("p", {}, gpu.message),
+    gpu.culprit && el("p", { class: "notice" }, because(gpu.culprit)),
+    gpu.nodeFaults.map(({ kind, message, since, cure, note }) => el("p", { class: `notice${note ? "" : " bad"}` },
+      "Its node has ", el("b", {}, kind), `: ${message} `, el("small", {}, time(since)), el("div", {}, `To do: ${cure}.`))),
     el("div", { class: "actions" },
       present && el("button", { "data-key": "hold", click: () => askHold(gpu) }, "Hold…"),
       present && gpu.node && el("button", { "data-key": "hold-node", click: () => askMaintenance(gpu.node) }, "Hold its node…"),
       releasable && el("button", { "data-key": "release", click: () => askRelease(gpu) }, "Release…")),
     section("Returns to service when", gpu.returnsWhen),
-    section("Pods", gpu.pods.map((pod) => [
-      `${pod.namespace}/${pod.name} `,
-      pod.evictAt && el("strong", {}, "goes ", time(pod.evictAt)),
-      pod.refusal && ` (refused: ${pod.refusal})`,
-    ])),
+    section("Pods", gpu.pods.map(gpu.state === "healthy" && !gpu.evictAt ? podName : podFate)),
     section("Faults", gpu.faults.map((fault) => [
       el("b", {}, fault.kind), ` ${fault.message} `,
-      el("small", {}, Object.entries(fault.evidence).map(([name, value]) => `${name}=${value}`).join(", ")),
+      el("small", {}, time(fault.since), Object.entries(fault.evidence).map(([name, value]) => `, ${name}=${value}`)),
+      fault.action === "note" && el("div", { class: "hint" }, `Only a note. It clears when ${fault.clearsWhen}.`),
     ])),
     section("Holds", gpu.holds.map((hold) => [
       el("b", {}, hold.effect), ` ${hold.reason} `,
       el("small", {}, `by ${hold.by || "someone"}`, hold.maintenance && `, on ${covered(hold)}`,
-        hold.maintenance?.stage === "planned" && [", starts ", time(hold.start)], hold.expiresAt && [", ends ", time(hold.expiresAt)]), " ",
-      el("button", { "data-key": hold.id, class: "small", click: () => askLift(gpu, hold) }, "Lift…"),
+        hold.maintenance?.stage === "planned" && [", starts ", when(hold.start)], hold.expiresAt && [", ends ", when(hold.expiresAt)]), " ",
+      holdButtons(gpu, hold),
     ])),
     section("Taints that are not gpuwarden's", gpu.outsideTaints.map((taint) => [
       `${taint.key}${taint.value && `=${taint.value}`}:${taint.effect} `,

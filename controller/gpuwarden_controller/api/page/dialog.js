@@ -13,16 +13,17 @@ export const warning = (...words) => el("p", { class: "notice bad" }, words);
 const say = (...children) => byId("preview").replaceChildren(el("div", {}, children));
 
 // `preview` gives { label, words, send, recheck }; `recheck` throws if `words` no longer hold.
-// `scope` is what the field for nodes starts with; without it, the dialog is about one GPU.
-export function openDialog({ title, preview, reason = "", terms = false, scope }) {
+// `values` fill in the form; without them, the dialog is about one GPU.
+export function openDialog({ title, preview, reason = "", terms = false, values }) {
   form.reset();
   current = { title, preview, terms, opener: document.activeElement.dataset.key };
   current.home = document.activeElement.closest("main > section") ?? byId("detail");
   byId("change-title").replaceChildren(el("span", {}, title));
   byId("hold-terms").hidden = !terms;
-  byId("hold-scope").hidden = scope === undefined;
-  form.force.parentElement.hidden = scope !== undefined;
-  form.targets.value = scope ?? "";
+  byId("hold-scope").hidden = !values;
+  dialog.classList.toggle("two-sided", terms);
+  for (const [name, value] of Object.entries(values ?? {})) form.elements[name].value = value;
+  form.start.step = form.start.value.length > "2030-01-31T22:00".length ? 1 : 60;
   form.reason.required = reason === "required";
   form.reason.parentElement.hidden = byId("ask").hidden = !reason;
   lock(false);
@@ -51,6 +52,7 @@ async function showPreview() {
     Object.assign(plan, await change.preview(fields()));
     if (!stillShown(change, plan)) return;
     say(plan.words);
+    byId("preview").scrollIntoView({ block: "nearest" });
     confirm.textContent = plan.label;
     confirm.disabled = false;
   } catch (error) {

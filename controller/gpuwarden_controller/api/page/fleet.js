@@ -1,12 +1,15 @@
 // The fleet: notices, budgets, the GPUs in trouble, and the map.
 
+import { call } from "./api.js";
 import { time } from "./clock.js";
+import { because } from "./detail.js";
 import { byId, counted, draw, el, table } from "./dom.js";
-import { STATES, badge, gpuName } from "./states.js";
+import { STATES, badge, gpuName, lookOf } from "./states.js";
 
 export const NODES_ON_A_PAGE = 200;
 export const MOST_TROUBLE = 8;
-const IN_SERVICE = ["healthy", "unknown", "retired"];
+export const MOST_FAULTS = 1000;
+const NO_TROUBLE = ["healthy", "maintenance", "unknown", "retired"];
 const BUDGETS = {
   "evict-class": "Out for evict-class faults",
   "fence-only": "Fenced only",
@@ -23,13 +26,15 @@ export function drawFleet(fleet, view, change) {
     fleet.mode === "observe" && "Observe mode: no GPU is fenced or evicted.",
     ...["stale", "blind", "missing"].map((state) => fleet.probes[state] > 0 &&
       `The probe is ${state} on ${counted(fleet.probes[state], "node")}; "gpuwarden doctor" says why.`),
-    ...fleet.nodeFaults.filter((fault) => !fault.note).slice(0, 3)
-      .map(({ node, kind, message }) => `${node}: ${kind}: ${message}`),
   ].filter(Boolean);
   draw(byId("notices"), notices, () => notices.map((text) => el("p", { class: "notice" }, text)));
   draw(byId("budgets"), fleet.budgets, () => fleet.budgets.map(budget));
-  draw(byId("trouble"), [fleet.trouble, fleet.states], () => trouble(fleet));
-  draw(byId("legend"), [fleet.states, view.state], () => legend(fleet.states, view.state, change));
+  byId("node-faults").hidden = !fleet.nodeFaultCount;
+  draw(byId("node-faults"), [fleet.nodeFaults, fleet.nodeFaultCount], () => nodeFaults(fleet, view, change));
+  const looks = countLooks(fleet);
+  const broken = fleet.trouble.filter((gpu) => !gpu.inMaintenance).slice(0, MOST_TROUBLE);
+  draw(byId("trouble"), [broken, looks], () => trouble(broken, looks));
+  draw(byId("legend"), [looks, view.state], () => legend(looks, view.state, change));
   const rules = fleet.outsideRules;
   byId("rules").hidden = !rules.length;
   draw(byId("rules"), rules, () => [
@@ -46,17 +51,42 @@ function budget({ name, used, limit, waiting }) {
     el("progress", { value: used, max: Math.max(limit, 1), "aria-label": BUDGETS[name] }));
 }
 
-function trouble({ trouble: gpus, states }) {
-  if (!gpus.length) return el("h2", {}, "No GPU is out of service");
-  const total = Object.entries(states).reduce((sum, [s, n]) => sum + (IN_SERVICE.includes(s) ? 0 : n), 0);
+function countLooks({ states, inMaintenance }) {
+  const looks = { ...states, maintenance: 0 };
+  for (const [state, count] of Object.entries(inMaintenance)) {
+    looks[state] -= count;
+    looks.maintenance += count;
+  }
+  return looks;
+}
+
+function nodeFaults({ nodeFaults: faults, nodeFaultCount: count }, view, change) {
+  const rows = faults.map(({ node: name, kind, since, message, cure, note }, at) => [
+    name, note ? `${kind} (a note)` : el("em", {}, kind), time(since),
+    // A run of faults with one cure gives it once.
+    [message, cure !== faults[at + 1]?.cure && el("div", {}, el("b", {}, "To do: "), cure)],
+  ]);
+  const toggle = el("button", { class: "small", "data-key": "all", click: () => change({ faults: view.faults ? "" : "all" }) },
+    view.faults ? "Show fewer" : "Show all");
+  return [
+    el("h2", {}, `${counted(count, "fault")} of nodes`,
+      count > faults.length && el("small", {}, ` the ${faults.length} gravest`), " ", count > MOST_TROUBLE && toggle),
+    table(["Node", "Fault", "Since", "Detail"], rows),
+  ];
+}
+
+function trouble(gpus, states) {
+  if (!gpus.length) return el("h2", {}, `No GPU is out of service${states.maintenance ? ", but for maintenance" : ""}`);
+  const total = Object.entries(states).reduce((sum, [s, n]) => sum + (NO_TROUBLE.includes(s) ? 0 : n), 0);
   const rows = gpus.map((gpu) => [
     el("a", { href: `#${gpu.id}`, "data-key": gpu.id }, gpuName(gpu)),
     badge(gpu.state),
     gpu.cause,
     time(gpu.since),
-    gpu.evictAt ? el("strong", {}, "next pod goes ", time(gpu.evictAt))
-      : gpu.releaseAt ? ["may return ", time(gpu.releaseAt)]
-      : el("span", { class: "clipped" }, gpu.message),
+    gpu.evictAt ? el("strong", {}, time(gpu.evictAt, "next pod goes", "a pod was due to go"))
+      : gpu.releaseAt ? time(gpu.releaseAt, "may return", "waits for a clean report, due")
+      : gpu.culprit && gpu.cause === "reboot-pending" ? el("span", { class: "clipped" }, because(gpu.culprit, gpu.id))
+      : el("span", { class: "clipped", title: gpu.message }, gpu.message),
   ]);
   const more = total > gpus.length && el("small", {}, ` the ${gpus.length} most urgent; the map has all`);
   return [
@@ -76,7 +106,7 @@ function legend(states, chosen, change) {
 
 export function drawMap({ items, total }, view, change) {
   draw(byId("map"), [items, view.gpu, view.search], () =>
-    items.length ? items.map((each) => node(each, view)) : el("p", {}, "No node matches."));
+    items.length ? items.map((each) => node(each, view)) : nothingFound(view.search.trim()));
   const turn = (label, offset, disabled) =>
     el("button", { "data-key": label, disabled, click: () => change({ offset }) }, label);
   const end = view.offset + items.length;
@@ -88,15 +118,32 @@ export function drawMap({ items, total }, view, change) {
   ]);
 }
 
-function node({ name, probe, remedies, faults, gpus }, { gpu: chosen, search }) {
+// Only a card's history knows it once it has left, and reading those is too slow for each keystroke.
+function nothingFound(search) {
+  const answer = el("span", { role: "status" });
+  async function look() {
+    try {
+      location.hash = (await call("GET", `gpus/${encodeURIComponent(search)}`)).id;
+    } catch (error) {
+      answer.textContent = error.status === 404 ? " No card has had that serial number or UUID." : ` ${error.message}`;
+    }
+  }
+  const mayBeCard = /^'?[\w-]{6,}$/.test(search);
+  return el("p", { class: "across" }, "No node matches. ",
+    mayBeCard && el("button", { class: "small", "data-key": "left", click: look }, "Look among cards that have left"), answer);
+}
+
+function node({ name, probe, remedies, faults, planned, gpus }, { gpu: chosen, search }) {
   const needed = remedies.length > 0 && (remedies.includes("replace") ? "needs a card" : "needs a reboot");
   const flag = needed || faults.find((fault) => !fault.note)?.kind || (name && probe !== "reading" && `probe ${probe}`);
   const wanted = search.trim().toLowerCase();
   const title = wanted && name.includes(wanted) ? el("mark", {}, name) : name || "on no node";
   return el("div", { class: "node" },
     el("div", { class: "name" }, el("span", { title: name }, title), flag && el("em", {}, flag)),
-    el("div", { class: "tiles" }, gpus.map(({ id, name: device, state, cause, matches }) => {
-      const label = `${gpuName({ node: name, name: device, id })}: ${STATES[state][1]}${cause && `, ${cause}`}`;
+    el("div", { class: "tiles" }, gpus.map((gpu) => {
+      const { id, name: device, cause, matches, inMaintenance } = gpu;
+      const state = lookOf(gpu);
+      const label = `${gpuName({ node: name, name: device, id })}: ${STATES[state][1]}${cause && !inMaintenance ? `, ${cause}` : ""}`;
       return el("a", {
         href: `#${id}`,
         class: `tile ${state}${matches ? " match" : ""}`,
@@ -105,6 +152,7 @@ function node({ name, probe, remedies, faults, gpus }, { gpu: chosen, search }) 
         "aria-current": id === chosen && "true",
         "data-key": id,
         "data-number": /^gpu-(?:vfio-)?(\d+)/.exec(device)?.[1],
-      }, STATES[state][0]);
-    })));
+      }, STATES[gpu.state === "evicting" ? "evicting" : state][0]);
+    })),
+    planned && el("small", { class: "planned" }, time(planned, "maintenance", "maintenance began")));
 }

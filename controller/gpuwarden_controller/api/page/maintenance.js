@@ -1,35 +1,60 @@
-// Holds on whole nodes: the list of those that are planned or active, and the dialog for a new one.
+// Holds on whole nodes: the list of those that are planned or active, and the dialog for one.
 
 import { EFFECTS, askLift, covered, previewHold } from "./changes.js";
-import { time } from "./clock.js";
+import { localInput, secondsUntil, when } from "./clock.js";
 import { openDialog } from "./dialog.js";
 import { byId, draw, el } from "./dom.js";
 
 export function askMaintenance(node = "") {
-  openDialog({ title: "Hold nodes for maintenance", preview, reason: "required", terms: true, scope: node });
+  openDialog({ title: "Hold nodes for maintenance", preview, reason: "required", terms: true, values: { targets: node } });
 }
 
-async function preview({ targets, selector, start, ...terms }) {
+export function askMove({ id, nodeSelector, maintenance: { nodes, names }, start, expiresAt, reason, effect }) {
+  const lasts = expiresAt && (start ? (Date.parse(expiresAt) - Date.parse(start)) / 1000 : secondsUntil(expiresAt));
+  const values = {
+    targets: nodeSelector ? "" : [...nodes, ...names].join(" "),
+    selector: nodeSelector ?? "",
+    start: start ? localInput(start) : "",
+    ttl: lasts ? duration(lasts) : "",
+    reason,
+    effect,
+  };
+  openDialog({ title: "Move maintenance", preview: (typed) => preview(typed, id), reason: "required", terms: true, values });
+}
+
+// To the minute, and never shorter than it was.
+function duration(seconds) {
+  const minutes = Math.ceil(seconds / 60);
+  return [[Math.floor(minutes / 60), "h"], [minutes % 60, "m"]].filter(([count]) => count).flat().join("");
+}
+
+async function preview({ targets, selector, start, ...terms }, replaces) {
   const names = targets.split(/[\s,]+/).filter(Boolean);
   if (Boolean(names.length) === Boolean(selector.trim())) throw new Error("give either nodes or a label selector");
   const scope = names.length ? { targets: names } : { nodeSelector: selector };
-  return previewHold({ ...scope, start: start ? new Date(start).toISOString() : null }, terms);
+  return previewHold({ ...scope, start: start ? new Date(start).toISOString() : null, replaces }, terms);
 }
 
 export function drawMaintenance(holds) {
-  byId("maintenance").hidden = !holds.length;
-  draw(byId("maintenance"), holds, () => [el("h2", {}, "Maintenance"), holds.map(line)]);
+  const section = byId("maintenance");
+  if (!holds.length && section.contains(document.activeElement)) byId("plan-maintenance").focus();
+  section.hidden = !holds.length;
+  draw(section, holds, () => [el("h2", {}, "Maintenance"), holds.map(line)]);
 }
+
+export const holdButtons = (gpu, hold) => [
+  hold.maintenance && [el("button", { "data-key": `move ${hold.id}`, class: "small", click: () => askMove(hold) }, "Move…"), " "],
+  el("button", { "data-key": hold.id, class: "small", click: () => askLift(gpu, hold) }, "Lift…"),
+];
 
 function line(hold) {
   const { stage, waitsFor } = hold.maintenance;
   return el("p", {},
     el("b", {}, `${EFFECTS[hold.effect]} ${covered(hold)}`), ` ${stage}`,
-    stage === "planned" && [", starts ", time(hold.start)],
-    hold.expiresAt && [", ends ", time(hold.expiresAt)],
+    stage === "planned" && [", starts ", when(hold.start)],
+    hold.expiresAt && [", ends ", when(hold.expiresAt)],
     waitsFor && `, as ${waitsFor}`,
-    `: ${hold.reason} `, el("small", {}, `by ${hold.by || "someone"}`), " ",
-    el("button", { "data-key": hold.id, class: "small", click: () => askLift(null, hold) }, "Lift…"));
+    `: ${hold.reason} `, el("small", {}, `by ${hold.by || "someone"}`), " ", holdButtons(null, hold));
 }
 
 byId("plan-maintenance").addEventListener("click", () => askMaintenance());

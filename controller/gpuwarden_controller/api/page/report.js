@@ -26,14 +26,49 @@ async function load() {
   draw(body, own, () => el("p", { class: "hint" }, "Reading the cards' histories…"));
   try {
     const report = await call("GET", "report", { query: { since: shown } });
-    const age = el("p", { class: "hint" }, "Read ", time(report.until), " ", again);
-    if (own === round) draw(body, report, () => [content(report), age]);
+    const age = el("p", { class: "hint" }, "Read ", time(report.until), " ", again, " ", report.total.incidents > 0 && csvButton());
+    if (own === round) draw(body, report, () => [missing(report.unread), change(report), content(report), age]);
   } catch (error) {
     if (own === round) draw(body, error.message, () => el("p", { class: "notice bad" }, error.message, " ", again));
   }
 }
 
-function content({ total, open, overTime, periodSeconds, byFault, byModel, byNode, worstCards, wouldHave }) {
+// A plain link could not carry the token.
+function csvButton() {
+  const failure = el("em", { role: "status" });
+  async function save() {
+    failure.textContent = "";
+    try {
+      const name = `gpu-incidents-${shown}.csv`;
+      const href = URL.createObjectURL(await call("GET", "report.csv", { query: { since: shown }, file: true }));
+      el("a", { href, download: name }).click();
+      URL.revokeObjectURL(href);
+    } catch (error) {
+      failure.textContent = ` ${error.message}`;
+    }
+  }
+  return [el("button", { class: "small", click: save }, "Download CSV"), failure];
+}
+
+const missing = (unread) => unread.length > 0 && el("p", { class: "notice bad" },
+  `This report and its CSV leave out ${counted(unread.length, "card")} whose GPUHistory can't be read: `,
+  unread.slice(0, 5).join(", "), unread.length > 5 && ` and ${unread.length - 5} more`,
+  ". Upgrade gpuwarden, or mend or delete them with kubectl.");
+
+function change({ availability, total, previous }) {
+  const figure = (name, value, before, digits, unit = "") => {
+    const write = (each, signDisplay) => each.toLocaleString("en", { maximumFractionDigits: digits, signDisplay });
+    return el("div", { class: "budget" }, el("span", {}, name), el("strong", {}, write(value), unit),
+      before != null && el("small", {}, `${write(value - before, "exceptZero")} from ${write(before)}${unit} the period before`));
+  };
+  return el("div", { class: "figures" },
+    availability !== null && figure("Availability", availability, previous?.availability, 3, "%"),
+    figure("Incidents", total.incidents, previous?.incidents, 0),
+    figure("GPU-hours lost", total.gpuHours, previous?.gpuHours, 1),
+    figure("Jobs hit", total.jobs, previous?.jobs, 0));
+}
+
+function content({ total, open, overTime, periodSeconds, byFault, byModel, byNode, byNamespace, worstCards, wouldHave }) {
   if (!total.incidents) return el("p", {}, "No incident in this time.");
   const cards = worstCards.slice(0, 10).map((card) => [
     el("a", { href: `#${card.name}`, title: card.name, "data-key": card.name }, card.serial || card.name),
@@ -48,8 +83,8 @@ function content({ total, open, overTime, periodSeconds, byFault, byModel, byNod
       total.hoursToRecover !== null && ` The median time to recover is ${lasted(total.hoursToRecover)}.`),
     wouldHave && enforcing(wouldHave),
     plot(overTime, periodSeconds),
-    el("h3", {}, "Worst cards"),
-    wide(["Serial number", "Last on", "Incidents", "GPU-hours", "Faults"], cards),
+    cards.length > 0 && [el("h3", {}, "Worst cards"), wide(["Serial number", "Last on", "Incidents", "GPU-hours", "Faults"], cards)],
+    tallies("Namespaces hit", "Namespace", byNamespace.slice(0, 10)),
     tallies("By fault", "Fault", byFault),
     tallies("By model", "Model", byModel),
     tallies("Worst nodes", "Node", byNode.slice(0, 10)),
@@ -79,7 +114,7 @@ function plot(periods, seconds) {
   ];
 }
 
-const tallies = (title, column, rows) => [
+const tallies = (title, column, rows) => rows.length > 0 && [
   el("h3", {}, title),
   wide([column, "Incidents", "GPU-hours", "Jobs", "Median time to recover"], rows.map((row) => [
     row.name, number(row.incidents), number(row.gpuHours), number(row.jobs),

@@ -15,12 +15,16 @@ export const STATES = {
   tainted: ["T", "tainted by others"],
   unpublished: ["U", "unpublished"],
   overridden: ["≈", "overridden"],
+  maintenance: ["M", "in maintenance"],
   unknown: ["?", "unknown"],
   retired: ["–", "retired"],
   healthy: ["", "healthy"],
 };
 
-export const gpuName = ({ node, name, id }) => [node, name].filter(Boolean).join("/") || id;
+export const gpuName = ({ node, name, id }) => (name ? [node, name].filter(Boolean).join("/") : id);
+
+// Maintenance is no state of the API's, but a GPU that is out for that alone must not look broken.
+export const lookOf = ({ state, inMaintenance }) => (inMaintenance ? "maintenance" : state);
 
 export const badge = (state) =>
   el("span", { class: "badge" },

@@ -12,6 +12,7 @@ from gpuwarden_controller.planning.moves.countdown import EVICTION_WAITS
 from gpuwarden_controller.planning.moves.drain import LEFT_EARLY
 from gpuwarden_controller.planning.moves.pod_errors import KILLS_WORK
 from gpuwarden_controller.queries.jobs.records import Outcome, PodRecord
+from gpuwarden_job import RESTART_EXIT_CODE
 
 ONE_INCIDENT = timedelta(minutes=5)
 _WARNED = "GPUEvictionScheduled"
@@ -70,7 +71,10 @@ def _plain(name: str, pod: Json) -> PodRecord:
 
 
 def _as_it_stands(record: PodRecord, pod: Json) -> PodRecord:
-    if crash := crash_of(pod):
+    if (crash := crash_of(pod)) and crash.code == RESTART_EXIT_CODE:
+        message = f"it exited at {format_time(crash.at)} to be restarted elsewhere ({crash.how})"
+        return record.retold(Outcome.LEFT, message, crash.at)
+    if crash:
         spared = "" if record.outcome in _NO_DEADLINE else ", and was not evicted"
         message = f"it failed by itself at {format_time(crash.at)} ({crash.how}){spared}"
         return record.retold(Outcome.CRASHED, message, crash.at)

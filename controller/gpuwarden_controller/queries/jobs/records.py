@@ -14,7 +14,7 @@ from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.planning.causes.demands import HOLD_CAUSE
 from gpuwarden_controller.planning.moves.drain import LEFT_EARLY
 from gpuwarden_controller.planning.moves.pod_errors import KILLS_WORK
-from gpuwarden_controller.queries.states import by_its_name, open_faults
+from gpuwarden_controller.queries.states import by_its_name, shown_faults
 
 # A countdown's start is rounded up, and may be later than the entry that records it.
 _ROUNDING = timedelta(seconds=2)
@@ -29,6 +29,7 @@ class Outcome(StrEnum):
     SCHEDULED = "scheduled"
     EVICTED = "evicted"
     CRASHED = "crashed"
+    LEFT = "left"
     ENDED = "ended"
     WITHDRAWN = "withdrawn"
     BEGUN = "begun"
@@ -154,7 +155,7 @@ def _running(fleet: Fleet, pod: str, target: Target, node: str) -> PodRecord:
     quarantine, report = fleet.quarantines.get(target.quarantine_name), fleet.reports.get(node)
     status = quarantine.status if quarantine else QuarantineStatus()
     own = next((p for p in status.pods if f"{p.namespace}/{p.name}" == pod), None)
-    faults = open_faults(quarantine, report.gpu(target.gpu) if report else None)
+    faults = shown_faults(quarantine, report.gpu(target.gpu) if report else None)
     if countdown := status.countdown or (status.planned if own and own.evict_at else None):
         cause, reason = countdown.cause, countdown.reason
     elif status.phase not in _IN_SERVICE:

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from pydantic import Field
 
-from gpuwarden.faults import severity_rank
+from gpuwarden.faults import FaultKind, severity_rank
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
@@ -28,9 +28,11 @@ from gpuwarden_controller.queries import targets
 from gpuwarden_controller.queries.describe import gpu_detail
 from gpuwarden_controller.queries.jobs.evidence import ONE_INCIDENT, completed
 from gpuwarden_controller.queries.jobs.records import Outcome, PodRecord, all_records
+from gpuwarden_controller.queries.jobs.workloads import workload
 
 _MOST_GPUS = 20
 _HARMLESS = (Outcome.RUNNING, Outcome.WITHDRAWN)
+_STILL_THERE = (Outcome.RUNNING, Outcome.WAITING, Outcome.SCHEDULED)
 _OUR_EVENTS = {"fieldSelector": "source=gpuwarden,involvedObject.kind=Pod"}
 
 
@@ -51,7 +53,7 @@ async def job_story(
     client: Client, fleet: Fleet | None, text: str, namespace: str | None
 ) -> JobStory:
     """`text` names a pod or its job. `fleet` is None for a caller who may not read that."""
-    given, _, name = text.rpartition("/")
+    name, given, owner = workload(text)
     namespace = checked_namespace(given or namespace or "")
     stored = list(all_records(fleet)) if fleet else []
     records: defaultdict[str, list[PodRecord]] = defaultdict(list)
@@ -81,7 +83,7 @@ async def job_story(
 
     told = [
         record
-        for pod in members(name, recorded, pods)
+        for pod in members(name, recorded, pods, owner)
         for gone in [pod not in pods and lists.get(pod.partition("/")[0]) is not None]
         for record in completed(pod, records[pod], pods.get(pod), events[pod], gone)
     ]
@@ -127,11 +129,22 @@ def main_record(records: list[PodRecord], now: datetime) -> PodRecord | None:
     return min(latest, key=order)[1] if latest else None
 
 
-def members(name: str, recorded: set[str], pods: dict[str, Json]) -> list[str]:
+def adds_nothing(record: PodRecord, main: PodRecord) -> bool:
+    """It is `main`, or the same pod on another of its GPUs that was not at fault."""
+    if record.pod != main.pod or record.gpu in ("", main.gpu):
+        return record is main
+    # A StatefulSet's next pod has the same name.
+    same_pod = (record.outcome in _STILL_THERE) == (main.outcome in _STILL_THERE)
+    return same_pod and (not record.reason or record.cause == FaultKind.REBOOT_PENDING)
+
+
+def members(
+    name: str, recorded: set[str], pods: dict[str, Json], owner: str | None = None
+) -> list[str]:
     """The pods that `name` means, as namespace/name. A pod that has gone is known by name only."""
-    if exact := sorted(pod for pod in {*recorded, *pods} if _short(pod) == name):
+    if not owner and (exact := sorted(p for p in {*recorded, *pods} if _short(p) == name)):
         return exact
-    ours = {key for key, pod in pods.items() if name in _job_names(pod)}
+    ours = {key for key, pod in pods.items() if name in _job_names(pod) and _is_of(pod, owner)}
     # A pod's name starts with its owner's. With `train-big` about, that is not enough for `train`.
     starts = {pod["metadata"].get("generateName", ""): key in ours for key, pod in pods.items()}
     starts[f"{name}-"] = True
@@ -142,6 +155,11 @@ def members(name: str, recorded: set[str], pods: dict[str, Json]) -> list[str]:
     starts.pop("", None)
     named = {key for key, pod in pods.items() if not _job_names(pod)} | (recorded - pods.keys())
     return sorted(ours | set(filter(by_name, named)))
+
+
+def _is_of(pod: Json, kind: str | None) -> bool:
+    owners = pod["metadata"].get("ownerReferences", ())
+    return kind is None or any(owner.get("kind") == kind for owner in owners)
 
 
 def _job_names(pod: Json) -> set[str]:

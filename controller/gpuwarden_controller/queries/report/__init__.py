@@ -1,0 +1,1 @@
+"""Past incidents, from the cards' histories: grouped, added up, and as CSV."""
