@@ -144,18 +144,36 @@ async def test_the_probe_runs_under_every_gpu_operator_unless_it_is_paused(sandb
         "no-gpu": {"nvidia.com/gpu.present": "false"},
         "device-plugin": {client: "true"},
         "dra": {exporter: "true"},
+        "resetting": {exporter: "paused-for-gpu-reset"},
         "older": {},
     }
     for name, labels in nodes.items():
         await sandbox.add_node(name, count=1, labels=labels)
     objects = await render(f"--values={MANIFESTS}/values/gpu-operator.yaml")
-    await sandbox.kubectl("create", "-f-", stdin=json.dumps(objects["DaemonSet/gpuwarden-probe"]))
+    for name in ("DaemonSet/gpuwarden-probe", "DaemonSet/gpuwarden-probe-client"):
+        await sandbox.kubectl("create", "-f-", stdin=json.dumps(objects[name]))
 
     async def probed():
         pods = await sandbox.client.list_all(kinds.POD, "gpuwarden")
-        return {pod["spec"].get("nodeName") for pod in pods} == {"device-plugin", "dra", "older"}
+        found = sorted(pod["spec"].get("nodeName", "") for pod in pods)
+        return found == ["device-plugin", "dra", "older", "resetting"] and pods
 
-    await sandbox.until(probed, "a probe on each node that isn't paused")
+    pods = await sandbox.until(probed, "one probe on each node that isn't paused")
+    # The operator waits only for pods that have its label there.
+    awaited = [p["spec"]["nodeName"] for p in pods if client in p["spec"].get("nodeSelector", {})]
+    assert awaited == ["device-plugin"]
+
+
+async def test_only_a_chart_that_repairs_may_pause_labels_and_it_unpauses_when_it_goes(render):
+    def may_pause(objects):
+        policy = json.dumps(objects["ValidatingAdmissionPolicy/gpuwarden-controller-nodes"])
+        hook = json.dumps(objects["ClusterRole/gpuwarden-put-back"])
+        return "nvidia.com/gpu.deploy.dcgm" in policy, "nodes/status" in hook
+
+    operator = f"--values={MANIFESTS}/values/gpu-operator.yaml"
+    assert may_pause(await render(operator)) == (False, False)
+    assert may_pause(await render("--set=policy.repair.enabled=true")) == (False, False)
+    assert may_pause(await render(operator, "--set=policy.repair.enabled=true")) == (True, True)
 
 
 async def test_openshift_picks_the_controllers_user_and_grants_the_probe_privilege(render):
@@ -201,6 +219,16 @@ async def test_the_alerts_and_the_dashboard_are_embedded_unchanged(render):
     assert [endpoint["port"] for endpoint in monitor["spec"]["podMetricsEndpoints"]] == ports
 
 
+async def test_each_alert_links_to_its_entry_at_the_runbooks_address(render):
+    address = "https://wiki.example.com/gpuwarden/runbook"
+    objects = await render(f"--set=prometheusRule.enabled=true,prometheusRule.runbookUrl={address}")
+
+    for group in objects["PrometheusRule/gpuwarden"]["spec"]["groups"]:
+        for rule in group["rules"]:
+            links = {rule["annotations"][key] for key in ("runbook", "runbook_url")}
+            assert links == {f"{address}#{rule['alert'].lower()}"}
+
+
 async def test_a_network_policy_with_no_peers_admits_nobody(render):
     objects = await render("--set=networkPolicy.enabled=true")
     assert "ingress" not in objects["NetworkPolicy/gpuwarden"]["spec"]
@@ -215,6 +243,7 @@ async def test_a_network_policy_with_no_peers_admits_nobody(render):
         ("--set=policy.releaseAfter=banana", "releaseAfter"),
         ("--set=policy.faults.gpu-lost.acton=note", "acton"),
         ("--set-string=policy.repair.enabled=false", "enabled"),
+        ("--set=prometheusRule.runbookUrl=docs/runbook.md", "runbookUrl"),
         ("--set=driver.root=run/nvidia", "root"),
         ("--set=tls.source=cert-manager", "tls.issuerRef.name"),
         ("--set=policy.repair.enabled=true,repair.namespace=gpuwarden", "repair.namespace"),
