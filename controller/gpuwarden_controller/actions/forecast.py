@@ -15,7 +15,7 @@ from gpuwarden_controller.cluster.pods import reader
 from gpuwarden_controller.cluster.pods.workloads import add_workloads
 from gpuwarden_controller.interface.answers import State
 from gpuwarden_controller.planning.plan import plan
-from gpuwarden_controller.queries.describe import pod_info
+from gpuwarden_controller.queries.moves import must_go, pod_info
 from gpuwarden_controller.queries.states import STATE_OF_PHASE
 
 Pods = Mapping[PodRef, Pod | None]
@@ -78,6 +78,10 @@ def with_pods(view: View, pods: Pods) -> View:
     return replace(view, pods=running)
 
 
+def count_unread(pods: Pods) -> int:
+    return sum(bool(pod and pod.unread) for pod in pods.values())
+
+
 def outlook_of(status: QuarantineStatus, dry_run: bool) -> dict[str, Any]:
     state = STATE_OF_PHASE[status.phase] if status.phase else State.PENDING
     fields = {"state": state, "message": status.message, "devices": status.devices}
@@ -86,6 +90,6 @@ def outlook_of(status: QuarantineStatus, dry_run: bool) -> dict[str, Any]:
 
 def fates(pods: Sequence[PodStatus]) -> dict[str, Any]:
     return {
-        "pods": tuple(pod_info(pod) for pod in pods if pod.evict_at),
-        "staying": tuple(pod_info(pod) for pod in pods if not pod.evict_at),
+        "pods": tuple(pod_info(pod) for pod in pods if must_go(pod)),
+        "staying": tuple(pod_info(pod) for pod in pods if not must_go(pod)),
     }

@@ -4,18 +4,20 @@ import asyncio
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from gpuwarden.kube.client import Client
 from gpuwarden.names import MAINTENANCE_PREFIX, digest
 from gpuwarden.resources.maintenance import MAX_NAMED, MaintenanceSpec
-from gpuwarden.resources.quarantine import Effect, PodStatus
+from gpuwarden.resources.quarantine import Effect, PodStatus, WaitsFor
 from gpuwarden.text import clip, counted
 from gpuwarden.units import format_time, shown
 from gpuwarden_controller.actions import holds
-from gpuwarden_controller.actions.forecast import fates, read_pods, with_pods
+from gpuwarden_controller.actions.forecast import count_unread, fates, read_pods, with_pods
 from gpuwarden_controller.actions.holds import Proposal, Verdict
 from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.cluster.budgets import seats_of
 from gpuwarden_controller.cluster.facts import View
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.interface.answers import HoldInfo, Placed, State
@@ -26,6 +28,7 @@ from gpuwarden_controller.planning.moves.grace import rounded_up
 from gpuwarden_controller.planning.plan import plan
 from gpuwarden_controller.queries.describe import other_holds
 from gpuwarden_controller.queries.maintenance import covered, maintenance_info
+from gpuwarden_controller.queries.moves import must_go
 from gpuwarden_controller.queries.targets import Scope
 
 _CURE = "hold less, choose another time, or raise that in the policy; force does not pass it"
@@ -132,25 +135,36 @@ async def _outlook(
     pods, now = await read_pods(client, *views), clock.now()
     hold = spec.model_copy(update={"start": None}).on_one_gpu(info.id, False)
     by_uid: dict[str, PodStatus] = {}
+    budgets = fleet.budgets.copy()
     for view in views:
         rest = (other for other in view.maintenance if other.id != info.id)
         view = replace(with_pods(view, pods), maintenance=(*rest, hold), behind=frozenset())
         stored = view.quarantine.status if view.quarantine else None
         going = {pod.uid for pod in stored.pods} if stored and stored.countdown else set()
-        for pod in plan(view, fleet.budgets, now).status.pods:
-            if pod.evict_at and spec.start and pod.uid not in going:
-                pod = pod.model_copy(update={"evict_at": max(pod.evict_at, spec.start)})
-            if pod.evict_at or pod.waits_for or pod.uid not in by_uid:
-                by_uid[pod.uid] = pod
+        status = plan(view, budgets, now).status
+        # Or each pod would be promised the one disruption that its budget allows.
+        budgets.hold(f"plan {view.key}", seats_of(view.key, status))
+        for pod in status.pods:
+            if must_go(pod) or pod.uid not in by_uid:
+                later = spec.start if not (spec.begun(now) or pod.uid in going) else None
+                by_uid[pod.uid] = _put_off(pod, later) if later else pod
         await asyncio.sleep(0)  # A large hold must not stall the leader.
     outlook = fates(sorted(by_uid.values(), key=lambda pod: (pod.namespace, pod.name)))
-    moving = any(pod.evict_at or pod.waits_for for pod in by_uid.values())
-    state = State.EVICTING if moving else State.EVICTED
+    outlook["unread"] = count_unread(pods)
+    state = State.EVICTING if outlook["pods"] else State.EVICTED
     if not spec.begun(now) or spec.effect is Effect.NO_SCHEDULE:
         state = State.FENCED if spec.begun(now) else State.HEALTHY
     when = f" from {format_time(spec.start)}" if spec.start and not spec.begun(now) else ""
     devices = tuple(device for view in views for device in view.identity.devices)
     return outlook | {"state": state, "message": f"holds {covered(info)}{when}", "devices": devices}
+
+
+def _put_off(pod: PodStatus, start: datetime) -> PodStatus:
+    if pod.evict_at:
+        return pod.model_copy(update={"evict_at": max(pod.evict_at, start)})
+    if must_go(pod) and pod.waits_for is WaitsFor.REPLACEMENT:
+        return pod.model_copy(update={"waiting": "its replacement, which starts with the hold"})
+    return pod
 
 
 def _refusal(scope: Scope, why: str) -> Problem:

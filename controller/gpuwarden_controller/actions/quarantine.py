@@ -15,7 +15,7 @@ from gpuwarden.resources.quarantine import (
 from gpuwarden.text import counted
 from gpuwarden.units import format_duration
 from gpuwarden_controller.actions import holds
-from gpuwarden_controller.actions.forecast import Pods, forecast, outlook_of, spec_of
+from gpuwarden_controller.actions.forecast import Pods, count_unread, forecast, outlook_of, spec_of
 from gpuwarden_controller.actions.holds import Proposal, Verdict
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.budgets import Budget
@@ -76,6 +76,7 @@ async def propose(
         created=old is None,
         replaces=hold_info(*where, old) if old and old != hold else None,
         others=other_holds(fleet, [view], f"{key}.{hold.id}", clock.now()),
+        unread=count_unread(pods),
     )
 
     def verdict() -> Verdict | None:

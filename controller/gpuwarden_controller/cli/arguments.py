@@ -128,7 +128,10 @@ def taint(
     replaces: Annotated[
         str | None, flag("replaces", "Move the maintenance hold with this id, whoever placed it.")
     ] = None,
-    force: Annotated[bool, flag("force", "Pass the budgets. Grace is never skipped.")] = False,
+    force: Annotated[
+        bool,
+        flag("force", "Pass the budgets, disruption budgets and replacements, but never grace."),
+    ] = False,
     wait: Annotated[bool, flag("wait", "Return once it is fenced and has no pod.")] = False,
     timeout: Annotated[str | None, flag("timeout", "Stop waiting after this long.")] = None,
     allow_known_bad_version: Annotated[

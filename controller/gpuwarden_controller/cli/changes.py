@@ -16,9 +16,8 @@ from gpuwarden.text import counted
 from gpuwarden.units import format_time, parse_duration, shown
 from gpuwarden_controller.cli import terminal
 from gpuwarden_controller.cli.drained import until_drained
-from gpuwarden_controller.cli.explain import pod_row
 from gpuwarden_controller.cli.session import EXIT_NO, agreed, open_session
-from gpuwarden_controller.cli.status import span
+from gpuwarden_controller.cli.status import pod_row, span
 from gpuwarden_controller.cli.terminal import Terminal, warn
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.fleet import Fleet
@@ -115,6 +114,11 @@ def _warnings(hold: Placed) -> Iterator[str]:
     if hold.start and hold.start <= clock.now() and not (old and old.start == hold.start):
         does = "evicts" if hold.effect is Effect.NO_EXECUTE else "fences"
         yield f"Its start, {terminal.when(hold.start)}, has passed, so it {does} at once."
+    if lost := sum(bool(pod.not_recreated) for pod in hold.pods):
+        yield f"Nothing will recreate {counted(lost, 'pod')} that it evicts."
+    if hold.unread and hold.pods:
+        unread = counted(hold.unread, "pod")
+        yield f"{unread} can't be read, and may have more grace, wait, or never be recreated."
     if old:
         yield f"It replaces {_in_words(old)}"
     for other in hold.others[:_MOST_OTHERS]:

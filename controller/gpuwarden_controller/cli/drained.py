@@ -78,5 +78,10 @@ def _is_drained(status: QuarantineStatus, id_: str) -> bool:
 def _waiting_for(hold: Placed, statuses: list[QuarantineStatus]) -> str:
     if hold.start and clock.now() < hold.start:
         return f"Waiting for its start, at {format_time(hold.start)}"
-    pods = sorted({f"{pod.namespace}/{pod.name}" for status in statuses for pod in status.pods})
-    return f"Waiting for {listed(pods, _MOST_PODS)}" if pods else ""
+    pods = {
+        f"{pod.namespace}/{pod.name}": f" (it waits for {pod.waiting})" if pod.waiting else ""
+        for status in statuses
+        for pod in status.pods
+    }
+    named = [name + why for name, why in sorted(pods.items())]
+    return f"Waiting for {listed(named, _MOST_PODS)}" if pods else ""

@@ -11,13 +11,19 @@ from gpuwarden.resources.history import Incident
 from gpuwarden.units import format_time
 from gpuwarden_controller.cli import terminal
 from gpuwarden_controller.cli.session import AGENT, open_session
-from gpuwarden_controller.cli.status import beside, print_gpus, print_maintenance, print_node_faults
+from gpuwarden_controller.cli.status import (
+    beside,
+    pod_row,
+    print_gpus,
+    print_maintenance,
+    print_moves,
+    print_node_faults,
+)
 from gpuwarden_controller.cli.terminal import Terminal, relative
-from gpuwarden_controller.cluster import clock
-from gpuwarden_controller.interface.answers import FaultInfo, GpuDetail, PodInfo, State
+from gpuwarden_controller.interface.answers import FaultInfo, GpuDetail, State
 from gpuwarden_controller.queries.explain import NodeStory, as_job, explain
 from gpuwarden_controller.queries.foreign_taints import spelled
-from gpuwarden_controller.queries.jobs.records import PodRecord
+from gpuwarden_controller.queries.jobs.records import Outcome, PodRecord
 from gpuwarden_controller.queries.jobs.story import JobStory, adds_nothing, job_story
 
 _RECENT = 15
@@ -45,14 +51,6 @@ async def show(cluster: Cluster, subject: str, namespace: str | None, as_json: b
     return 0
 
 
-def pod_row(pod: PodInfo) -> tuple[str, str]:
-    fate = "goes at once" if pod.evict_at else "stays"
-    if pod.evict_at and pod.evict_at > clock.now():
-        fate = f"goes at {terminal.when(pod.evict_at)}"
-    refused = f"; refused: {pod.refusal}" if pod.refusal else ""
-    return f"{pod.namespace}/{pod.name}", fate + refused
-
-
 def _node(out: Terminal, node: NodeStory) -> None:
     out.line(terminal.text(node.name, "bold"), f": {node.probe.message}")
     if node.probe.blind_spots:
@@ -63,6 +61,7 @@ def _node(out: Terminal, node: NodeStory) -> None:
     print_gpus(out, node.gpus)
     if not node.gpus:
         out.line("No GPU is published or reported on it.")
+    print_moves(out, node.moves)
     print_node_faults(out, "Faults of the node", node.faults)
     print_maintenance(out, node.maintenance)
 
@@ -78,6 +77,8 @@ def print_job(out: Terminal, story: JobStory) -> None:
         out.table(rows, indent=2)
         if gpu:
             out.line("  The GPU is now ", terminal.state(gpu.state), ".")
+    elif all(r.outcome is Outcome.WAITING and not (r.gpu or r.node) for r in story.records):
+        out.line(terminal.text("It has no GPU yet.", "bold"))
     else:
         out.line(terminal.text(story.advice or "No trouble is known on its GPUs.", "bold"))
     others = [r for r in story.records if not (main and adds_nothing(r, main))]
@@ -91,11 +92,12 @@ def print_job(out: Terminal, story: JobStory) -> None:
 
 def _grouped(records: list[PodRecord]) -> Iterator[tuple[str, str, str]]:
     """A line for all the pods that share a fate, as a job may have thousands."""
-    groups: defaultdict[tuple[str, str], list[PodRecord]] = defaultdict(list)
+    groups: defaultdict[tuple[str, str, str], list[PodRecord]] = defaultdict(list)
     for record in sorted(records, key=lambda record: bool(record.reason))[::-1]:
         why = ": ".join(filter(None, [record.gpu, record.reason])) if record.reason else ""
-        groups[record.outcome, why].append(record)
-    for (outcome, why), (first, *rest) in islice(groups.items(), _MOST_GROUPS):
+        waits_for = record.message if record.outcome is Outcome.WAITING else ""
+        groups[record.outcome, why, waits_for].append(record)
+    for (outcome, why, _), (first, *rest) in islice(groups.items(), _MOST_GROUPS):
         # A pod has a record for each of its GPUs.
         more = len({record.pod for record in rest} - {first.pod})
         pods = f"{first.pod} and {more} more" if more else first.pod
@@ -152,6 +154,7 @@ def _gpu(out: Terminal, gpu: GpuDetail) -> None:
         "Xids": ", ".join(map(str, gpu.xids)),
         "strikes": str(gpu.strikes or ""),
         "repair": f"attempt {gpu.repair.attempt}: {gpu.repair.message}" if gpu.repair else "",
+        "bug reports": gpu.bug_reports,
         "probe": gpu.probe.message,
         "can't read": ", ".join(gpu.probe.blind_spots),
     }

@@ -6,6 +6,7 @@ from itertools import groupby
 from gpuwarden.faults import FaultKind
 from gpuwarden.kube.choice import Cluster
 from gpuwarden.policy import Mode
+from gpuwarden.resources.quarantine import MoveKind
 from gpuwarden.text import counted
 from gpuwarden_controller.cli import terminal
 from gpuwarden_controller.cli.session import EXIT_NO, open_session
@@ -15,7 +16,9 @@ from gpuwarden_controller.interface.answers import (
     FleetInfo,
     GpuInfo,
     HoldInfo,
+    Move,
     NodeFault,
+    PodInfo,
     ProbeState,
     State,
 )
@@ -69,6 +72,7 @@ def _print(out: Terminal, fleet: FleetInfo, gpus: Sequence[GpuInfo]) -> None:
     if gpus:
         out.line()
         print_gpus(out, gpus)
+    print_moves(out, fleet.moves)
     print_node_faults(out, "Faults of nodes", fleet.node_faults)
     print_maintenance(out, fleet.maintenance)
     out.line()
@@ -90,6 +94,30 @@ def print_gpus(out: Terminal, gpus: Sequence[GpuInfo]) -> None:
         for gpu in gpus
     )
     out.table(rows, "gpu", "state", "cause", "since", "detail")
+
+
+def pod_row(pod: PodInfo) -> tuple[str, str]:
+    if pod.evict_at:
+        fate = f"goes at {when(pod.evict_at)}" if pod.evict_at > clock.now() else "goes at once"
+    elif pod.move in (MoveKind.URGENT, MoveKind.ORDERED):
+        fate = f"goes, but waits for {pod.waiting or 'its turn'}"
+    else:
+        fate = f"stays, and waits for {pod.waiting}" if pod.waiting else "stays"
+    notes = (
+        pod.detached_from and not pod.waiting and "its replacement starts first",
+        pod.not_recreated and fate.startswith("goes") and "nothing will recreate it",
+        pod.refusal and f"refused: {pod.refusal}",
+    )
+    return f"{pod.namespace}/{pod.name}", "; ".join([fate, *filter(None, notes)])
+
+
+def print_moves(out: Terminal, moves: Sequence[Move]) -> None:
+    rows = (
+        (pod, move.gpu_name, relative(move.waiting_since), fate)
+        for move in moves
+        for pod, fate in [pod_row(move)]
+    )
+    out.section("Pods that are to move", rows)
 
 
 def print_node_faults(out: Terminal, title: str, faults: Sequence[NodeFault]) -> None:
@@ -119,7 +147,7 @@ def span(hold: HoldInfo) -> str:
     later = hold.start if hold.start and hold.start > clock.now() else None
     start = f" from {when(later)}" if later else ""
     end = f" until {when(hold.expires_at)}" if hold.expires_at else ", with no end"
-    return f"{hold.effect}{start}{end}"
+    return f"{hold.effect}{' (forced)' * hold.force}{start}{end}"
 
 
 def print_maintenance(out: Terminal, holds: Sequence[HoldInfo]) -> None:

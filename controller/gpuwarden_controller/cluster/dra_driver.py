@@ -50,6 +50,22 @@ def part_of(device: str) -> str:
     return "" if is_whole_gpu(device) else "vfio"
 
 
+def gpus_wanted(pod: Json, claims: Iterable[Json]) -> tuple[int, bool]:
+    """How many at least, and whether any will do. Another class may be of any device."""
+    limits = (each.get("resources", {}).get("limits", {}) for each in pod["spec"]["containers"])
+    extended = (str(each.get("nvidia.com/gpu", "")) for each in limits)
+    requests = (
+        request.get("exactly", request)
+        for claim in claims
+        for request in claim["spec"].get("devices", {}).get("requests") or ()
+    )
+    ours = [request for request in requests if request.get("deviceClassName") == NAME]
+    count = sum(int(each) for each in extended if each.isdecimal())
+    count += sum(request.get("count", 1) for request in ours)
+    picky = any(each.get("selectors") or each.get("allocationMode") == "All" for each in ours)
+    return count, bool(count) and not picky
+
+
 def waits_for_gpu(pod: Json) -> bool:
     """For a pod with no node. Any claim counts, as its class can't be told from the pod."""
     spec, conditions = pod["spec"], pod.get("status", {}).get("conditions", ())

@@ -7,7 +7,7 @@ from pydantic import Field
 from gpuwarden.resources.base import Shape, Time
 from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.history import Incident
-from gpuwarden.resources.quarantine import Device, Effect, HistoryEntry, Repair, WaitsFor
+from gpuwarden.resources.quarantine import Device, Effect, HistoryEntry, MoveKind, Repair, WaitsFor
 from gpuwarden.resources.report import Fault
 from gpuwarden.units import Word
 from gpuwarden_controller.interface.requests import EXAMPLE_UUID
@@ -84,12 +84,23 @@ class PodInfo(Shape):
     evict_at: Time | None = None
     refusal: str | None = None
     """Why the Eviction API refused to evict it."""
+    move: MoveKind | None = None
     waits_for: WaitsFor | None = None
     waiting: str | None = None
     """What its move waits for, in words."""
+    waiting_since: Time | None = None
     detached_from: str | None = None
     """Its ReplicaSet, while its replacement starts."""
     not_recreated: bool | None = None
+    """Nothing would recreate it, or its Job would fail."""
+
+
+class Move(PodInfo):
+    """A pod whose move is held up, or whose replacement is starting."""
+
+    gpu: str = Field(examples=[EXAMPLE_UUID])
+    """One of those that it is to leave."""
+    gpu_name: str = Field(examples=["node-1/gpu-3"])
 
 
 class Outlook(Shape):
@@ -100,7 +111,7 @@ class Outlook(Shape):
     message: str
     devices: tuple[Device, ...]
     pods: tuple[PodInfo, ...]
-    """Those that will be evicted, and when."""
+    """Those that will be evicted. One that must first wait has no `evictAt`."""
     staying: tuple[PodInfo, ...]
     """Those that are on the GPU and will not be."""
 
@@ -112,6 +123,8 @@ class Placed(Outlook, HoldInfo):
     """That hold, or the one that the request named, as it was, if its terms were different."""
     others: tuple[HoldInfo, ...] = ()
     """The other holds, planned ones too, on any of its GPUs. They stay as they are."""
+    unread: int = 0
+    """How many pods can't be read. They may have more grace, wait, or not be recreated."""
 
 
 class Released(Outlook):
@@ -214,6 +227,8 @@ class GpuDetail(GpuInfo):
     incidents: tuple[Incident, ...] = ()
     """From the card's history, which outlives its quarantine. Oldest first."""
     node_faults: tuple[NodeFault, ...] = ()
+    bug_reports: str = Field(default="", examples=[f"node-1:/var/log/gpuwarden/{EXAMPLE_UUID}-*"])
+    """Where nvidia-bug-report.sh's output was to be saved, once it has had a reset or a reboot."""
 
 
 class Tile(Shape):
@@ -269,6 +284,9 @@ class FleetInfo(Shape):
     node_faults: tuple[NodeFault, ...] = ()
     """The gravest first. `trouble` and this are each cut to the same length."""
     node_fault_count: int = 0
+    moves: tuple[Move, ...] = ()
+    """Cut likewise. Those that may need a person come first."""
+    move_count: int = 0
     in_maintenance: dict[State, int] = Field(default_factory=dict)
     """How many of `states` are out for maintenance, with nothing wrong."""
 

@@ -94,7 +94,7 @@ class HoldTerms(Settings):
     end: _Moment | None = None
     """Instead of `ttl`."""
     force: StrictBool = Field(default=False, json_schema_extra=_or_null)
-    """Pass the budgets. Grace is never skipped."""
+    """Pass the budgets, disruption budgets and replacements, but never grace."""
     replaces: _Name | None = None
     """The id of a maintenance hold, whoever placed it, that is to have these terms instead."""
 

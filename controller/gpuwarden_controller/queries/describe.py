@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from gpuwarden.faults import Action, FaultKind
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
-from gpuwarden.resources.quarantine import Device, Hold, PodStatus, QuarantineStatus, Target
+from gpuwarden.resources.quarantine import Device, Hold, QuarantineStatus, RepairStep, Target
 from gpuwarden.resources.report import Fault, GPUReport, ReportStatus
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster import clock
@@ -25,10 +25,12 @@ from gpuwarden_controller.queries.foreign_taints import (
     taints_on,
 )
 from gpuwarden_controller.queries.maintenance import maintenance_holds, name_of
+from gpuwarden_controller.queries.moves import pod_info
 from gpuwarden_controller.queries.node_faults import faults_on
 from gpuwarden_controller.queries.states import Entry
 
 _NEED_A_REBOOT = (FaultKind.GPU_LOST, FaultKind.REBOOT_REQUIRED)
+_SAVE_A_REPORT = (RepairStep.RESETTING,)
 
 
 def hold_info(key: str, target: Target, node: str, hold: Hold) -> answers.HoldInfo:
@@ -64,10 +66,6 @@ def other_holds(
         if not keys.isdisjoint(fleet.maintenance.under(hold.terms or hold.spec))
     )
     return tuple(h for h in (*maintenance_holds(fleet, now, wider), *found) if h.id != besides)
-
-
-def pod_info(pod: PodStatus) -> answers.PodInfo:
-    return answers.PodInfo.model_validate(dict(pod))
 
 
 def probe_info(report: Report | None, now: datetime) -> answers.ProbeInfo:
@@ -213,7 +211,16 @@ async def gpu_detail(client: Client, fleet: Fleet, target: Target) -> answers.Gp
         history=status.history,
         incidents=incidents,
         node_faults=faults_on(fleet, info.node),
+        bug_reports=_bug_reports(view, status),
     )
+
+
+def _bug_reports(view: View, status: QuarantineStatus) -> str:
+    """The controller can't see the node's disk, so this is where they were to go."""
+    folder, steps = view.policy.repair.bug_reports, {f"Repair{step}" for step in _SAVE_A_REPORT}
+    if folder and status.node and any(entry.reason in steps for entry in status.history):
+        return f"{status.node}:{folder.rstrip('/')}/{view.target}-*"
+    return ""
 
 
 async def _read_report(client: Client, node: str) -> ReportStatus | None:

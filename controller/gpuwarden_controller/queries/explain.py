@@ -10,6 +10,7 @@ from gpuwarden_controller.interface.answers import (
     GpuDetail,
     GpuInfo,
     HoldInfo,
+    Move,
     NodeFault,
     ProbeInfo,
 )
@@ -19,6 +20,7 @@ from gpuwarden_controller.queries.describe import gpu_detail, probe_info
 from gpuwarden_controller.queries.jobs.story import JobStory, job_story
 from gpuwarden_controller.queries.jobs.workloads import names_a_kind
 from gpuwarden_controller.queries.maintenance import maintenance_at
+from gpuwarden_controller.queries.moves import moves
 from gpuwarden_controller.queries.node_faults import faults_on
 from gpuwarden_controller.queries.states import Overview
 
@@ -30,6 +32,7 @@ class NodeStory(Shape):
     gpus: tuple[GpuInfo, ...]
     maintenance: tuple[HoldInfo, ...] = ()
     faults: tuple[NodeFault, ...] = ()
+    moves: tuple[Move, ...] = ()
 
 
 def as_job(text: str) -> str | None:
@@ -88,4 +91,5 @@ def _node(fleet: Fleet, name: str) -> NodeStory:
         gpus=listings.described(fleet, entries, now),
         maintenance=maintenance_at(fleet, now, name),
         faults=faults_on(fleet, name),
+        moves=tuple(moves(fleet, name)),
     )

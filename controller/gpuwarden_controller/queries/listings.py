@@ -24,6 +24,7 @@ from gpuwarden_controller.queries.maintenance import (
     maintenance_holds,
     planned_starts,
 )
+from gpuwarden_controller.queries.moves import moves
 from gpuwarden_controller.queries.node_faults import node_faults
 from gpuwarden_controller.queries.states import URGENCY, Entry, Overview, Row, position
 
@@ -73,6 +74,7 @@ def fleet_info(overview: Overview, now: datetime, most: int) -> answers.FleetInf
     ]
     worst = heapq.nsmallest(most, troubled, key=lambda pair: _precedence(pair[1]))
     states, probes, faults = count_states(rows), count_probes(rows), node_faults(fleet)
+    moving = moves(fleet)
     return answers.FleetInfo(
         now=now,
         mode=fleet.policy.mode.value,
@@ -87,6 +89,8 @@ def fleet_info(overview: Overview, now: datetime, most: int) -> answers.FleetInf
         maintenance=maintenance_holds(fleet, now),
         node_faults=tuple(faults[:most]),
         node_fault_count=len(faults),
+        moves=tuple(moving[:most]),
+        move_count=len(moving),
         in_maintenance=Counter(entry.state for _, entry in troubled if entry.in_maintenance),
     )
 

@@ -12,6 +12,7 @@ from gpuwarden.resources.history import CardHistory, Incident
 from gpuwarden.resources.report import Fault, NetworkPort
 from gpuwarden_simulator.sandbox.kubelet import LINGER_ANNOTATION
 from gpuwarden_simulator.sandbox.nodes import write_report
+from gpuwarden_simulator.sandbox.serving import serve
 from gpuwarden_simulator.sandbox.workloads import toleration
 from tests.controller.api import large_fleet
 
@@ -476,3 +477,33 @@ async def test_a_deadline_that_has_passed_is_not_told_as_one_to_come(
     await page.goto(f"{api.controller.url}/#token={admin_token}")
     await node.report({0: ["gpu-lost"]})
     await expect(page.locator("#trouble")).to_contain_text(re.compile(r"was due to go \d+s ago"))
+
+
+async def test_a_replica_is_previewed_and_shown_waiting_for_its_replacement_until_it_is_forced(
+    sandbox, api, node, page, admin_token
+):
+    web, _ = await asyncio.gather(
+        serve(sandbox.client, "web", budget={"minAvailable": 1}), sandbox.run_pod("notebook")
+    )
+    (replica,) = await web.pods()
+    await page.goto(f"{api.controller.url}/#token={admin_token}")
+    preview, moves = page.locator("#preview"), page.locator("#moves")
+
+    await button(page, "Maintenance…").click()
+    await page.get_by_label("Nodes or GPUs").fill("node-1")
+    await page.get_by_label("Reason").fill("BIOS")
+    await page.get_by_label("Evict: running work").check()
+    await button(page, "Preview").click()
+    await expect(preview).to_contain_text(f"{replica} goes, but waits for its replacement")
+    await expect(preview).to_contain_text(re.compile("notebook .*; nothing will recreate it"))
+    await button(page, "Evict 2 pods").click()
+    await expect(moves).to_contain_text(re.compile(f"{replica}node-1/gpu-.*goes, but waits for"))
+
+    await button(page, "Move…").click()
+    await page.get_by_label("Force").check()
+    await button(page, "Preview").click()
+    await page.locator("#confirm").click()
+    await expect(page.locator("#maintenance")).to_contain_text("active, forced")
+    await expect(moves).to_be_hidden()
+    await button(page, "Move…").click()
+    await expect(page.get_by_label("Force")).to_be_checked()

@@ -340,8 +340,8 @@ async def test_taint_warns_of_a_past_start_and_of_other_holds_and_can_move_one(
 
 
 async def test_a_report_says_which_histories_it_could_not_read(sandbox, gpuwarden):
-    # The API server takes a year that Python's dates can't hold.
-    incident = {"startedAt": "0000-01-01T00:00:00Z", "fault": "gpu-lost"}
+    # The API server takes any two digits for a time zone.
+    incident = {"startedAt": "2026-01-01T00:00:00+99:00", "fault": "gpu-lost"}
     spec = {"gpu": "GPU-0009", "incidents": [incident]}
     await sandbox.client.create(kinds.HISTORY, {"metadata": {"name": "gpu-0009"}, "spec": spec})
     for output in ("table", "csv"):

@@ -9,6 +9,7 @@ from gpuwarden.resources.pod_error import PodError
 from gpuwarden.units import format_time
 from gpuwarden_controller.cli.explain import print_job
 from gpuwarden_controller.cli.terminal import Terminal
+from gpuwarden_controller.cluster.facts import Workload
 from gpuwarden_controller.planning.moves.pod_errors import concerns
 from gpuwarden_controller.planning.writes import Announce
 from gpuwarden_controller.queries.jobs.evidence import completed
@@ -45,18 +46,22 @@ def test_a_pod_that_ends_during_its_grace_is_not_called_evicted():
     }
 
 
-def test_a_hot_gpus_pod_is_told_when_its_eviction_begins_and_how_long_it_may_wait():
-    world = World()
+@pytest.mark.parametrize("policy", [{}, {"faults": {"thermal-throttle": {"evictAfter": "10m"}}}])
+def test_a_hot_gpus_pod_is_told_when_its_move_begins_and_how_long_it_may_wait(policy):
+    world = World(policy)
     pod = world.run(1, name="serve")
-    world.pods[pod.uid] = world.pods[pod.uid]._replace(disruptions_allowed={"default/pdb": 0})
+    world.pods[pod.uid] = world.pods[pod.uid]._replace(
+        disruptions_allowed={"default/pdb": 0}, workload=Workload(True)
+    )
     world.fail(1, "thermal-throttle")
     assert (records(world)["serve"].outcome, records(world)["serve"].at) == ("waiting", at(600))
     world.wait(700)
-    record, limit = records(world)["serve"], format_time(at(600 + 1800))
-    assert f"waits for a PodDisruptionBudget, until {limit}" in record.message
+    limit = f", until {format_time(at(600 + 1800))} at the latest" if policy else ""
+    said = f"waits for PodDisruptionBudget default/pdb{limit}"
+    assert records(world)["serve"].message.endswith(said)
     (event,) = (w for w in world.writes if isinstance(w, Announce) and w.pod == pod)
     assert (event.reason, event.why) == ("GPUEvictionWaiting", "thermal-throttle")
-    assert limit in event.message
+    assert event.message.endswith(said)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +101,11 @@ def pod(name="p", phase="Running", owner=None, code=0, condition=None, **meta):
     if owner:
         meta |= {"generateName": f"{owner}-", "ownerReferences": [{"name": owner}]}
     conditions = [{"type": condition, "status": "True"}] if condition else []
-    status = {"phase": phase, "conditions": conditions, "containerStatuses": [{"state": ended}]}
+    status = {
+        "phase": phase,
+        "conditions": conditions,
+        "containerStatuses": [{"name": "main", "state": ended}],
+    }
     return {"metadata": meta, "spec": {}, "status": status}
 
 

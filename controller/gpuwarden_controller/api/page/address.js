@@ -10,13 +10,13 @@ export function readView() {
     token.set(location.hash.slice("#token=".length));
     history.replaceState(null, "", location.pathname + location.search);
   }
-  const { search = "", state, offset, since, faults } = Object.fromEntries(new URLSearchParams(location.search));
+  const { search = "", state, offset, since, lists } = Object.fromEntries(new URLSearchParams(location.search));
   return {
     search,
     state: Object.hasOwn(STATES, state) ? state : "",
     offset: /^\d{1,9}$/.test(offset) ? Number(offset) : 0,
     since: [...byId("report-since").options].some((each) => each.value === since) ? since : "",
-    faults: faults === "all" ? faults : "",
+    lists: lists === "all" ? lists : "",
     gpu: location.hash.slice(1),
   };
 }

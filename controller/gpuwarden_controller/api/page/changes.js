@@ -25,17 +25,20 @@ export function askHold(gpu) {
 }
 
 const inWords = (hold) => [
-  `the hold of ${hold.by || "someone"}, “${hold.reason}”: ${EFFECTS[hold.effect]}`,
+  `the hold of ${hold.by || "someone"}, “${hold.reason}”: ${EFFECTS[hold.effect]}`, hold.force && " (forced)",
   hold.maintenance ? ` ${covered(hold)}` : hold.node && ` on ${hold.node}`,
   startsLater(hold) && [" from ", when(hold.start)],
   hold.expiresAt ? [" until ", when(hold.expiresAt)] : ", with no end",
 ];
 
-function warnings({ start, effect, replaces, others }, moving) {
+function warnings({ start, effect, replaces, others, pods, unread }, moving) {
+  const lost = pods.filter((pod) => pod.notRecreated).length;
   const slipped = start && secondsUntil(start) <= 0 && start !== replaces?.start;
   const movable = !replaces && others.some((other) => other.maintenance);
   return [
     slipped && warning("Its start, ", when(start), `, has passed, so it ${effect === "NoExecute" ? "evicts" : "fences"} at once.`),
+    lost > 0 && warning(`Nothing will recreate ${counted(lost, "pod")} that it evicts.`),
+    unread > 0 && pods.length > 0 && warning(`${counted(unread, "pod")} can't be read, and may have more grace, wait, or never be recreated.`),
     replaces && warning("This replaces ", inWords(replaces), ".", !moving && " To keep both, give another reason."),
     others.length > 0 && el("div", { class: "notice bad" },
       `${counted(others.length, "other hold")} on these GPUs will stay.`, movable && " To change one, use its Move… instead.",

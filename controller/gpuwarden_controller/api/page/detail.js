@@ -64,6 +64,7 @@ function content(gpu) {
     ["Serial", gpu.serial],
     ["PCI", gpu.pci],
     ["Strikes", gpu.strikes],
+    ["Bug reports", gpu.bugReports],
     ["Probe", present && gpu.node && gpu.probe.message],
   ];
   return [

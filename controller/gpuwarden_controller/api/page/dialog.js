@@ -22,7 +22,7 @@ export function openDialog({ title, preview, reason = "", terms = false, values 
   byId("hold-terms").hidden = !terms;
   byId("hold-scope").hidden = !values;
   dialog.classList.toggle("two-sided", terms);
-  for (const [name, value] of Object.entries(values ?? {})) form.elements[name].value = value;
+  for (const [name, value] of Object.entries(values ?? {})) form.elements[name][name === "force" ? "checked" : "value"] = value;
   form.start.step = form.start.value.length > "2030-01-31T22:00".length ? 1 : 60;
   form.reason.required = reason === "required";
   form.reason.parentElement.hidden = byId("ask").hidden = !reason;

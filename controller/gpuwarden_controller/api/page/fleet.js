@@ -4,11 +4,12 @@ import { call } from "./api.js";
 import { time } from "./clock.js";
 import { because } from "./detail.js";
 import { byId, counted, draw, el, table } from "./dom.js";
+import { fate, podName } from "./pods.js";
 import { STATES, badge, gpuName, lookOf } from "./states.js";
 
 export const NODES_ON_A_PAGE = 200;
 export const MOST_TROUBLE = 8;
-export const MOST_FAULTS = 1000;
+export const MOST_LISTED = 1000;
 const NO_TROUBLE = ["healthy", "maintenance", "unknown", "retired"];
 const BUDGETS = {
   "evict-class": "Out for evict-class faults",
@@ -31,6 +32,8 @@ export function drawFleet(fleet, view, change) {
   draw(byId("budgets"), fleet.budgets, () => fleet.budgets.map(budget));
   byId("node-faults").hidden = !fleet.nodeFaultCount;
   draw(byId("node-faults"), [fleet.nodeFaults, fleet.nodeFaultCount], () => nodeFaults(fleet, view, change));
+  byId("moves").hidden = !fleet.moveCount;
+  draw(byId("moves"), [fleet.moves, fleet.moveCount], () => moves(fleet, view, change));
   const looks = countLooks(fleet);
   const broken = fleet.trouble.filter((gpu) => !gpu.inMaintenance).slice(0, MOST_TROUBLE);
   draw(byId("trouble"), [broken, looks], () => trouble(broken, looks));
@@ -66,12 +69,24 @@ function nodeFaults({ nodeFaults: faults, nodeFaultCount: count }, view, change)
     // A run of faults with one cure gives it once.
     [message, cure !== faults[at + 1]?.cure && el("div", {}, el("b", {}, "To do: "), cure)],
   ]);
-  const toggle = el("button", { class: "small", "data-key": "all", click: () => change({ faults: view.faults ? "" : "all" }) },
-    view.faults ? "Show fewer" : "Show all");
   return [
     el("h2", {}, `${counted(count, "fault")} of nodes`,
-      count > faults.length && el("small", {}, ` the ${faults.length} gravest`), " ", count > MOST_TROUBLE && toggle),
+      count > faults.length && el("small", {}, ` the ${faults.length} gravest`), " ", count > MOST_TROUBLE && toggle(view, change)),
     table(["Node", "Fault", "Since", "Detail"], rows),
+  ];
+}
+
+const toggle = ({ lists }, change) =>
+  el("button", { class: "small", "data-key": "all", click: () => change({ lists: lists ? "" : "all" }) }, lists ? "Show fewer" : "Show all");
+
+function moves({ moves: pods, moveCount: count }, view, change) {
+  const rows = pods.map((pod) => [
+    podName(pod), el("a", { href: `#${pod.gpu}`, "data-key": podName(pod) }, pod.gpuName), time(pod.waitingSince), fate(pod),
+  ]);
+  return [
+    el("h2", {}, `${counted(count, "pod")} to move`,
+      count > pods.length && el("small", {}, ` the first ${pods.length}`), " ", count > MOST_TROUBLE && toggle(view, change)),
+    table(["Pod", "From", "Since", "Detail"], rows),
   ];
 }
 

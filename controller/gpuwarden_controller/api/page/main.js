@@ -5,7 +5,7 @@ import { call, token } from "./api.js";
 import { setClock, time } from "./clock.js";
 import { chooseGpu, drawDetail } from "./detail.js";
 import { byId, draw, el } from "./dom.js";
-import { MOST_FAULTS, MOST_TROUBLE, NODES_ON_A_PAGE, drawFleet, drawMap } from "./fleet.js";
+import { MOST_LISTED, MOST_TROUBLE, NODES_ON_A_PAGE, drawFleet, drawMap } from "./fleet.js";
 import { drawMaintenance } from "./maintenance.js";
 import { showReport } from "./report.js";
 
@@ -40,14 +40,14 @@ function fail(message, since) {
 async function refresh() {
   if (!token.get()) return show("sign-in");
   const { signal } = round;
-  const { search, state, offset, faults, gpu } = view;
+  const { search, state, offset, lists, gpu } = view;
   const filter = state === "maintenance" ? { inMaintenance: "true" } : { state, inMaintenance: state && "false" };
   // It runs on through rounds that are given up, so that clicking about can't hide a hang.
   overdue ??= setTimeout(() => fail("Not up to date: the controller is not answering", answeredAt), OVERDUE_MS);
   const read = (path, query) => call("GET", path, { query, signal });
   try {
     const [fleet, nodes, detail] = await Promise.all([
-      read("fleet", { limit: faults ? MOST_FAULTS : MOST_TROUBLE }),
+      read("fleet", { limit: lists ? MOST_LISTED : MOST_TROUBLE }),
       read("nodes", { search, ...filter, offset, limit: NODES_ON_A_PAGE }),
       gpu && read(`gpus/${encodeURIComponent(gpu)}`).catch((error) => ({ failure: error.message })),
     ]);

@@ -9,7 +9,7 @@ export function askMaintenance(node = "") {
   openDialog({ title: "Hold nodes for maintenance", preview, reason: "required", terms: true, values: { targets: node } });
 }
 
-export function askMove({ id, nodeSelector, maintenance: { nodes, names }, start, expiresAt, reason, effect }) {
+export function askMove({ id, nodeSelector, maintenance: { nodes, names }, start, expiresAt, reason, effect, force }) {
   const lasts = expiresAt && (start ? (Date.parse(expiresAt) - Date.parse(start)) / 1000 : secondsUntil(expiresAt));
   const values = {
     targets: nodeSelector ? "" : [...nodes, ...names].join(" "),
@@ -18,6 +18,7 @@ export function askMove({ id, nodeSelector, maintenance: { nodes, names }, start
     ttl: lasts ? duration(lasts) : "",
     reason,
     effect,
+    force,
   };
   openDialog({ title: "Move maintenance", preview: (typed) => preview(typed, id), reason: "required", terms: true, values });
 }
@@ -50,7 +51,7 @@ export const holdButtons = (gpu, hold) => [
 function line(hold) {
   const { stage, waitsFor } = hold.maintenance;
   return el("p", {},
-    el("b", {}, `${EFFECTS[hold.effect]} ${covered(hold)}`), ` ${stage}`,
+    el("b", {}, `${EFFECTS[hold.effect]} ${covered(hold)}`), ` ${stage}`, hold.force && ", forced",
     stage === "planned" && [", starts ", when(hold.start)],
     hold.expiresAt && [", ends ", when(hold.expiresAt)],
     waitsFor && `, as ${waitsFor}`,

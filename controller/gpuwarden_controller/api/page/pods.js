@@ -5,8 +5,16 @@ import { el } from "./dom.js";
 
 export const podName = (pod) => `${pod.namespace}/${pod.name}`;
 
-export const podFate = (pod) => [
-  `${podName(pod)} `,
-  pod.evictAt ? el("strong", {}, time(pod.evictAt, "goes", "was due to go")) : "stays",
-  pod.refusal && ` (refused: ${pod.refusal})`,
-];
+export function fate({ evictAt, move, waiting, detachedFrom, notRecreated, refusal }) {
+  const goes = evictAt || move === "Urgent" || move === "Ordered";
+  return [
+    evictAt ? el("strong", {}, time(evictAt, "goes", "was due to go"))
+      : goes ? `goes, but waits for ${waiting ?? "its turn"}`
+      : waiting ? `stays, and waits for ${waiting}` : "stays",
+    detachedFrom && !waiting && "; its replacement starts first",
+    notRecreated && goes && ["; ", el("b", {}, "nothing will recreate it")],
+    refusal && ` (refused: ${refusal})`,
+  ];
+}
+
+export const podFate = (pod) => [`${podName(pod)} `, fate(pod)];

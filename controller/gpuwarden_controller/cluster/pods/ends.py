@@ -10,7 +10,6 @@ class Crash(NamedTuple):
     at: datetime
     """By its node's clock."""
     how: str
-    code: int | None = None
 
 
 def was_ended_by_others(pod: Json) -> bool:
@@ -28,6 +27,5 @@ def crash_of(pod: Json) -> Crash | None:
     for end in (container.get("state", {}).get("terminated", {}) for container in containers):
         if end.get("exitCode") and end.get("finishedAt"):
             reason = "" if end.get("reason", "Error") == "Error" else f", {end['reason']}"
-            code = end["exitCode"]
-            return Crash(parse_time(end["finishedAt"]), f"exit code {code}{reason}", code)
+            return Crash(parse_time(end["finishedAt"]), f"exit code {end['exitCode']}{reason}")
     return Crash(parse_time(meta["creationTimestamp"]), status.get("reason", "no exit code"))

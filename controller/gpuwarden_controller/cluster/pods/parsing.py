@@ -48,7 +48,7 @@ def parse_pod(item: Json | None, uid: str) -> facts.Pod | None:
         template_hash=_template_hash(item),
         detached=names.DETACHED_LABEL in meta.get("labels", {}),
         restarts_in_place=item["spec"].get("restartPolicy", "Never") != "Never",
-        asked_to_leave=_asked_to_leave(item),
+        asked_to_leave=asked_to_leave(item),
         manifest=item,
     )
 
@@ -84,7 +84,7 @@ def _template_hash(item: Json) -> str:
     return str(labels.get(TEMPLATE_HASH) or labels.get(names.DETACHED_LABEL, "")) * replica
 
 
-def _asked_to_leave(item: Json) -> datetime | None:
+def asked_to_leave(item: Json) -> datetime | None:
     codes = {
         container["name"]: str(each.get("value")).strip()
         for container in item["spec"].get("containers", ())

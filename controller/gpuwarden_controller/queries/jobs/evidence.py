@@ -8,17 +8,18 @@ from gpuwarden.resources.base import Json, parse_time
 from gpuwarden.resources.pod_error import PodError
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.pods.ends import Crash, crash_of
+from gpuwarden_controller.cluster.pods.parsing import asked_to_leave
 from gpuwarden_controller.planning.moves.drain import LEFT_EARLY
 from gpuwarden_controller.planning.moves.pod_errors import KILLS_WORK
 from gpuwarden_controller.planning.moves.waits import EVICTION_WAITS
 from gpuwarden_controller.queries.jobs.records import Outcome, PodRecord
-from gpuwarden_job import RESTART_EXIT_CODE
 
 ONE_INCIDENT = timedelta(minutes=5)
 _WARNED = "GPUEvictionScheduled"
 # What each Event says of its pod, and whether the pod's own GPU was the cause.
 _EVENTS = {
     EVICTION_WAITS: (Outcome.WAITING, True),
+    "GPUMoveWaiting": (Outcome.WAITING, True),
     _WARNED: (Outcome.SCHEDULED, True),
     "GPUEvictionWithdrawn": (Outcome.WITHDRAWN, True),
     "GPUEvicted": (Outcome.EVICTED, True),
@@ -45,7 +46,9 @@ def completed(
         earlier = earlier or _from_events(name, before, gone=True)
     if not any(record.reason for record in own):
         told = _from_annotations(name, pod) if pod else []
-        own = told or _from_events(name, events, gone) or own
+        told = told or _from_events(name, events, gone)
+        # No Event ends a wait, so the cluster's word that all is well outranks one.
+        own = [r for r in told if not (own and r.outcome is Outcome.WAITING)] or own
     if pod is None:
         return earlier + own
     for error in _error(name, pod["metadata"].get("annotations", {})):
@@ -71,7 +74,7 @@ def _plain(name: str, pod: Json) -> PodRecord:
 
 
 def _as_it_stands(record: PodRecord, pod: Json) -> PodRecord:
-    if (crash := crash_of(pod)) and crash.code == RESTART_EXIT_CODE:
+    if (crash := crash_of(pod)) and crash.at == asked_to_leave(pod):
         message = f"it exited at {format_time(crash.at)} to be restarted elsewhere ({crash.how})"
         return record.retold(Outcome.LEFT, message, crash.at)
     if crash:
@@ -148,6 +151,8 @@ def _from_events(name: str, events: list[Json], gone: bool) -> list[PodRecord]:
         outcome, message = Outcome.EVICTED, f"it has gone since its warning: {message}"
     elif gone and outcome is Outcome.WAITING:
         outcome, message = Outcome.ENDED, "it went while its eviction was still waiting"
+    elif outcome is Outcome.WAITING:
+        message = f"as of {last['metadata']['creationTimestamp']}, {message}"
     reason = annotations.get(names.REASON_ANNOTATION) or why.get("message", "")
     record = PodRecord(
         pod=name,

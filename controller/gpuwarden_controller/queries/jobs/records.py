@@ -7,7 +7,7 @@ from enum import StrEnum
 from gpuwarden.faults import severity_rank
 from gpuwarden.resources.base import Shape, Time
 from gpuwarden.resources.eviction import EvictionSpec
-from gpuwarden.resources.quarantine import HistoryEntry, Phase, QuarantineStatus, Target
+from gpuwarden.resources.quarantine import HistoryEntry, MoveKind, Phase, QuarantineStatus, Target
 from gpuwarden.resources.report import Fault
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.fleet import Fleet
@@ -168,7 +168,10 @@ def _running(fleet: Fleet, pod: str, target: Target, node: str) -> PodRecord:
     if own and own.evict_at:
         refused = f"; the eviction is refused: {own.refusal}" if own.refusal else ""
         outcome, at = Outcome.SCHEDULED, own.evict_at
-        message = f"to be evicted at {format_time(own.evict_at)}{refused}"
+        replaced = "; its replacement starts first" if own.detached_from else ""
+        message = f"to be evicted at {format_time(own.evict_at)}{replaced}{refused}"
+    elif own and own.waiting:
+        outcome, at, message = Outcome.WAITING, None, f"its move waits for {own.waiting}"
     else:
         outcome, at, message = _outlook(fleet, status)
     return PodRecord(
@@ -186,19 +189,23 @@ def _running(fleet: Fleet, pod: str, target: Target, node: str) -> PodRecord:
 def _outlook(fleet: Fleet, status: QuarantineStatus) -> tuple[Outcome, datetime | None, str]:
     """For a pod that has no deadline yet."""
     policy = fleet.policy_for(status.node)
-    if status.disruption_wait_since:
-        limit = status.disruption_wait_since + policy.disruption_wait
-        when = f"until {format_time(limit)} at the latest; its grace starts then"
-        return Outcome.WAITING, limit, f"its eviction waits for a PodDisruptionBudget, {when}"
-    if status.countdown:
+    if status.countdown and all(pod.move is not MoveKind.OPTIONAL for pod in status.pods):
         return Outcome.RUNNING, None, "it stays, as its claim tolerates the eviction without limit"
     if status.phase is Phase.BLOCKED:
         return Outcome.WAITING, None, f"its GPU is {status.message}"
-    waits = ((fault.seen_at, policy.evict_after(fault.kind)) for fault in status.faults)
-    due = [seen_at + wait for seen_at, wait in waits if wait is not None]
-    if due and status.phase is Phase.FENCED:
-        message = f"its eviction begins at {format_time(min(due))}, unless the fault clears first"
-        return Outcome.WAITING, min(due), message
+    steps = {
+        "its eviction begins at {}": policy.evict_after,
+        "it is moved from {}, if it has somewhere to go": policy.move_after,
+    }
+    due = [
+        (fault.seen_at + wait, words)
+        for fault in status.faults
+        for words, after in steps.items()
+        if (wait := after(fault.kind)) is not None
+    ]
+    if due and status.phase in (Phase.FENCED, Phase.EVICTING):
+        at, words = min(due)
+        return Outcome.WAITING, at, f"{words.format(format_time(at))}, unless the fault clears"
     if status.planned:
         start = status.planned.started_at
         return Outcome.RUNNING, None, f"maintenance is planned on its GPU from {format_time(start)}"

@@ -18,6 +18,7 @@ from gpuwarden.names import MOVE_ADVISED_ANNOTATION
 from gpuwarden.resources.base import Json, Shape
 from gpuwarden.units import shown
 from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.cluster.dra_driver import waits_for_gpu
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.cluster.pods.jobs import job_of
 from gpuwarden_controller.interface.answers import GpuDetail
@@ -28,6 +29,7 @@ from gpuwarden_controller.queries import targets
 from gpuwarden_controller.queries.describe import gpu_detail
 from gpuwarden_controller.queries.jobs.evidence import ONE_INCIDENT, completed
 from gpuwarden_controller.queries.jobs.records import Outcome, PodRecord, all_records
+from gpuwarden_controller.queries.jobs.unscheduled import Scheduling
 from gpuwarden_controller.queries.jobs.workloads import workload
 
 _MOST_GPUS = 20
@@ -92,6 +94,7 @@ async def job_story(
         lasts = "records last for the policy's retention" if fleet else "Events last about an hour"
         detail = f"no pod of {shown(text)} is {where}, or is known to have had a bad one; {lasts}"
         raise Problem(Cause.NOT_FOUND, detail, targets.near(name, map(_short, {*recorded, *pods})))
+    told = await _with_unscheduled(client, fleet, told, pods)
     now = clock.now()
     told.sort(key=lambda record: (record.at is None, record.at or now, record.pod))
     main = main_record(told, now)
@@ -109,6 +112,23 @@ async def job_story(
     return JobStory(
         main=main, records=tuple(told), gpus=tuple(details), advice=advice, unread=unread
     )
+
+
+async def _with_unscheduled(
+    client: Client, fleet: Fleet | None, records: list[PodRecord], pods: dict[str, Json]
+) -> list[PodRecord]:
+    """Says why of each pod that the scheduler has turned down."""
+    stuck = {r.pod: pods[r.pod] for r in records if r.pod in pods and waits_for_gpu(pods[r.pod])}
+    claims: dict[str, Json] = {}
+    for space in {pod["metadata"]["namespace"] for pod in stuck.values()} if fleet else ():
+        claims |= {key_of(each): each for each in await _list(client, kinds.CLAIM, space) or ()}
+    scheduling = Scheduling(fleet, claims)
+    return [
+        record.retold(Outcome.WAITING, scheduling.why_not(stuck[record.pod]))
+        if record.pod in stuck and record.outcome is Outcome.WAITING and not record.gpu
+        else record
+        for record in records
+    ]
 
 
 def main_record(records: list[PodRecord], now: datetime) -> PodRecord | None:

@@ -1,0 +1,34 @@
+"""The pods whose moves are held up, or whose replacements are starting."""
+
+from gpuwarden.resources.quarantine import MoveKind, PodStatus, WaitsFor
+from gpuwarden_controller.cluster.fleet import Fleet
+from gpuwarden_controller.interface.answers import Move, PodInfo
+from gpuwarden_controller.queries.maintenance import name_of
+
+
+def pod_info(pod: PodStatus) -> PodInfo:
+    return PodInfo.model_validate(dict(pod))
+
+
+def must_go(pod: PodStatus) -> bool:
+    """With a deadline, or once it has what it waits for. An optional move may never come."""
+    return bool(pod.evict_at) or pod.move in (MoveKind.URGENT, MoveKind.ORDERED)
+
+
+def moves(fleet: Fleet, node: str | None = None) -> list[Move]:
+    """Each pod once. Those that may need a person come first, and the longest wait of those."""
+    quarantines = fleet.quarantines.values() if node is None else fleet.quarantines_on(node)
+    found: dict[str, Move] = {}
+    for quarantine in sorted((q for q in quarantines if q.status.pods), key=lambda q: q.name):
+        target = quarantine.spec.target
+        for pod in quarantine.status.pods:
+            if (pod.waits_for or pod.detached_from or pod.refusal) and pod.uid not in found:
+                gpu, name = target.gpu or quarantine.name, name_of(fleet, target)
+                found[pod.uid] = Move(**dict(pod_info(pod)), gpu=gpu, gpu_name=name)
+    return sorted(found.values(), key=_precedence)
+
+
+def _precedence(move: Move) -> tuple[bool, float, str, str]:
+    routine = bool(move.detached_from) and move.waits_for in (None, WaitsFor.REPLACEMENT)
+    since = move.waiting_since.timestamp() if move.waiting_since else 0
+    return routine and not move.refusal, since, move.namespace, move.name

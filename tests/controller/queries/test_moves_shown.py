@@ -1,0 +1,110 @@
+"""What people are told of moves that wait, of pods that fences keep out, and of repairs."""
+
+import pytest
+
+from gpuwarden.resources.quarantine import Target
+from gpuwarden_controller.cli.status import print_moves
+from gpuwarden_controller.cli.terminal import Terminal
+from gpuwarden_controller.cluster.facts import Workload
+from gpuwarden_controller.queries import listings
+from gpuwarden_controller.queries.describe import gpu_detail
+from gpuwarden_controller.queries.jobs.evidence import completed
+from gpuwarden_controller.queries.jobs.records import PodRecord, all_records
+from gpuwarden_controller.queries.jobs.unscheduled import Scheduling
+from gpuwarden_controller.queries.states import Overview
+from tests.controller.planning.served_world import ServedWorld
+from tests.controller.planning.test_repair import Workshop
+from tests.controller.planning.world import World, uuid
+from tests.controller.queries.test_job_story import event, pod
+
+
+def fleet_of(world):
+    return listings.fleet_info(Overview(world.fleet), world.now, 8)
+
+
+def test_a_move_that_needs_a_person_comes_before_a_replacement_that_is_starting(capsys):
+    world = ServedWorld(gpus=3)
+    bare = world.run(2, name="notebook")
+    world.pods[bare.uid] = world.pods[bare.uid]._replace(
+        workload=Workload(False, "nothing would recreate it"), disruptions_allowed={}
+    )
+    world.fail(2, "thermal-throttle")
+    world.wait(610, beat=250)
+    world.fail(0, "thermal-throttle")
+
+    print_moves(Terminal(), fleet_of(world).moves)
+    first, second = " ".join(capsys.readouterr().out.split()).split("default/")[1:]
+    assert "node-0/gpu-2" in first and "its owner to move it, as nothing would recreate" in first
+    assert "node-0/gpu-0" in second and "waits for its replacement to be ready" in second
+    told = {record.gpu: record.message for _, record in all_records(world.fleet)}
+    assert told[uuid(0)] == "its move waits for its replacement to be ready"
+    world.wait(15)
+    assert [move.name for move in fleet_of(world).moves] == ["notebook"]
+
+
+def test_an_event_about_a_wait_is_dated_and_yields_to_the_clusters_word():
+    waited = [event("GPUMoveWaiting")]
+    (tenants,) = completed("ns/p", [], pod(), waited, gone=False)
+    assert (tenants.outcome, tenants.message[:6]) == ("waiting", "as of ")
+    well = PodRecord(pod="ns/p", gpu=uuid(1), outcome="running", message="")
+    assert completed("ns/p", [well], pod(), waited, gone=False) == [well]
+
+
+def test_a_job_may_choose_the_exit_code_with_which_it_leaves():
+    def outcome(code):
+        own = pod(phase="Failed", code=code)
+        variable = {"name": "GPUWARDEN_EXIT_CODE", "value": "200"}
+        own["spec"]["containers"] = [{"name": "main", "env": [variable]}]
+        return completed("ns/p", [], own, [], gone=False)[-1].outcome
+
+    assert (outcome(200), outcome(75)) == ("left", "crashed")
+
+
+FENCE = "1 node would have {} but for node-0/gpu-1 (ecc-uncorrectable)"
+
+
+@pytest.mark.parametrize(
+    ("request_", "spec", "verdict"),
+    [
+        ({"count": 2}, {}, "fences are why: " + FENCE.format("2 free GPUs")),
+        ({"count": 2, "selectors": [{}]}, {}, "fences may be why: " + FENCE.format("2 free GPUs")),
+        ({"count": 2}, {"nodeSelector": {"rack": "other"}}, "no fence is why"),
+        ({"count": 3}, {}, "no fence is why"),
+        ({"count": 1}, {}, "no fence is why"),
+        ({"deviceClassName": "nic.example.com"}, {}, None),
+    ],
+)
+def test_fences_are_blamed_only_for_a_pod_that_they_keep_out(request_, spec, verdict):
+    world = World(nodes=2, gpus=2)
+    world.run(10)
+    world.fail(1)
+    asked = {"exactly": {"deviceClassName": "gpu.nvidia.com"} | request_}
+    claims = {"ns/own": {"spec": {"devices": {"requests": [asked]}}}}
+    pending = pod(phase="Pending")
+    pending["spec"] = {"containers": [], "resourceClaims": [{"resourceClaimName": "own"}]} | spec
+    said = Scheduling(world.fleet, claims).why_not(pending)
+    assert said == "; ".join(filter(None, ["it has not started", verdict]))
+
+
+class Empty:
+    """A cluster with no report and no history to read."""
+
+    async def list_all(self, *_, **__):
+        return []
+
+    async def pages(self, *_, **__):
+        yield {"items": []}
+
+
+async def detail_of(world, gpu):
+    return await gpu_detail(Empty(), world.fleet, Target(gpu=uuid(gpu)))
+
+
+@pytest.mark.parametrize("folder", ["/var/reports", ""])
+async def test_a_gpu_that_has_had_a_reset_says_where_its_bug_reports_lie(folder):
+    world = Workshop({"bugReports": folder})
+    world.fail(0, "reset-required")
+    assert (await detail_of(world, 0)).bug_reports == ""
+    world.reset(0)
+    expected = folder and f"node-0:/var/reports/{uuid(0)}-*"
+    assert (await detail_of(world, 0)).bug_reports == expected
