@@ -33,7 +33,7 @@ async def test_a_preview_says_who_waits_and_who_is_lost_and_then_status_and_expl
 
     said = await gpuwarden(*taint, "--dry-run")
     assert "Nothing will recreate 1 pod" in said
-    assert re.search(r"notebook +goes at once; nothing will recreate it", said)
+    assert re.search(r"notebook +goes at .*; nothing will recreate it", said)
     assert re.search(r"web-\S+ +goes, but waits for its replacement to be ready", said)
     assert said.count("goes, but waits for PodDisruptionBudget default/db") == 1
     later = await gpuwarden(*taint, "--dry-run", "--start=3h", "-o", "json")

@@ -15,7 +15,7 @@ from gpuwarden_controller.queries.states import Overview
 from tests.controller.planning.served_world import ServedWorld
 from tests.controller.planning.test_repair import Workshop
 from tests.controller.planning.world import World, uuid
-from tests.controller.queries.test_job_story import event, pod
+from tests.controller.queries.test_job_story import pod
 
 
 def fleet_of(world):
@@ -43,9 +43,19 @@ def test_a_move_that_needs_a_person_comes_before_a_replacement_that_is_starting(
 
 
 def test_an_event_about_a_wait_is_dated_and_yields_to_the_clusters_word():
-    waited = [event("GPUMoveWaiting")]
+    waited = [
+        {
+            "metadata": {"name": "p.1", "creationTimestamp": "2030-01-01T00:00:00Z"},
+            "involvedObject": {"uid": "new"},
+            "reason": "GPUMoveWaiting",
+            "message": "its move waits",
+        }
+    ]
     (tenants,) = completed("ns/p", [], pod(), waited, gone=False)
-    assert (tenants.outcome, tenants.message[:6]) == ("waiting", "as of ")
+    assert (tenants.outcome, tenants.message) == (
+        "waiting",
+        "as of 2030-01-01T00:00:00Z, its move waits",
+    )
     well = PodRecord(pod="ns/p", gpu=uuid(1), outcome="running", message="")
     assert completed("ns/p", [well], pod(), waited, gone=False) == [well]
 
