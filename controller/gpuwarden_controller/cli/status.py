@@ -1,6 +1,7 @@
 """`gpuwarden status`"""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from itertools import groupby
 
 from gpuwarden.faults import FaultKind
@@ -27,6 +28,7 @@ from gpuwarden_controller.queries.maintenance import covered
 from gpuwarden_controller.queries.states import Overview
 
 _NO_LIMIT = 10**9
+_ROUNDING = timedelta(seconds=2)
 
 
 async def show(cluster: Cluster, every: bool, check: bool, as_json: bool) -> int:
@@ -98,7 +100,8 @@ def print_gpus(out: Terminal, gpus: Sequence[GpuInfo]) -> None:
 
 def pod_row(pod: PodInfo) -> tuple[str, str]:
     if pod.evict_at:
-        fate = f"goes at {when(pod.evict_at)}" if pod.evict_at > clock.now() else "goes at once"
+        soon = pod.evict_at <= clock.now() + _ROUNDING
+        fate = "goes at once" if soon else f"goes at {when(pod.evict_at)}"
     elif pod.move in (MoveKind.URGENT, MoveKind.ORDERED):
         fate = f"goes, but waits for {pod.waiting or 'its turn'}"
     else:
@@ -117,7 +120,7 @@ def print_moves(out: Terminal, moves: Sequence[Move]) -> None:
         for move in moves
         for pod, fate in [pod_row(move)]
     )
-    out.section("Pods that are to move", rows)
+    out.section("Pods waiting to move", rows)
 
 
 def print_node_faults(out: Terminal, title: str, faults: Sequence[NodeFault]) -> None:

@@ -456,11 +456,14 @@ async def test_a_dead_switch_leads_the_faults_of_nodes_and_a_lost_gpus_neighbour
     rows, detail = page.locator("#node-faults tbody tr"), page.locator("#detail")
 
     await expect(rows.first).to_contain_text(re.compile("switch-failed.*ago.*reboot the node"))
-    await expect(page.locator("#node-faults h2")).to_contain_text(
-        "10 faults of nodes the 8 gravest"
-    )
+    await expect(page.locator("#node-faults h2")).to_contain_text("10 node faults the 8 gravest")
     await button(page, "Show all").click()
     await expect(rows).to_have_count(10)
+    await page.set_viewport_size(PHONE)
+    assert await page.locator("#node-faults").evaluate(
+        "card => card.scrollWidth <= card.clientWidth"
+    )
+    await page.set_viewport_size(LAPTOP)
     await page.locator("#trouble").get_by_role("link", name="node-1/gpu-1").click()
     await detail.get_by_role("link", name="node-1/gpu-0").click()
     await expect(detail).to_contain_text(node.uuid(0))
@@ -495,7 +498,7 @@ async def test_a_replica_is_previewed_and_shown_waiting_for_its_replacement_unti
     await page.get_by_label("Evict: running work").check()
     await button(page, "Preview").click()
     await expect(preview).to_contain_text(f"{replica} goes, but waits for its replacement")
-    await expect(preview).to_contain_text(re.compile("notebook .*; nothing will recreate it"))
+    await expect(preview).to_contain_text("notebook goes at once; nothing will recreate it")
     await button(page, "Evict 2 pods").click()
     await expect(moves).to_contain_text(re.compile(f"{replica}node-1/gpu-.*goes, but waits for"))
 

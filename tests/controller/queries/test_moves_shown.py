@@ -40,6 +40,8 @@ def test_a_move_that_needs_a_person_comes_before_a_replacement_that_is_starting(
     assert told[uuid(0)] == "its move waits for its replacement to be ready"
     world.wait(15)
     assert [move.name for move in fleet_of(world).moves] == ["notebook"]
+    (moved,) = (record for _, record in all_records(world.fleet) if record.gpu == uuid(0))
+    assert (moved.outcome, moved.cause) == ("evicted", "thermal-throttle")
 
 
 def test_an_event_about_a_wait_is_dated_and_yields_to_the_clusters_word():

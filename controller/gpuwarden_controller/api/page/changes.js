@@ -4,7 +4,7 @@ import { call } from "./api.js";
 import { secondsUntil, when } from "./clock.js";
 import { openDialog, warning } from "./dialog.js";
 import { counted, el } from "./dom.js";
-import { podFate, podName } from "./pods.js";
+import { onceConfirmed, podFate, podName } from "./pods.js";
 import { gpuName } from "./states.js";
 
 const list = (items) => items.length > 0 && el("ul", {}, items.map((item) => el("li", {}, item)));
@@ -65,7 +65,7 @@ export async function previewHold(target, { reason, effect, ttl, force }) {
         startsLater(hold) ? [". It starts ", when(hold.start), ", and jobs are told now."] : ", from now."),
       el("p", {}, expiresAt ? ["It ends by itself ", when(expiresAt), "."] : "It stays until it is lifted."),
       el("p", {}, pods.length ? `${counted(pods.length, "pod")} will be evicted.` : "No pod will be evicted."),
-      list([...pods, ...staying].map(podFate)),
+      list([...pods, ...staying].map((pod) => podFate(pod, onceConfirmed))),
     ],
     async recheck() {
       const now = await dryRun();

@@ -80,7 +80,7 @@ function content(gpu) {
       present && gpu.node && el("button", { "data-key": "hold-node", click: () => askMaintenance(gpu.node) }, "Hold its node…"),
       releasable && el("button", { "data-key": "release", click: () => askRelease(gpu) }, "Release…")),
     section("Returns to service when", gpu.returnsWhen),
-    section("Pods", gpu.pods.map(gpu.state === "healthy" && !gpu.evictAt ? podName : podFate)),
+    section("Pods", gpu.pods.map((pod) => (gpu.state === "healthy" && !gpu.evictAt ? podName(pod) : podFate(pod)))),
     section("Faults", gpu.faults.map((fault) => [
       el("b", {}, fault.kind), ` ${fault.message} `,
       el("small", {}, time(fault.since), Object.entries(fault.evidence).map(([name, value]) => `, ${name}=${value}`)),

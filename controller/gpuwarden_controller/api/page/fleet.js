@@ -70,7 +70,7 @@ function nodeFaults({ nodeFaults: faults, nodeFaultCount: count }, view, change)
     [message, cure !== faults[at + 1]?.cure && el("div", {}, el("b", {}, "To do: "), cure)],
   ]);
   return [
-    el("h2", {}, `${counted(count, "fault")} of nodes`,
+    el("h2", {}, counted(count, "node fault"),
       count > faults.length && el("small", {}, ` the ${faults.length} gravest`), " ", count > MOST_TROUBLE && toggle(view, change)),
     table(["Node", "Fault", "Since", "Detail"], rows),
   ];
@@ -84,7 +84,7 @@ function moves({ moves: pods, moveCount: count }, view, change) {
     podName(pod), el("a", { href: `#${pod.gpu}`, "data-key": podName(pod) }, pod.gpuName), time(pod.waitingSince), fate(pod),
   ]);
   return [
-    el("h2", {}, `${counted(count, "pod")} to move`,
+    el("h2", {}, `${counted(count, "pod")} waiting to move`,
       count > pods.length && el("small", {}, ` the first ${pods.length}`), " ", count > MOST_TROUBLE && toggle(view, change)),
     table(["Pod", "From", "Since", "Detail"], rows),
   ];

@@ -1,14 +1,19 @@
 // What becomes of a pod on a GPU that is out of service.
 
-import { time } from "./clock.js";
+import { secondsUntil, span, time } from "./clock.js";
 import { el } from "./dom.js";
 
 export const podName = (pod) => `${pod.namespace}/${pod.name}`;
 
-export function fate({ evictAt, move, waiting, detachedFrom, notRecreated, refusal }) {
+const countdown = (moment) => time(moment, "goes", "was due to go");
+
+// No grace runs until a hold is confirmed, so its preview doesn't count down. Deadlines are rounded up.
+export const onceConfirmed = (moment) => (secondsUntil(moment) > 2 ? `goes in ${span(secondsUntil(moment))}` : "goes at once");
+
+export function fate({ evictAt, move, waiting, detachedFrom, notRecreated, refusal }, deadline = countdown) {
   const goes = evictAt || move === "Urgent" || move === "Ordered";
   return [
-    evictAt ? el("strong", {}, time(evictAt, "goes", "was due to go"))
+    evictAt ? el("strong", {}, deadline(evictAt))
       : goes ? `goes, but waits for ${waiting ?? "its turn"}`
       : waiting ? `stays, and waits for ${waiting}` : "stays",
     detachedFrom && !waiting && "; its replacement starts first",
@@ -17,4 +22,4 @@ export function fate({ evictAt, move, waiting, detachedFrom, notRecreated, refus
   ];
 }
 
-export const podFate = (pod) => [`${podName(pod)} `, fate(pod)];
+export const podFate = (pod, deadline) => [`${podName(pod)} `, fate(pod, deadline)];

@@ -59,7 +59,8 @@ function change({ availability, total, previous }) {
   const figure = (name, value, before, digits, unit = "") => {
     const write = (each, signDisplay) => each.toLocaleString("en", { maximumFractionDigits: digits, signDisplay });
     return el("div", { class: "budget" }, el("span", {}, name), el("strong", {}, write(value), unit),
-      before != null && el("small", {}, `${write(value - before, "exceptZero")} from ${write(before)}${unit} the period before`));
+      before != null && el("small", {}, write(value) === write(before) ? "as in the period before"
+        : `${write(value - before, "exceptZero")} from ${write(before)}${unit} the period before`));
   };
   return el("div", { class: "figures" },
     availability !== null && figure("Availability", availability, previous?.availability, 3, "%"),

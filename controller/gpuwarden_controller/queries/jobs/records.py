@@ -7,7 +7,14 @@ from enum import StrEnum
 from gpuwarden.faults import severity_rank
 from gpuwarden.resources.base import Shape, Time
 from gpuwarden.resources.eviction import EvictionSpec
-from gpuwarden.resources.quarantine import HistoryEntry, MoveKind, Phase, QuarantineStatus, Target
+from gpuwarden.resources.quarantine import (
+    HistoryEntry,
+    MoveKind,
+    Phase,
+    QuarantineStatus,
+    Target,
+    WaitsFor,
+)
 from gpuwarden.resources.report import Fault
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.fleet import Fleet
@@ -109,6 +116,7 @@ def _evicted(
 def _in_history(target: Target, status: QuarantineStatus) -> Iterator[PodRecord]:
     """The pods that were on the GPU when its phase changed."""
     raised: list[HistoryEntry] = []
+    replaced = _replaced(status)
     for entry in status.history:
         if entry.fault or entry.reason in ("HoldPlaced", "HoldChanged"):
             raised.append(entry)
@@ -116,7 +124,7 @@ def _in_history(target: Target, status: QuarantineStatus) -> Iterator[PodRecord]
             raised.clear()
         worst = min(raised, key=lambda each: severity_rank(_cause(each)), default=entry)
         for pod in entry.pods if entry.reason in _PHASES else ():
-            yield PodRecord(
+            record = PodRecord(
                 pod=pod,
                 gpu=str(target),
                 node=status.node,
@@ -127,6 +135,23 @@ def _in_history(target: Target, status: QuarantineStatus) -> Iterator[PodRecord]
                 message=f"gpuwarden has no record of evicting it, but it was on the GPU at "
                 f"{format_time(entry.at)}, when that became {entry.reason}",
             )
+            if at := replaced.get(pod):
+                message = f"its eviction began at {format_time(at)}, after its replacement started"
+                record = record.retold(Outcome.EVICTED, message, at)
+            yield record
+
+
+def _replaced(status: QuarantineStatus) -> dict[str, datetime]:
+    """Such a move spends no budget, so it leaves no GPUEviction."""
+    waiting, moved = set[str](), dict[str, datetime]()
+    for entry in status.history:
+        if entry.reason == f"WaitingFor{WaitsFor.REPLACEMENT}":
+            waiting.update(entry.pods)
+        elif entry.reason == Phase.EVICTING:
+            moved |= dict.fromkeys(waiting.intersection(entry.pods), entry.at)
+        elif entry.reason in (Phase.RECOVERING, Phase.RELEASED):
+            waiting.clear()
+    return moved
 
 
 def _cause(entry: HistoryEntry) -> str:
