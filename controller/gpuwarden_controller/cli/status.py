@@ -111,7 +111,7 @@ def pod_row(pod: PodInfo) -> tuple[str, str]:
         pod.not_recreated and fate.startswith("goes") and "nothing will recreate it",
         pod.refusal and f"refused: {pod.refusal}",
     )
-    return f"{pod.namespace}/{pod.name}", "; ".join([fate, *filter(None, notes)])
+    return f"{pod.namespace}/{pod.name}", "; ".join([fate, *(note for note in notes if note)])
 
 
 def print_moves(out: Terminal, moves: Sequence[Move]) -> None:
