@@ -18,6 +18,7 @@ from gpuwarden_controller.cli.status import (
     print_maintenance,
     print_moves,
     print_node_faults,
+    print_reboots,
 )
 from gpuwarden_controller.cli.terminal import Terminal, relative
 from gpuwarden_controller.interface.answers import FaultInfo, GpuDetail, State
@@ -61,6 +62,7 @@ def _node(out: Terminal, node: NodeStory) -> None:
     print_gpus(out, node.gpus)
     if not node.gpus:
         out.line("No GPU is published or reported on it.")
+    print_reboots(out, node.reboot)
     print_moves(out, node.moves)
     print_node_faults(out, "Faults of the node", node.faults)
     print_maintenance(out, node.maintenance)
@@ -134,6 +136,7 @@ def _incident_row(incident: Incident) -> tuple[str, str, str, str]:
 def _gpu(out: Terminal, gpu: GpuDetail) -> None:
     _headline(out, gpu)
     out.section("It returns to service when", (("-", step) for step in gpu.returns_when))
+    print_reboots(out, gpu.reboot)
     out.section("Faults", map(_fault_row, gpu.faults))
     print_node_faults(out, "Faults of its node", gpu.node_faults)
     own = (hold for hold in gpu.holds if not hold.maintenance)
@@ -145,6 +148,7 @@ def _gpu(out: Terminal, gpu: GpuDetail) -> None:
         (t.device, f"rule {t.rule}" if t.rule else "driver", spelled(t)) for t in gpu.outside_taints
     )
     out.section("Taints that are not gpuwarden's", taints)
+    attempt = f"attempt {gpu.repair.attempt}: " if gpu.repair and gpu.repair.attempt else ""
     facts = {
         "model": gpu.model,
         "serial": gpu.serial,
@@ -153,7 +157,7 @@ def _gpu(out: Terminal, gpu: GpuDetail) -> None:
         "devices": ", ".join(map(str, gpu.devices)),
         "Xids": ", ".join(map(str, gpu.xids)),
         "strikes": str(gpu.strikes or ""),
-        "repair": f"attempt {gpu.repair.attempt}: {gpu.repair.message}" if gpu.repair else "",
+        "repair": attempt + gpu.repair.message if gpu.repair else "",
         "bug reports": gpu.bug_reports,
         "probe": gpu.probe.message,
         "can't read": ", ".join(gpu.probe.blind_spots),

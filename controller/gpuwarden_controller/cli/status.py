@@ -19,6 +19,7 @@ from gpuwarden_controller.interface.answers import (
     HoldInfo,
     Move,
     NodeFault,
+    NodeReboot,
     PodInfo,
     ProbeState,
     State,
@@ -74,6 +75,7 @@ def _print(out: Terminal, fleet: FleetInfo, gpus: Sequence[GpuInfo]) -> None:
     if gpus:
         out.line()
         print_gpus(out, gpus)
+    print_reboots(out, *fleet.reboots)
     print_moves(out, fleet.moves)
     print_node_faults(out, "Faults of nodes", fleet.node_faults)
     print_maintenance(out, fleet.maintenance)
@@ -121,6 +123,15 @@ def print_moves(out: Terminal, moves: Sequence[Move]) -> None:
         for pod, fate in [pod_row(move)]
     )
     out.section("Pods waiting to move", rows)
+
+
+def print_reboots(out: Terminal, *reboots: NodeReboot | None) -> None:
+    rows = []
+    for each in filter(None, reboots):
+        culprit = f"{each.culprit.name} ({each.culprit.fault}): " if each.culprit else ""
+        rows.append((each.node, each.step.lower(), relative(each.since), culprit + each.message))
+        rows += [("", "", "", f"To do: {each.cure}")] if each.cure else []
+    out.section("Reboots", rows)
 
 
 def print_node_faults(out: Terminal, title: str, faults: Sequence[NodeFault]) -> None:

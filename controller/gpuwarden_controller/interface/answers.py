@@ -7,7 +7,15 @@ from pydantic import Field
 from gpuwarden.resources.base import Shape, Time
 from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.history import Incident
-from gpuwarden.resources.quarantine import Device, Effect, HistoryEntry, MoveKind, Repair, WaitsFor
+from gpuwarden.resources.quarantine import (
+    Device,
+    Effect,
+    HistoryEntry,
+    MoveKind,
+    RebootStep,
+    Repair,
+    WaitsFor,
+)
 from gpuwarden.resources.report import Fault
 from gpuwarden.units import Word
 from gpuwarden_controller.interface.requests import EXAMPLE_UUID
@@ -161,6 +169,19 @@ class Culprit(Shape):
     fault: str
 
 
+class NodeReboot(Shape):
+    """A reboot that the policy's `repair.reboot` is for."""
+
+    node: str
+    step: RebootStep
+    since: Time
+    """When this step began."""
+    message: str
+    culprit: Culprit | None
+    cure: str
+    """What a person should do. Empty while gpuwarden has it in hand."""
+
+
 class NodeFault(Shape):
     """A fault of the node itself, or a bad network port."""
 
@@ -227,6 +248,7 @@ class GpuDetail(GpuInfo):
     incidents: tuple[Incident, ...] = ()
     """From the card's history, which outlives its quarantine. Oldest first."""
     node_faults: tuple[NodeFault, ...] = ()
+    reboot: NodeReboot | None = None
     bug_reports: str = Field(default="", examples=[f"node-1:/var/log/gpuwarden/{EXAMPLE_UUID}-*"])
     """Where nvidia-bug-report.sh's output was to be saved, once it has had a reset or a reboot."""
 
@@ -250,6 +272,7 @@ class NodeInfo(Shape):
     faults: tuple[NodeFault, ...] = ()
     remedies: tuple[str, ...] = ()
     """What `needs` says in words: reboot, replace, or both."""
+    reboot: RebootStep | None = None
     planned: Time | None = None
     """The start of the next maintenance on any of its GPUs."""
 
@@ -287,6 +310,9 @@ class FleetInfo(Shape):
     moves: tuple[Move, ...] = ()
     """Cut likewise. Those that may need a person come first."""
     move_count: int = 0
+    reboots: tuple[NodeReboot, ...] = ()
+    """Likewise."""
+    reboot_count: int = 0
     in_maintenance: dict[State, int] = Field(default_factory=dict)
     """How many of `states` are out for maintenance, with nothing wrong."""
 

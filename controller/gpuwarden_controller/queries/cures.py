@@ -25,3 +25,5 @@ OF_NODES: dict[str, str] = {
 """The gravest first."""
 OF_UNKNOWN_FAULT = "read the log of that node's probe"
 ONE_SWITCH = "check the switch that these ports share, as they failed together"
+REBOOT_REFUSED = "mend that, or drain and reboot the node yourself"
+REBOOT_OVERDUE = "look at the node's console, and reboot or power-cycle it yourself"

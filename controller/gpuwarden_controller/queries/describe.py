@@ -8,7 +8,14 @@ from pydantic import ValidationError
 from gpuwarden.faults import Action, FaultKind
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
-from gpuwarden.resources.quarantine import Device, Hold, QuarantineStatus, RepairStep, Target
+from gpuwarden.resources.quarantine import (
+    Device,
+    Hold,
+    QuarantineStatus,
+    RebootStep,
+    RepairStep,
+    Target,
+)
 from gpuwarden.resources.report import Fault, GPUReport, ReportStatus
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster import clock
@@ -24,13 +31,13 @@ from gpuwarden_controller.queries.foreign_taints import (
     spelled,
     taints_on,
 )
-from gpuwarden_controller.queries.maintenance import maintenance_holds, name_of
+from gpuwarden_controller.queries.maintenance import maintenance_holds
 from gpuwarden_controller.queries.moves import pod_info
 from gpuwarden_controller.queries.node_faults import faults_on
+from gpuwarden_controller.queries.reboots import culprit_beside, reboot_of
 from gpuwarden_controller.queries.states import Entry
 
-_NEED_A_REBOOT = (FaultKind.GPU_LOST, FaultKind.REBOOT_REQUIRED)
-_SAVE_A_REPORT = (RepairStep.RESETTING,)
+_SAVE_A_REPORT = (f"Repair{RepairStep.RESETTING}", f"Reboot{RebootStep.REBOOTING}")
 
 
 def hold_info(key: str, target: Target, node: str, hold: Hold) -> answers.HoldInfo:
@@ -111,6 +118,7 @@ class NodeDescriber:
         names = [Device(driver=n[0], pool=n[1], device=n[2]) for n, _ in devices]
         out = status.phase is not None and entry.state is states.STATE_OF_PHASE[status.phase]
         planned = status.maintenance and entry.state is State.HEALTHY
+        beside = FaultKind.REBOOT_PENDING in entry.faults
         return answers.GpuInfo(
             id=id_,
             uuid=id_ if id_ != key else None,
@@ -128,17 +136,8 @@ class NodeDescriber:
             holds=holds_on(fleet, key, self._node, self._now),
             outside_taints=taints,
             in_maintenance=entry.in_maintenance,
-            culprit=self._culprit(id_) if FaultKind.REBOOT_PENDING in entry.faults else None,
+            culprit=culprit_beside(fleet, self._node, id_) if beside else None,
         )
-
-    def _culprit(self, id_: str) -> answers.Culprit | None:
-        gpus = self._report.gpus if self._report else ()
-        for kind in _NEED_A_REBOOT:
-            for gpu in gpus:
-                if gpu.uuid != id_ and any(fault.kind == kind for fault in gpu.faults):
-                    name = name_of(self._fleet, Target(gpu=gpu.uuid))
-                    return answers.Culprit(id=gpu.uuid, name=name, fault=kind)
-        return None
 
     def _fault(self, fault: Fault) -> answers.FaultInfo:
         action = self._fleet.policy_for(self._node).action_for(fault.kind)
@@ -211,14 +210,15 @@ async def gpu_detail(client: Client, fleet: Fleet, target: Target) -> answers.Gp
         history=status.history,
         incidents=incidents,
         node_faults=faults_on(fleet, info.node),
+        reboot=reboot_of(fleet, info.node),
         bug_reports=_bug_reports(view, status),
     )
 
 
 def _bug_reports(view: View, status: QuarantineStatus) -> str:
     """The controller can't see the node's disk, so this is where they were to go."""
-    folder, steps = view.policy.repair.bug_reports, {f"Repair{step}" for step in _SAVE_A_REPORT}
-    if folder and status.node and any(entry.reason in steps for entry in status.history):
+    folder = view.policy.repair.bug_reports
+    if folder and status.node and any(entry.reason in _SAVE_A_REPORT for entry in status.history):
         return f"{status.node}:{folder.rstrip('/')}/{view.target}-*"
     return ""
 
@@ -250,9 +250,13 @@ def _returns_when(
     steps = [f"{fault.kind} clears, when {fault.clears_when}" for fault in faults]
     if status.needs_person:
         steps.append(f"a person runs `gpuwarden release {info.id}`: {status.needs_person}")
+    elif status.reboot and status.reboot.step in (RebootStep.EMPTYING, RebootStep.REBOOTING):
+        steps.insert(0, f"gpuwarden has rebooted {info.node}, once none of its GPUs has work")
     elif status.node_needs or status.remedy in ("reboot", "replace"):
         reboot = (status.node_needs or status.remedy) == "reboot"
         steps.insert(0, f"{info.node} is rebooted" if reboot else "the card is replaced")
+    if status.verdict and not status.needs_person:
+        steps.append("it passes a diagnostic")
     if status.release_at:
         steps.append(f"it still reads clean after {format_time(status.release_at)}")
     elif (faults or info.state in (State.RECOVERING, State.REPAIRING)) and not status.needs_person:

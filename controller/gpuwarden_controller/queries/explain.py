@@ -12,6 +12,7 @@ from gpuwarden_controller.interface.answers import (
     HoldInfo,
     Move,
     NodeFault,
+    NodeReboot,
     ProbeInfo,
 )
 from gpuwarden_controller.interface.problems import Cause, Problem
@@ -22,6 +23,7 @@ from gpuwarden_controller.queries.jobs.workloads import names_a_kind
 from gpuwarden_controller.queries.maintenance import maintenance_at
 from gpuwarden_controller.queries.moves import moves
 from gpuwarden_controller.queries.node_faults import faults_on
+from gpuwarden_controller.queries.reboots import reboot_of
 from gpuwarden_controller.queries.states import Overview
 
 
@@ -33,6 +35,7 @@ class NodeStory(Shape):
     maintenance: tuple[HoldInfo, ...] = ()
     faults: tuple[NodeFault, ...] = ()
     moves: tuple[Move, ...] = ()
+    reboot: NodeReboot | None = None
 
 
 def as_job(text: str) -> str | None:
@@ -92,4 +95,5 @@ def _node(fleet: Fleet, name: str) -> NodeStory:
         maintenance=maintenance_at(fleet, now, name),
         faults=faults_on(fleet, name),
         moves=tuple(moves(fleet, name)),
+        reboot=reboot_of(fleet, name),
     )

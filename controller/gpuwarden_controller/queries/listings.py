@@ -26,6 +26,7 @@ from gpuwarden_controller.queries.maintenance import (
 )
 from gpuwarden_controller.queries.moves import moves
 from gpuwarden_controller.queries.node_faults import node_faults
+from gpuwarden_controller.queries.reboots import reboot_of, reboots
 from gpuwarden_controller.queries.states import URGENCY, Entry, Overview, Row, position
 
 _MOST_RULES = 100
@@ -74,7 +75,7 @@ def fleet_info(overview: Overview, now: datetime, most: int) -> answers.FleetInf
     ]
     worst = heapq.nsmallest(most, troubled, key=lambda pair: _precedence(pair[1]))
     states, probes, faults = count_states(rows), count_probes(rows), node_faults(fleet)
-    moving = moves(fleet)
+    moving, rebooting = moves(fleet), reboots(fleet)
     return answers.FleetInfo(
         now=now,
         mode=fleet.policy.mode.value,
@@ -91,6 +92,8 @@ def fleet_info(overview: Overview, now: datetime, most: int) -> answers.FleetInf
         node_fault_count=len(faults),
         moves=tuple(moving[:most]),
         move_count=len(moving),
+        reboots=tuple(rebooting[:most]),
+        reboot_count=len(rebooting),
         in_maintenance=Counter(entry.state for _, entry in troubled if entry.in_maintenance),
     )
 
@@ -232,6 +235,7 @@ def node_page(
             faults=tuple(fault for fault in faults if fault.node == row.node),
             needs=fleet.nodes[row.node].needs if row.node in fleet.nodes else "",
             remedies=_remedies(fleet, row.node),
+            reboot=reboot.step if (reboot := reboot_of(fleet, row.node)) else None,
             planned=planned.get(row.node),
             gpus=tuple(tiles(row)),
         )

@@ -15,6 +15,7 @@ from gpuwarden_simulator.sandbox.nodes import write_report
 from gpuwarden_simulator.sandbox.serving import serve
 from gpuwarden_simulator.sandbox.workloads import toleration
 from tests.controller.api import large_fleet
+from tests.controller.planning.test_reboot import REBOOT
 
 pytestmark = pytest.mark.browser
 expect.set_options(timeout=30_000)
@@ -510,3 +511,24 @@ async def test_a_replica_is_previewed_and_shown_waiting_for_its_replacement_unti
     await expect(moves).to_be_hidden()
     await button(page, "Move…").click()
     await expect(page.get_by_label("Force")).to_be_checked()
+
+
+async def test_a_reboot_shows_whom_it_waits_for_and_what_to_do_once_it_is_refused(
+    sandbox, node, connect, page, admin_token
+):
+    sandbox.set_policy({"repair": REBOOT | {"enabled": True}})
+    controller, _ = await asyncio.gather(
+        sandbox.start_controller(repair=True), sandbox.run_pod("notebook", node, "gpu-1")
+    )
+    await node.report({0: ["gpu-lost"]})
+    await page.goto(f"{controller.url}/#token={admin_token}")
+    reboots = page.locator("#reboots")
+
+    await expect(reboots).to_contain_text(re.compile("emptyingnode-1/gpu-0.*waits for 1 GPU"))
+    await expect(page.locator("#map .name")).to_contain_text("to be rebooted")
+    await page.locator("#moves").get_by_role("link", name="node-1/gpu-1").click()
+    await expect(page.locator("#detail")).to_contain_text(
+        re.compile("because of node-1/gpu-0.*notebook stays, and waits for its owner")
+    )
+    await connect(controller).hold(node.uuid(2), force=True)
+    await expect(reboots).to_contain_text(re.compile("refused.*is on the node.*To do: "))

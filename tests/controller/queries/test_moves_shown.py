@@ -3,7 +3,7 @@
 import pytest
 
 from gpuwarden.resources.quarantine import Target
-from gpuwarden_controller.cli.status import print_moves
+from gpuwarden_controller.cli.status import print_moves, print_reboots
 from gpuwarden_controller.cli.terminal import Terminal
 from gpuwarden_controller.cluster.facts import Workload
 from gpuwarden_controller.queries import listings
@@ -13,9 +13,11 @@ from gpuwarden_controller.queries.jobs.records import PodRecord, all_records
 from gpuwarden_controller.queries.jobs.unscheduled import Scheduling
 from gpuwarden_controller.queries.states import Overview
 from tests.controller.planning.served_world import ServedWorld
-from tests.controller.planning.test_repair import Workshop
+from tests.controller.planning.test_reboot import Night
+from tests.controller.planning.test_repair import VERIFY, Workshop
 from tests.controller.planning.world import World, uuid
 from tests.controller.queries.test_job_story import pod
+from tests.controller.queries.test_report import report_of
 
 
 def fleet_of(world):
@@ -120,3 +122,40 @@ async def test_a_gpu_that_has_had_a_reset_says_where_its_bug_reports_lie(folder)
     world.reset(0)
     expected = folder and f"node-0:/var/reports/{uuid(0)}-*"
     assert (await detail_of(world, 0)).bug_reports == expected
+
+
+async def test_a_reboot_is_followed_from_emptying_to_the_diagnostics_and_is_one_incident(capsys):
+    def said():
+        print_reboots(Terminal(), *fleet_of(night).reboots)
+        return " ".join(capsys.readouterr().out.split())
+
+    night = Night(VERIFY | {"attempts": 1})
+    pod = night.run(0)
+    night.fail(3)
+    night.reset(3, succeeded=False, cures=False)
+    night.wait(15)
+    assert "node-0 emptying" in said()
+    assert "node-0/gpu-3 (ecc-uncorrectable): its node's reboot waits for 1 GPU" in said()
+    assert "so that its node can be rebooted" in fleet_of(night).moves[0].waiting
+    neighbour = await detail_of(night, 0)
+    assert (neighbour.culprit.id, neighbour.bug_reports) == (uuid(3), "")
+    assert neighbour.returns_when[0].startswith("gpuwarden has rebooted node-0")
+
+    night.end_pod(pod)
+    night.wait(15)
+    assert "node-0 rebooting" in said() and "To do" not in said()
+    assert (await detail_of(night, 3)).culprit is None
+    night.finish()
+    night.wait(3700, beat=250)
+    assert "node-0 overdue" in said() and "To do: look at the node's console" in said()
+    night.boot("node-0")
+    night.wait(30)
+    assert "it passes a diagnostic" in (await detail_of(night, 7)).returns_when
+    night.pass_diagnostics()
+    night.wait(400)
+    assert (said(), night.tainted(), report_of(night).total.incidents) == ("", set(), 1)
+
+
+async def test_a_reboot_leaves_its_bug_report_under_the_name_of_the_gpu_that_needed_it():
+    night = Night().lose()
+    assert (await detail_of(night, 3)).bug_reports == f"node-0:/var/log/gpuwarden/{uuid(3)}-*"

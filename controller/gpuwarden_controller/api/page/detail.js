@@ -3,6 +3,7 @@
 import { askHold, askRelease, covered } from "./changes.js";
 import { span, time, when } from "./clock.js";
 import { byId, draw, el, focusKey } from "./dom.js";
+import { toDo } from "./lists.js";
 import { askMaintenance, holdButtons } from "./maintenance.js";
 import { podFate, podName } from "./pods.js";
 import { badge, gpuName, lookOf } from "./states.js";
@@ -73,8 +74,10 @@ function content(gpu) {
     el("p", {}, badge(lookOf(gpu)), " ", el("small", {}, time(gpu.since))),
     el("p", {}, gpu.message),
     gpu.culprit && el("p", { class: "notice" }, because(gpu.culprit)),
+    gpu.reboot && !gpu.message.includes(gpu.reboot.message) && el("p", { class: "notice" }, `Reboot: ${gpu.reboot.message}`),
+    gpu.reboot?.cure && el("div", { class: "notice bad" }, toDo(gpu.reboot.cure)),
     gpu.nodeFaults.map(({ kind, message, since, cure, note }) => el("p", { class: `notice${note ? "" : " bad"}` },
-      "Its node has ", el("b", {}, kind), `: ${message} `, el("small", {}, time(since)), el("div", {}, `To do: ${cure}.`))),
+      "Its node has ", el("b", {}, kind), `: ${message} `, el("small", {}, time(since)), toDo(cure))),
     el("div", { class: "actions" },
       present && el("button", { "data-key": "hold", click: () => askHold(gpu) }, "Hold…"),
       present && gpu.node && el("button", { "data-key": "hold-node", click: () => askMaintenance(gpu.node) }, "Hold its node…"),

@@ -4,13 +4,12 @@ import { call } from "./api.js";
 import { time } from "./clock.js";
 import { because } from "./detail.js";
 import { byId, counted, draw, el, table } from "./dom.js";
-import { fate, podName } from "./pods.js";
+import { SHORT_LIST, drawLists } from "./lists.js";
 import { STATES, badge, gpuName, lookOf } from "./states.js";
 
 export const NODES_ON_A_PAGE = 200;
-export const MOST_TROUBLE = 8;
-export const MOST_LISTED = 1000;
 const NO_TROUBLE = ["healthy", "maintenance", "unknown", "retired"];
+const REBOOTS = { Emptying: "to be rebooted", Rebooting: "rebooting" };
 const BUDGETS = {
   "evict-class": "Out for evict-class faults",
   "fence-only": "Fenced only",
@@ -30,12 +29,9 @@ export function drawFleet(fleet, view, change) {
   ].filter(Boolean);
   draw(byId("notices"), notices, () => notices.map((text) => el("p", { class: "notice" }, text)));
   draw(byId("budgets"), fleet.budgets, () => fleet.budgets.map(budget));
-  byId("node-faults").hidden = !fleet.nodeFaultCount;
-  draw(byId("node-faults"), [fleet.nodeFaults, fleet.nodeFaultCount], () => nodeFaults(fleet, view, change));
-  byId("moves").hidden = !fleet.moveCount;
-  draw(byId("moves"), [fleet.moves, fleet.moveCount], () => moves(fleet, view, change));
+  drawLists(fleet, view, change);
   const looks = countLooks(fleet);
-  const broken = fleet.trouble.filter((gpu) => !gpu.inMaintenance).slice(0, MOST_TROUBLE);
+  const broken = fleet.trouble.filter((gpu) => !gpu.inMaintenance).slice(0, SHORT_LIST);
   draw(byId("trouble"), [broken, looks], () => trouble(broken, looks));
   draw(byId("legend"), [looks, view.state], () => legend(looks, view.state, change));
   const rules = fleet.outsideRules;
@@ -61,33 +57,6 @@ function countLooks({ states, inMaintenance }) {
     looks.maintenance += count;
   }
   return looks;
-}
-
-function nodeFaults({ nodeFaults: faults, nodeFaultCount: count }, view, change) {
-  const rows = faults.map(({ node: name, kind, since, message, cure, note }, at) => [
-    name, note ? `${kind} (a note)` : el("em", {}, kind), time(since),
-    // A run of faults with one cure gives it once.
-    [message, cure !== faults[at + 1]?.cure && el("div", {}, el("b", {}, "To do: "), cure)],
-  ]);
-  return [
-    el("h2", {}, counted(count, "node fault"),
-      count > faults.length && el("small", {}, ` the ${faults.length} gravest`), " ", count > MOST_TROUBLE && toggle(view, change)),
-    table(["Node", "Fault", "Since", "Detail"], rows),
-  ];
-}
-
-const toggle = ({ lists }, change) =>
-  el("button", { class: "small", "data-key": "all", click: () => change({ lists: lists ? "" : "all" }) }, lists ? "Show fewer" : "Show all");
-
-function moves({ moves: pods, moveCount: count }, view, change) {
-  const rows = pods.map((pod) => [
-    podName(pod), el("a", { href: `#${pod.gpu}`, "data-key": podName(pod) }, pod.gpuName), time(pod.waitingSince), fate(pod),
-  ]);
-  return [
-    el("h2", {}, `${counted(count, "pod")} waiting to move`,
-      count > pods.length && el("small", {}, ` the first ${pods.length}`), " ", count > MOST_TROUBLE && toggle(view, change)),
-    table(["Pod", "From", "Since", "Detail"], rows),
-  ];
 }
 
 function trouble(gpus, states) {
@@ -148,9 +117,9 @@ function nothingFound(search) {
     mayBeCard && el("button", { class: "small", "data-key": "left", click: look }, "Look among cards that have left"), answer);
 }
 
-function node({ name, probe, remedies, faults, planned, gpus }, { gpu: chosen, search }) {
+function node({ name, probe, remedies, faults, reboot, planned, gpus }, { gpu: chosen, search }) {
   const needed = remedies.length > 0 && (remedies.includes("replace") ? "needs a card" : "needs a reboot");
-  const flag = needed || faults.find((fault) => !fault.note)?.kind || (name && probe !== "reading" && `probe ${probe}`);
+  const flag = needed || REBOOTS[reboot] || faults.find((fault) => !fault.note)?.kind || (name && probe !== "reading" && `probe ${probe}`);
   const wanted = search.trim().toLowerCase();
   const title = wanted && name.includes(wanted) ? el("mark", {}, name) : name || "on no node";
   return el("div", { class: "node" },

@@ -5,7 +5,8 @@ import { call, token } from "./api.js";
 import { setClock, time } from "./clock.js";
 import { chooseGpu, drawDetail } from "./detail.js";
 import { byId, draw, el } from "./dom.js";
-import { MOST_LISTED, MOST_TROUBLE, NODES_ON_A_PAGE, drawFleet, drawMap } from "./fleet.js";
+import { NODES_ON_A_PAGE, drawFleet, drawMap } from "./fleet.js";
+import { LONG_LIST, SHORT_LIST } from "./lists.js";
 import { drawMaintenance } from "./maintenance.js";
 import { showReport } from "./report.js";
 
@@ -47,7 +48,7 @@ async function refresh() {
   const read = (path, query) => call("GET", path, { query, signal });
   try {
     const [fleet, nodes, detail] = await Promise.all([
-      read("fleet", { limit: lists ? MOST_LISTED : MOST_TROUBLE }),
+      read("fleet", { limit: lists ? LONG_LIST : SHORT_LIST }),
       read("nodes", { search, ...filter, offset, limit: NODES_ON_A_PAGE }),
       gpu && read(`gpus/${encodeURIComponent(gpu)}`).catch((error) => ({ failure: error.message })),
     ]);

@@ -1,0 +1,37 @@
+// Faults of nodes, reboots, and pods that wait to move. Each is cut short, until all are asked for.
+
+import { time } from "./clock.js";
+import { byId, counted, draw, el, table } from "./dom.js";
+import { fate, podName } from "./pods.js";
+
+export const SHORT_LIST = 8;
+export const LONG_LIST = 1000;
+
+export const toDo = (cure) => cure && el("div", {}, el("b", {}, "To do: "), cure);
+const link = (id, name, key) => el("a", { href: `#${id}`, "data-key": key }, name);
+
+export function drawLists(fleet, view, change) {
+  function list(id, items, count, title, headers, row) {
+    const toggle = () => change({ lists: view.lists ? "" : "all" });
+    byId(id).hidden = !count;
+    draw(byId(id), [items, count, view.lists], () => [
+      el("h2", {}, title, count > items.length && el("small", {}, ` the ${items.length} gravest`), " ",
+        count > SHORT_LIST && el("button", { class: "small", "data-key": "all", click: toggle }, view.lists ? "Show fewer" : "Show all")),
+      table(headers, items.map(row)),
+    ]);
+  }
+  const { nodeFaults, nodeFaultCount, reboots, rebootCount, moves, moveCount } = fleet;
+  list("node-faults", nodeFaults, nodeFaultCount, counted(nodeFaultCount, "node fault"), ["Node", "Fault", "Since", "Detail"], faultRow);
+  list("reboots", reboots, rebootCount, counted(rebootCount, "reboot"), ["Node", "Step", "For", "Since", "Detail"], rebootRow);
+  list("moves", moves, moveCount, `${counted(moveCount, "pod")} waiting to move`, ["Pod", "From", "Since", "Detail"], moveRow);
+}
+
+// A run of faults with one cure gives it once.
+const faultRow = ({ node, kind, since, message, cure, note }, at, all) =>
+  [node, note ? `${kind} (a note)` : el("em", {}, kind), time(since), [message, cure !== all[at + 1]?.cure && toDo(cure)]];
+
+const rebootRow = ({ node, step, culprit, since, message, cure }) => [
+  node, el(cure ? "em" : "span", {}, step.toLowerCase()), culprit && link(culprit.id, culprit.name, node), time(since), [message, toDo(cure)],
+];
+
+const moveRow = (pod) => [podName(pod), link(pod.gpu, pod.gpuName, podName(pod)), time(pod.waitingSince), fate(pod)];
