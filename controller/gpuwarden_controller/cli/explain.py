@@ -78,7 +78,8 @@ def print_job(out: Terminal, story: JobStory) -> None:
         rows = [(main.pod, terminal.text(main.outcome, "bold"), main.message)]
         out.table(rows, indent=2)
         if gpu:
-            out.line("  The GPU is now ", terminal.state(gpu.state), ".")
+            why = f": {beside(gpu)}" if gpu.culprit else ""
+            out.line("  The GPU is now ", terminal.state(gpu.state), why, ".")
     elif all(r.outcome is Outcome.WAITING and not (r.gpu or r.node) for r in story.records):
         out.line(terminal.text("It has no GPU yet.", "bold"))
     else:
