@@ -12,6 +12,7 @@ from gpuwarden import names
 from gpuwarden.kube import kinds
 from gpuwarden.kube.choice import Cluster
 from gpuwarden.resources.report import Fault
+from gpuwarden.version import VERSION
 from gpuwarden_controller.cli.completion import complete
 from gpuwarden_controller.cli.main import app
 from gpuwarden_simulator.sandbox.cluster import NAMESPACE
@@ -346,3 +347,15 @@ async def test_a_report_says_which_histories_it_could_not_read(sandbox, gpuwarde
     await sandbox.client.create(kinds.HISTORY, {"metadata": {"name": "gpu-0009"}, "spec": spec})
     for output in ("table", "csv"):
         assert "can't be read: gpu-0009" in await gpuwarden("report", "-o", output, code=1)
+
+
+async def test_the_release_shows_in_metrics_and_reports_and_doctor_flags_a_mixed_fleet(sandbox):
+    new, old = await sandbox.add_node("new", 1), await sandbox.add_node("old", 1)
+    await old.report(probe_version=None)
+    for daemon in (await sandbox.start_controller(), await sandbox.start_probe(new)):
+        assert await daemon.metric("gpuwarden_build_info", version=VERSION) == 1
+    assert (await sandbox.report(new)).status.probe_version == VERSION
+
+    said = " ".join((await sandbox.run("gpuwarden_controller", "doctor")).stdout.split())
+
+    assert f"the controller runs {VERSION}" in said and "don't: old (0.1.0)" in said
