@@ -1,6 +1,7 @@
 """GPUReport: what one node's probe knows (status), and what the controller asks of it (spec)."""
 
 from enum import StrEnum
+from typing import Annotated
 
 from pydantic import Field
 
@@ -10,6 +11,7 @@ from gpuwarden.resources.base import Shape, Stored, Time, Uuid
 MAX_GPUS = 64
 MAX_FAULTS = 32
 MAX_PORTS = 64
+MAX_LOG_LINES = 6
 UNIDENTIFIED_GPU = "unidentified-gpu"
 """The blind spot of a node whose driver lists a GPU that has never told its UUID."""
 RESET_UNSEEN = (
@@ -76,6 +78,17 @@ class Gpu(Stored):
     """The kinds of fault that a person released, and whose signs it still reads."""
     baselines: dict[str, int] = Field(default_factory=dict, max_length=64)
     """What the probe needs to carry on after a restart."""
+    vbios: str | None = Field(default=None, max_length=80)
+    part_number: str | None = Field(default=None, max_length=80)
+    log_lines: dict[str, Annotated[str, Field(max_length=256)]] | None = Field(
+        default=None, max_length=MAX_LOG_LINES
+    )
+    """By Xid, the driver's last line about it, without the process that it named."""
+
+
+class Rise(Stored):
+    since: Time
+    count: int
 
 
 class NetworkPort(Stored):
@@ -91,6 +104,18 @@ class NetworkPort(Stored):
     """It has stayed down for long enough to be a fault."""
     exceeded: str | None = Field(default=None, max_length=64)
     """The counter that has passed its limit."""
+    missing: bool | None = None
+    """Its NIC is not on the bus."""
+    starting: bool | None = None
+    """It has not been up since a boot, a load of its driver, or being switched off."""
+    guid: str | None = Field(default=None, max_length=32)
+    ethernet: bool | None = None
+    best_rate: int | None = None
+    """In Gb/s."""
+    drops: int | None = None
+    """Its counter `link_downed`."""
+    rises: dict[str, Rise] | None = Field(default=None, max_length=16)
+    """What each counter has counted in the last hour."""
 
 
 class ReportStatus(Stored):

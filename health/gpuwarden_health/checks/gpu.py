@@ -7,7 +7,7 @@ from pydantic.alias_generators import to_camel
 
 from gpuwarden.faults import Action, FaultKind, Remedy, fault_class
 from gpuwarden.policy import NodePolicy
-from gpuwarden.resources.report import Fault, GpuRequest
+from gpuwarden.resources.report import MAX_LOG_LINES, Fault, GpuRequest
 from gpuwarden_health.checks import xids
 from gpuwarden_health.checks.conditions import BY_NAME, Signals, read_conditions
 from gpuwarden_health.checks.contact import SILENT_KINDS, Contact
@@ -44,6 +44,10 @@ class GpuHealth:
         self.unknown_faults: list[Fault] = []
         """A later release raised them, so this one can't tell when they are over. A person can."""
         self.unknown_baselines: dict[str, int] = {}
+        self.log_lines: dict[str, str] = {}
+        """By Xid, oldest first."""
+        self.measured: dict[str, int | None] = {}
+        """Signals that are not in its readings."""
 
     @property
     def silence(self) -> Silence | None:
@@ -83,12 +87,19 @@ class GpuHealth:
             self._raise_xid(now, code, meaning, heard)
             self.judge_ecc(now, at)
 
+    def quote(self, code: int, line: str) -> None:
+        meaning = xids.meaning_of(code, self.policy.xids, True)
+        if meaning and meaning.kind is not FaultKind.APPLICATION_ERROR:
+            self.log_lines.pop(str(code), None)
+            self.log_lines = dict([*self.log_lines.items(), (str(code), line)][-MAX_LOG_LINES:])
+
     def answer(self, now: float, reading: Reading) -> None:
         self.reading, self.contact = reading, Contact(None, now)
         self.recovery.read(now, reading.recovery_action)
 
     def judge_reading(self, now: float, reading: Reading, derived: Signals) -> None:
-        signals = {**vars(reading), **derived, "recovery_action": self.recovery.action}
+        signals = {**self.measured, **vars(reading), **derived}
+        signals["recovery_action"] = self.recovery.action
         states = read_conditions(signals)
         self.conditions.time(now, states, self.policy.probe)
         ended = self.conditions.drop_ended(states, signals)
@@ -109,6 +120,7 @@ class GpuHealth:
     def fall_silent(self, now: float, silence: Silence) -> None:
         self.contact.fall_silent(now, silence)
         self.conditions.timers.clear()
+        self.trends.trained = False
         if self.contact.failing and (lost := self.faults.get(FaultKind.GPU_LOST)):
             lost.last_seen = -math.inf
 
@@ -149,7 +161,7 @@ class GpuHealth:
 
     def reboot(self) -> None:
         self.contact, self.backlog = Contact(muted=self.contact.muted), {}
-        self.unknown_baselines = {}
+        self.unknown_baselines, self.measured, self.trends.trained = {}, {}, False
         self.ecc = EccLedger(None if self.ecc.baseline is None else 0, self.ecc.corrected)
         self.conditions.timers.clear()
         self.recovery.done(reboot=True)

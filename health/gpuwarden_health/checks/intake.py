@@ -14,11 +14,13 @@ from gpuwarden_health.sources.observations import (
     Found,
     Heard,
     Identity,
+    Measured,
     Named,
     Observation,
     PassedThrough,
     Polled,
     Ports,
+    Quote,
     Wired,
     Xid,
 )
@@ -51,6 +53,10 @@ class Intake:
                     self._count(uuid or "", observation)
                 case Xid():
                     self._take_xid(now, observation)
+                case Quote(pci, code, line):
+                    for uuid, gpu in node.gpus.items():
+                        if gpu.identity.pci == pci and self._names.get(pci, uuid) == uuid:
+                            gpu.quote(code, line)
                 case Polled(outcomes):
                     node.observe(now, outcomes)
                 case Found():
@@ -59,8 +65,12 @@ class Intake:
                     self._names[pci] = uuid
                 case Wired(uuid, ends):
                     self._wiring |= dict.fromkeys(ends, uuid)
-                case Ports(ports):
-                    node.network.read(now, ports, node.policy.probe)
+                case Ports():
+                    node.read_ports(now, observation)
+                case Measured(pci, signals):
+                    for gpu in node.gpus.values():
+                        if gpu.identity.pci == pci:
+                            gpu.measured |= signals
                 case PassedThrough(addresses):
                     node.passed_through = addresses
                 case Driver(version, error):

@@ -266,6 +266,20 @@ spec:
                       description: What the probe needs to carry on after a restart.
                       maxProperties: 64
                       type: object
+                    vbios:
+                      maxLength: 80
+                      type: string
+                    partNumber:
+                      maxLength: 80
+                      type: string
+                    logLines:
+                      additionalProperties:
+                        maxLength: 256
+                        type: string
+                      maxProperties: 6
+                      type: object
+                      description: By Xid, the driver's last line about it, without the process that it
+                        named.
                   required:
                   - uuid
                   type: object
@@ -344,6 +358,40 @@ spec:
                       maxLength: 64
                       type: string
                       description: The counter that has passed its limit.
+                    missing:
+                      type: boolean
+                      description: Its NIC is not on the bus.
+                    starting:
+                      type: boolean
+                      description: It has not been up since a boot, a load of its driver, or being switched
+                        off.
+                    guid:
+                      maxLength: 32
+                      type: string
+                    ethernet:
+                      type: boolean
+                    bestRate:
+                      type: integer
+                      description: In Gb/s.
+                    drops:
+                      type: integer
+                      description: Its counter `link_downed`.
+                    rises:
+                      additionalProperties:
+                        properties:
+                          since:
+                            format: date-time
+                            type: string
+                          count:
+                            type: integer
+                        required:
+                        - since
+                        - count
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      maxProperties: 16
+                      type: object
+                      description: What each counter has counted in the last hour.
                   required:
                   - address
                   type: object

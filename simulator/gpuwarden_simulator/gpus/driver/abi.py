@@ -48,6 +48,7 @@ DEVICE_ARCH_TURING = 6
 DEVICE_ARCH_AMPERE = 7
 DEVICE_ARCH_ADA = 8
 DEVICE_ARCH_HOPPER = 9
+DEVICE_ARCH_BLACKWELL = 10
 
 EventTypeDoubleBitEccError = 0x2
 EventTypeXidCriticalError = 0x8
@@ -140,6 +141,8 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "nvmlDeviceGetUUID": (_HANDLE, _TEXT, _UINT),
     "nvmlDeviceGetName": (_HANDLE, _TEXT, _UINT),
     "nvmlDeviceGetSerial": (_HANDLE, _TEXT, _UINT),
+    "nvmlDeviceGetVbiosVersion": (_HANDLE, _TEXT, _UINT),
+    "nvmlDeviceGetBoardPartNumber": (_HANDLE, _TEXT, _UINT),
     "nvmlDeviceGetIndex": (_HANDLE, _OUT),
     "nvmlDeviceGetMinorNumber": (_HANDLE, _OUT),
     "nvmlDeviceGetPciInfo_v3": (_HANDLE, _PCI),
