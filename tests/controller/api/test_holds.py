@@ -199,7 +199,12 @@ async def test_a_release_acknowledges_the_faults_that_were_seen_and_leaves_holds
     assert (released["state"], released["holds"][0]["id"]) == ("fenced", hold["id"])
     await api.delete(f"/v1/taints/{hold['id']}")
     await sandbox.until_no(sandbox.rules, "the fence")
-    first, _ = await sandbox.events("ReleasedByPerson")
+
+    async def both_told():
+        events = await sandbox.events("ReleasedByPerson")
+        return len(events) > 1 and events
+
+    first, _ = await sandbox.until(both_told, "an Event for each release")
     assert ALICE in first["message"] and "false alarm" in first["message"]
 
 
