@@ -7,7 +7,15 @@ from pydantic import Field
 from gpuwarden.resources.base import Shape, Time
 from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.history import Incident
-from gpuwarden.resources.quarantine import Device, Effect, HistoryEntry, Repair, WaitsFor
+from gpuwarden.resources.quarantine import (
+    Device,
+    Effect,
+    HistoryEntry,
+    MoveKind,
+    RebootStep,
+    Repair,
+    WaitsFor,
+)
 from gpuwarden.resources.report import Fault
 from gpuwarden.units import Word
 from gpuwarden_controller.interface.requests import EXAMPLE_UUID
@@ -52,6 +60,8 @@ class MaintenanceInfo(Shape):
     """Those that are held whole."""
     targets: tuple[str, ...]
     """The devices that are held one by one."""
+    names: tuple[str, ...] = ()
+    """The same, with each GPU as NODE/DEVICE while a slice publishes it."""
     gpus: int
     waits_for: str | None
     """Why it is not accepted yet."""
@@ -82,12 +92,23 @@ class PodInfo(Shape):
     evict_at: Time | None = None
     refusal: str | None = None
     """Why the Eviction API refused to evict it."""
+    move: MoveKind | None = None
     waits_for: WaitsFor | None = None
     waiting: str | None = None
     """What its move waits for, in words."""
+    waiting_since: Time | None = None
     detached_from: str | None = None
     """Its ReplicaSet, while its replacement starts."""
     not_recreated: bool | None = None
+    """Nothing would recreate it, or its Job would fail."""
+
+
+class Move(PodInfo):
+    """A pod whose move is held up, or whose replacement is starting."""
+
+    gpu: str = Field(examples=[EXAMPLE_UUID])
+    """One of those that it is to leave."""
+    gpu_name: str = Field(examples=["node-1/gpu-3"])
 
 
 class Outlook(Shape):
@@ -98,7 +119,7 @@ class Outlook(Shape):
     message: str
     devices: tuple[Device, ...]
     pods: tuple[PodInfo, ...]
-    """Those that will be evicted, and when."""
+    """Those that will be evicted. One that must first wait has no `evictAt`."""
     staying: tuple[PodInfo, ...]
     """Those that are on the GPU and will not be."""
 
@@ -107,7 +128,11 @@ class Placed(Outlook, HoldInfo):
     created: bool
     """False if this caller already had a hold with this target and reason."""
     replaces: HoldInfo | None = None
-    """That hold as it was, if its terms were different."""
+    """That hold, or the one that the request named, as it was, if its terms were different."""
+    others: tuple[HoldInfo, ...] = ()
+    """The other holds, planned ones too, on any of its GPUs. They stay as they are."""
+    unread: int = 0
+    """How many pods can't be read. They may have more grace, wait, or not be recreated."""
 
 
 class Released(Outlook):
@@ -138,6 +163,38 @@ class FaultInfo(Fault, extra="ignore"):
     clears_when: str
 
 
+class Culprit(Shape):
+    id: str
+    name: str = Field(examples=["node-1/gpu-3"])
+    fault: str
+
+
+class NodeReboot(Shape):
+    """A reboot that the policy's `repair.reboot` is for."""
+
+    node: str
+    step: RebootStep
+    since: Time
+    """When this step began."""
+    message: str
+    culprit: Culprit | None
+    cure: str
+    """What a person should do. Empty while gpuwarden has it in hand."""
+
+
+class NodeFault(Shape):
+    """A fault of the node itself, or a bad network port."""
+
+    node: str
+    kind: str = Field(examples=["switch-failed"])
+    message: str
+    since: Time | None = None
+    note: bool
+    """True if it harms no job, as far as is known."""
+    cure: str = ""
+    """What a person should do."""
+
+
 class GpuInfo(Shape):
     id: str = Field(examples=[EXAMPLE_UUID])
     """The UUID or, for a device of another driver, the name of its quarantine."""
@@ -156,6 +213,10 @@ class GpuInfo(Shape):
     faults: tuple[FaultInfo, ...]
     holds: tuple[HoldInfo, ...]
     outside_taints: tuple[ForeignTaint, ...]
+    in_maintenance: bool = False
+    """It is out for maintenance, and nothing is wrong with it."""
+    culprit: Culprit | None = None
+    """The GPU beside it for whose sake its node must reboot."""
 
 
 class ProbeInfo(Shape):
@@ -190,6 +251,10 @@ class GpuDetail(GpuInfo):
     history: tuple[HistoryEntry, ...]
     incidents: tuple[Incident, ...] = ()
     """From the card's history, which outlives its quarantine. Oldest first."""
+    node_faults: tuple[NodeFault, ...] = ()
+    reboot: NodeReboot | None = None
+    bug_reports: str = Field(default="", examples=[f"node-1:/var/log/gpuwarden/{EXAMPLE_UUID}-*"])
+    """Where nvidia-bug-report.sh's output was to be saved, once it has had a reset or a reboot."""
 
 
 class Tile(Shape):
@@ -199,17 +264,7 @@ class Tile(Shape):
     cause: str
     matches: bool = False
     """The search found this GPU, and not only its node."""
-
-
-class NodeFault(Shape):
-    """A fault of the node itself, or a bad network port."""
-
-    node: str
-    kind: str = Field(examples=["switch-failed"])
-    message: str
-    since: Time | None = None
-    note: bool
-    """True if it harms no job, as far as is known."""
+    in_maintenance: bool = False
 
 
 class NodeInfo(Shape):
@@ -221,6 +276,9 @@ class NodeInfo(Shape):
     faults: tuple[NodeFault, ...] = ()
     remedies: tuple[str, ...] = ()
     """What `needs` says in words: reboot, replace, or both."""
+    reboot: RebootStep | None = None
+    planned: Time | None = None
+    """The start of the next maintenance on any of its GPUs."""
 
 
 class BudgetInfo(Shape):
@@ -251,7 +309,16 @@ class FleetInfo(Shape):
     """The most urgent first; `states` says how many there are in all."""
     maintenance: tuple[HoldInfo, ...] = ()
     node_faults: tuple[NodeFault, ...] = ()
-    """Notes last. `trouble` and this are each cut to the same length."""
+    """The gravest first. `trouble` and this are each cut to the same length."""
+    node_fault_count: int = 0
+    moves: tuple[Move, ...] = ()
+    """Cut likewise. Those that may need a person come first."""
+    move_count: int = 0
+    reboots: tuple[NodeReboot, ...] = ()
+    """Likewise."""
+    reboot_count: int = 0
+    in_maintenance: dict[State, int] = Field(default_factory=dict)
+    """How many of `states` are out for maintenance, with nothing wrong."""
 
 
 class GpuPage(Shape):

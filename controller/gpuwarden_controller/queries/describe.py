@@ -1,13 +1,21 @@
 """One GPU in words: what is wrong with it, and what brings it back."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from pydantic import ValidationError
 
-from gpuwarden.faults import Action
+from gpuwarden.faults import Action, FaultKind
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
-from gpuwarden.resources.quarantine import Device, Hold, PodStatus, QuarantineStatus, Target
+from gpuwarden.resources.quarantine import (
+    Device,
+    Hold,
+    QuarantineStatus,
+    RebootStep,
+    RepairStep,
+    Target,
+)
 from gpuwarden.resources.report import Fault, GPUReport, ReportStatus
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster import clock
@@ -24,7 +32,12 @@ from gpuwarden_controller.queries.foreign_taints import (
     taints_on,
 )
 from gpuwarden_controller.queries.maintenance import maintenance_holds
+from gpuwarden_controller.queries.moves import pod_info
+from gpuwarden_controller.queries.node_faults import faults_on
+from gpuwarden_controller.queries.reboots import culprit_beside, reboot_of
 from gpuwarden_controller.queries.states import Entry
+
+_SAVE_A_REPORT = (f"Repair{RepairStep.RESETTING}", f"Reboot{RebootStep.REBOOTING}")
 
 
 def hold_info(key: str, target: Target, node: str, hold: Hold) -> answers.HoldInfo:
@@ -44,8 +57,22 @@ def holds_on(fleet: Fleet, key: str, node: str, now: datetime) -> tuple[answers.
     return (*own, *maintenance_holds(fleet, now, wider))
 
 
-def pod_info(pod: PodStatus) -> answers.PodInfo:
-    return answers.PodInfo.model_validate(dict(pod))
+def other_holds(
+    fleet: Fleet, views: Iterable[View], besides: str, now: datetime
+) -> tuple[answers.HoldInfo, ...]:
+    """On any of these GPUs. Those that are planned, or wait for room, are among them."""
+    found, keys = [], set()
+    for view in views:
+        keys.add(view.key)
+        if stored := view.quarantine:
+            where = view.key, stored.spec.target, view.identity.node
+            found += [hold_info(*where, hold) for hold in stored.spec.holds if hold.active(now)]
+    wider = (
+        name
+        for name, hold in fleet.maintenance.by_name.items()
+        if not keys.isdisjoint(fleet.maintenance.under(hold.terms or hold.spec))
+    )
+    return tuple(h for h in (*maintenance_holds(fleet, now, wider), *found) if h.id != besides)
 
 
 def probe_info(report: Report | None, now: datetime) -> answers.ProbeInfo:
@@ -91,6 +118,7 @@ class NodeDescriber:
         names = [Device(driver=n[0], pool=n[1], device=n[2]) for n, _ in devices]
         out = status.phase is not None and entry.state is states.STATE_OF_PHASE[status.phase]
         planned = status.maintenance and entry.state is State.HEALTHY
+        beside = FaultKind.REBOOT_PENDING in entry.faults
         return answers.GpuInfo(
             id=id_,
             uuid=id_ if id_ != key else None,
@@ -104,9 +132,11 @@ class NodeDescriber:
             evict_at=min((pod.evict_at for pod in status.pods if pod.evict_at), default=None),
             release_at=status.release_at,
             devices=tuple(names) or status.devices,
-            faults=tuple(map(self._fault, states.open_faults(quarantine, gpu))),
+            faults=tuple(map(self._fault, states.shown_faults(quarantine, gpu))),
             holds=holds_on(fleet, key, self._node, self._now),
             outside_taints=taints,
+            in_maintenance=entry.in_maintenance,
+            culprit=culprit_beside(fleet, self._node, id_) if beside else None,
         )
 
     def _fault(self, fault: Fault) -> answers.FaultInfo:
@@ -182,7 +212,18 @@ async def gpu_detail(client: Client, fleet: Fleet, target: Target) -> answers.Gp
         evictions=tuple(fleet.evictions[name] for name in sorted(view.evictions)),
         history=status.history,
         incidents=incidents,
+        node_faults=faults_on(fleet, info.node),
+        reboot=reboot_of(fleet, info.node),
+        bug_reports=_bug_reports(view, status),
     )
+
+
+def _bug_reports(view: View, status: QuarantineStatus) -> str:
+    """The controller can't see the node's disk, so this is where they were to go."""
+    folder = view.policy.repair.bug_reports
+    if folder and status.node and any(entry.reason in _SAVE_A_REPORT for entry in status.history):
+        return f"{status.node}:{folder.rstrip('/')}/{view.target}-*"
+    return ""
 
 
 async def _read_report(client: Client, node: str) -> ReportStatus | None:
@@ -212,9 +253,13 @@ def _returns_when(
     steps = [f"{fault.kind} clears, when {fault.clears_when}" for fault in faults]
     if status.needs_person:
         steps.append(f"a person runs `gpuwarden release {info.id}`: {status.needs_person}")
+    elif status.reboot and status.reboot.step in (RebootStep.EMPTYING, RebootStep.REBOOTING):
+        steps.insert(0, f"gpuwarden has rebooted {info.node}, once none of its GPUs has work")
     elif status.node_needs or status.remedy in ("reboot", "replace"):
         reboot = (status.node_needs or status.remedy) == "reboot"
         steps.insert(0, f"{info.node} is rebooted" if reboot else "the card is replaced")
+    if status.verdict and not status.needs_person:
+        steps.append("it passes a diagnostic")
     if status.release_at:
         steps.append(f"it still reads clean after {format_time(status.release_at)}")
     elif (faults or info.state in (State.RECOVERING, State.REPAIRING)) and not status.needs_person:

@@ -7,11 +7,15 @@ import pytest
 from gpuwarden import names
 from gpuwarden.resources.pod_error import PodError
 from gpuwarden.units import format_time
+from gpuwarden_controller.cli.explain import print_job
+from gpuwarden_controller.cli.terminal import Terminal
+from gpuwarden_controller.cluster.facts import Workload
 from gpuwarden_controller.planning.moves.pod_errors import concerns
 from gpuwarden_controller.planning.writes import Announce
 from gpuwarden_controller.queries.jobs.evidence import completed
 from gpuwarden_controller.queries.jobs.records import PodRecord, all_records
-from gpuwarden_controller.queries.jobs.story import main_record, members
+from gpuwarden_controller.queries.jobs.story import JobStory, main_record, members
+from gpuwarden_controller.queries.jobs.workloads import workload
 from tests.controller.planning.world import START, World, tolerating, uuid
 
 
@@ -42,18 +46,22 @@ def test_a_pod_that_ends_during_its_grace_is_not_called_evicted():
     }
 
 
-def test_a_hot_gpus_pod_is_told_when_its_eviction_begins_and_how_long_it_may_wait():
-    world = World()
+@pytest.mark.parametrize("policy", [{}, {"faults": {"thermal-throttle": {"evictAfter": "10m"}}}])
+def test_a_hot_gpus_pod_is_told_when_its_move_begins_and_how_long_it_may_wait(policy):
+    world = World(policy)
     pod = world.run(1, name="serve")
-    world.pods[pod.uid] = world.pods[pod.uid]._replace(disruptions_allowed={"default/pdb": 0})
+    world.pods[pod.uid] = world.pods[pod.uid]._replace(
+        disruptions_allowed={"default/pdb": 0}, workload=Workload(True)
+    )
     world.fail(1, "thermal-throttle")
     assert (records(world)["serve"].outcome, records(world)["serve"].at) == ("waiting", at(600))
     world.wait(700)
-    record, limit = records(world)["serve"], format_time(at(600 + 1800))
-    assert f"waits for a PodDisruptionBudget, until {limit}" in record.message
+    limit = f", until {format_time(at(600 + 1800))} at the latest" if policy else ""
+    said = f"waits for PodDisruptionBudget default/pdb{limit}"
+    assert records(world)["serve"].message.endswith(said)
     (event,) = (w for w in world.writes if isinstance(w, Announce) and w.pod == pod)
     assert (event.reason, event.why) == ("GPUEvictionWaiting", "thermal-throttle")
-    assert limit in event.message
+    assert event.message.endswith(said)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +101,11 @@ def pod(name="p", phase="Running", owner=None, code=0, condition=None, **meta):
     if owner:
         meta |= {"generateName": f"{owner}-", "ownerReferences": [{"name": owner}]}
     conditions = [{"type": condition, "status": "True"}] if condition else []
-    status = {"phase": phase, "conditions": conditions, "containerStatuses": [{"state": ended}]}
+    status = {
+        "phase": phase,
+        "conditions": conditions,
+        "containerStatuses": [{"name": "main", "state": ended}],
+    }
     return {"metadata": meta, "spec": {}, "status": status}
 
 
@@ -138,6 +150,8 @@ SCHEDULED, LEFT = ("GPUEvictionScheduled", warning(1)), "PodLeftBeforeDeadline"
         (pod(), [], [("running", "")]),
         (pod(annotations=WARNED), [], [("scheduled", "gpu-lost")]),
         (pod(phase="Failed", code=1, annotations=WARNED), [], [("crashed", "gpu-lost")]),
+        (pod(phase="Failed", code=75, annotations=WARNED), [], [("left", "gpu-lost")]),
+        (pod(phase="Failed", code=75), [], [("left", "")]),
         (pod(phase="Succeeded", annotations=WARNED), [], [("ended", "gpu-lost")]),
         (
             pod(phase="Failed", code=143, condition="DisruptionTarget", annotations=WARNED),
@@ -211,3 +225,42 @@ def test_a_pod_is_not_called_evicted_because_the_driver_withdrew_its_device():
     world.publish("node-0", [])
     world.wait(30)
     assert records(world)["train"].outcome == "scheduled"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("deployment/solo", ["solo-5f6d-aaaaa"]),
+        ("deployments.apps/solo", ["solo-5f6d-aaaaa"]),
+        ("deploy/ns/solo", ["solo-5f6d-aaaaa"]),
+        ("sts/solo", ["solo-0"]),
+        ("po/solo", ["solo"]),
+        ("ns/solo", ["solo"]),
+    ],
+)
+def test_a_workload_is_named_as_kubectl_names_it(text, expected):
+    pods = [
+        pod("solo-5f6d-aaaaa", owner="solo-5f6d", labels={"pod-template-hash": "5f6d"}),
+        pod("solo-0", owner="solo"),
+        pod("solo"),
+    ]
+    for each, kind in zip(pods, ("ReplicaSet", "StatefulSet"), strict=False):
+        each["metadata"]["ownerReferences"][0]["kind"] = kind
+    name, namespace, owner = workload(text)
+    found = members(name, set(), {f"ns/{each['metadata']['name']}": each for each in pods}, owner)
+    assert (found, namespace) == ([f"ns/{each}" for each in expected], "ns" * ("ns/" in text))
+
+
+def test_a_pod_with_eight_gpus_is_one_pod(capsys):
+    def told(main, *others):
+        story = JobStory(main=main, records=others, gpus=(), advice="", unread=())
+        print_job(Terminal(), story)
+        return capsys.readouterr().out
+
+    eight = [PodRecord(pod="ns/p-0", gpu=uuid(n), outcome="running", message="") for n in range(8)]
+    assert "more" not in told(None, *eight)
+    assert "and 1 more" in told(None, *eight, eight[0].model_copy(update={"pod": "ns/p-1"}))
+    warned = eight[0].model_copy(update={"outcome": "scheduled", "reason": "gpu-lost"})
+    assert "running" not in told(warned, warned, *eight[1:])
+    evicted = warned.model_copy(update={"outcome": "evicted"})
+    assert "running" in told(evicted, evicted, *eight[1:])

@@ -48,8 +48,8 @@ def parse_pod(item: Json | None, uid: str) -> facts.Pod | None:
         template_hash=_template_hash(item),
         detached=names.DETACHED_LABEL in meta.get("labels", {}),
         restarts_in_place=item["spec"].get("restartPolicy", "Never") != "Never",
-        asked_to_leave=_asked_to_leave(item),
         ends_by=parse_time(meta["deletionTimestamp"]) if "deletionTimestamp" in meta else None,
+        asked_to_leave=asked_to_leave(item),
         manifest=item,
     )
 
@@ -85,7 +85,7 @@ def _template_hash(item: Json) -> str:
     return str(labels.get(TEMPLATE_HASH) or labels.get(names.DETACHED_LABEL, "")) * replica
 
 
-def _asked_to_leave(item: Json) -> datetime | None:
+def asked_to_leave(item: Json) -> datetime | None:
     codes = {
         container["name"]: str(each.get("value")).strip()
         for container in item["spec"].get("containers", ())

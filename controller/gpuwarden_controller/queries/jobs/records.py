@@ -7,14 +7,21 @@ from enum import StrEnum
 from gpuwarden.faults import severity_rank
 from gpuwarden.resources.base import Shape, Time
 from gpuwarden.resources.eviction import EvictionSpec
-from gpuwarden.resources.quarantine import HistoryEntry, Phase, QuarantineStatus, Target
+from gpuwarden.resources.quarantine import (
+    HistoryEntry,
+    MoveKind,
+    Phase,
+    QuarantineStatus,
+    Target,
+    WaitsFor,
+)
 from gpuwarden.resources.report import Fault
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.planning.causes.demands import HOLD_CAUSE
 from gpuwarden_controller.planning.moves.drain import LEFT_EARLY
 from gpuwarden_controller.planning.moves.pod_errors import KILLS_WORK
-from gpuwarden_controller.queries.states import by_its_name, open_faults
+from gpuwarden_controller.queries.states import by_its_name, shown_faults
 
 # A countdown's start is rounded up, and may be later than the entry that records it.
 _ROUNDING = timedelta(seconds=2)
@@ -29,6 +36,7 @@ class Outcome(StrEnum):
     SCHEDULED = "scheduled"
     EVICTED = "evicted"
     CRASHED = "crashed"
+    LEFT = "left"
     ENDED = "ended"
     WITHDRAWN = "withdrawn"
     BEGUN = "begun"
@@ -108,6 +116,7 @@ def _evicted(
 def _in_history(target: Target, status: QuarantineStatus) -> Iterator[PodRecord]:
     """The pods that were on the GPU when its phase changed."""
     raised: list[HistoryEntry] = []
+    replaced = _replaced(status)
     for entry in status.history:
         if entry.fault or entry.reason in ("HoldPlaced", "HoldChanged"):
             raised.append(entry)
@@ -115,7 +124,7 @@ def _in_history(target: Target, status: QuarantineStatus) -> Iterator[PodRecord]
             raised.clear()
         worst = min(raised, key=lambda each: severity_rank(_cause(each)), default=entry)
         for pod in entry.pods if entry.reason in _PHASES else ():
-            yield PodRecord(
+            record = PodRecord(
                 pod=pod,
                 gpu=str(target),
                 node=status.node,
@@ -126,6 +135,23 @@ def _in_history(target: Target, status: QuarantineStatus) -> Iterator[PodRecord]
                 message=f"gpuwarden has no record of evicting it, but it was on the GPU at "
                 f"{format_time(entry.at)}, when that became {entry.reason}",
             )
+            if at := replaced.get(pod):
+                message = f"its eviction began at {format_time(at)}, after its replacement started"
+                record = record.retold(Outcome.EVICTED, message, at)
+            yield record
+
+
+def _replaced(status: QuarantineStatus) -> dict[str, datetime]:
+    """Such a move spends no budget, so it leaves no GPUEviction."""
+    waiting, moved = set[str](), dict[str, datetime]()
+    for entry in status.history:
+        if entry.reason == f"WaitingFor{WaitsFor.REPLACEMENT}":
+            waiting.update(entry.pods)
+        elif entry.reason == Phase.EVICTING:
+            moved |= dict.fromkeys(waiting.intersection(entry.pods), entry.at)
+        elif entry.reason in (Phase.RECOVERING, Phase.RELEASED):
+            waiting.clear()
+    return moved
 
 
 def _cause(entry: HistoryEntry) -> str:
@@ -154,7 +180,7 @@ def _running(fleet: Fleet, pod: str, target: Target, node: str) -> PodRecord:
     quarantine, report = fleet.quarantines.get(target.quarantine_name), fleet.reports.get(node)
     status = quarantine.status if quarantine else QuarantineStatus()
     own = next((p for p in status.pods if f"{p.namespace}/{p.name}" == pod), None)
-    faults = open_faults(quarantine, report.gpu(target.gpu) if report else None)
+    faults = shown_faults(quarantine, report.gpu(target.gpu) if report else None)
     if countdown := status.countdown or (status.planned if own and own.evict_at else None):
         cause, reason = countdown.cause, countdown.reason
     elif status.phase not in _IN_SERVICE:
@@ -167,7 +193,10 @@ def _running(fleet: Fleet, pod: str, target: Target, node: str) -> PodRecord:
     if own and own.evict_at:
         refused = f"; the eviction is refused: {own.refusal}" if own.refusal else ""
         outcome, at = Outcome.SCHEDULED, own.evict_at
-        message = f"to be evicted at {format_time(own.evict_at)}{refused}"
+        replaced = "; its replacement starts first" if own.detached_from else ""
+        message = f"to be evicted at {format_time(own.evict_at)}{replaced}{refused}"
+    elif own and own.waiting:
+        outcome, at, message = Outcome.WAITING, None, f"its move waits for {own.waiting}"
     else:
         outcome, at, message = _outlook(fleet, status)
     return PodRecord(
@@ -185,19 +214,23 @@ def _running(fleet: Fleet, pod: str, target: Target, node: str) -> PodRecord:
 def _outlook(fleet: Fleet, status: QuarantineStatus) -> tuple[Outcome, datetime | None, str]:
     """For a pod that has no deadline yet."""
     policy = fleet.policy_for(status.node)
-    if status.disruption_wait_since:
-        limit = status.disruption_wait_since + policy.disruption_wait
-        when = f"until {format_time(limit)} at the latest; its grace starts then"
-        return Outcome.WAITING, limit, f"its eviction waits for a PodDisruptionBudget, {when}"
-    if status.countdown:
+    if status.countdown and all(pod.move is not MoveKind.OPTIONAL for pod in status.pods):
         return Outcome.RUNNING, None, "it stays, as its claim tolerates the eviction without limit"
     if status.phase is Phase.BLOCKED:
         return Outcome.WAITING, None, f"its GPU is {status.message}"
-    waits = ((fault.seen_at, policy.evict_after(fault.kind)) for fault in status.faults)
-    due = [seen_at + wait for seen_at, wait in waits if wait is not None]
-    if due and status.phase is Phase.FENCED:
-        message = f"its eviction begins at {format_time(min(due))}, unless the fault clears first"
-        return Outcome.WAITING, min(due), message
+    steps = {
+        "its eviction begins at {}": policy.evict_after,
+        "it is moved from {}, if it has somewhere to go": policy.move_after,
+    }
+    due = [
+        (fault.seen_at + wait, words)
+        for fault in status.faults
+        for words, after in steps.items()
+        if (wait := after(fault.kind)) is not None
+    ]
+    if due and status.phase in (Phase.FENCED, Phase.EVICTING):
+        at, words = min(due)
+        return Outcome.WAITING, at, f"{words.format(format_time(at))}, unless the fault clears"
     if status.planned:
         start = status.planned.started_at
         return Outcome.RUNNING, None, f"maintenance is planned on its GPU from {format_time(start)}"

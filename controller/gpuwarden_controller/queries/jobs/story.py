@@ -8,7 +8,7 @@ from datetime import datetime
 
 from pydantic import Field
 
-from gpuwarden.faults import severity_rank
+from gpuwarden.faults import FaultKind, severity_rank
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
@@ -18,6 +18,7 @@ from gpuwarden.names import MOVE_ADVISED_ANNOTATION
 from gpuwarden.resources.base import Json, Shape
 from gpuwarden.units import shown
 from gpuwarden_controller.cluster import clock
+from gpuwarden_controller.cluster.dra_driver import waits_for_gpu
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.cluster.pods.jobs import job_of
 from gpuwarden_controller.interface.answers import GpuDetail
@@ -28,9 +29,12 @@ from gpuwarden_controller.queries import targets
 from gpuwarden_controller.queries.describe import gpu_detail
 from gpuwarden_controller.queries.jobs.evidence import ONE_INCIDENT, completed
 from gpuwarden_controller.queries.jobs.records import Outcome, PodRecord, all_records
+from gpuwarden_controller.queries.jobs.unscheduled import Scheduling
+from gpuwarden_controller.queries.jobs.workloads import workload
 
 _MOST_GPUS = 20
 _HARMLESS = (Outcome.RUNNING, Outcome.WITHDRAWN)
+_STILL_THERE = (Outcome.RUNNING, Outcome.WAITING, Outcome.SCHEDULED)
 _OUR_EVENTS = {"fieldSelector": "source=gpuwarden,involvedObject.kind=Pod"}
 
 
@@ -51,7 +55,7 @@ async def job_story(
     client: Client, fleet: Fleet | None, text: str, namespace: str | None
 ) -> JobStory:
     """`text` names a pod or its job. `fleet` is None for a caller who may not read that."""
-    given, _, name = text.rpartition("/")
+    name, given, owner = workload(text)
     namespace = checked_namespace(given or namespace or "")
     stored = list(all_records(fleet)) if fleet else []
     records: defaultdict[str, list[PodRecord]] = defaultdict(list)
@@ -81,7 +85,7 @@ async def job_story(
 
     told = [
         record
-        for pod in members(name, recorded, pods)
+        for pod in members(name, recorded, pods, owner)
         for gone in [pod not in pods and lists.get(pod.partition("/")[0]) is not None]
         for record in completed(pod, records[pod], pods.get(pod), events[pod], gone)
     ]
@@ -90,6 +94,7 @@ async def job_story(
         lasts = "records last for the policy's retention" if fleet else "Events last about an hour"
         detail = f"no pod of {shown(text)} is {where}, or is known to have had a bad one; {lasts}"
         raise Problem(Cause.NOT_FOUND, detail, targets.near(name, map(_short, {*recorded, *pods})))
+    told = await _with_unscheduled(client, fleet, told, pods)
     now = clock.now()
     told.sort(key=lambda record: (record.at is None, record.at or now, record.pod))
     main = main_record(told, now)
@@ -107,6 +112,23 @@ async def job_story(
     return JobStory(
         main=main, records=tuple(told), gpus=tuple(details), advice=advice, unread=unread
     )
+
+
+async def _with_unscheduled(
+    client: Client, fleet: Fleet | None, records: list[PodRecord], pods: dict[str, Json]
+) -> list[PodRecord]:
+    """Says why of each pod that the scheduler has turned down."""
+    stuck = {r.pod: pods[r.pod] for r in records if r.pod in pods and waits_for_gpu(pods[r.pod])}
+    claims: dict[str, Json] = {}
+    for space in {pod["metadata"]["namespace"] for pod in stuck.values()} if fleet else ():
+        claims |= {key_of(each): each for each in await _list(client, kinds.CLAIM, space) or ()}
+    scheduling = Scheduling(fleet, claims)
+    return [
+        record.retold(Outcome.WAITING, scheduling.why_not(stuck[record.pod]))
+        if record.pod in stuck and record.outcome is Outcome.WAITING and not record.gpu
+        else record
+        for record in records
+    ]
 
 
 def main_record(records: list[PodRecord], now: datetime) -> PodRecord | None:
@@ -127,11 +149,22 @@ def main_record(records: list[PodRecord], now: datetime) -> PodRecord | None:
     return min(latest, key=order)[1] if latest else None
 
 
-def members(name: str, recorded: set[str], pods: dict[str, Json]) -> list[str]:
+def adds_nothing(record: PodRecord, main: PodRecord) -> bool:
+    """It is `main`, or the same pod on another of its GPUs that was not at fault."""
+    if record.pod != main.pod or record.gpu in ("", main.gpu):
+        return record is main
+    # A StatefulSet's next pod has the same name.
+    same_pod = (record.outcome in _STILL_THERE) == (main.outcome in _STILL_THERE)
+    return same_pod and (not record.reason or record.cause == FaultKind.REBOOT_PENDING)
+
+
+def members(
+    name: str, recorded: set[str], pods: dict[str, Json], owner: str | None = None
+) -> list[str]:
     """The pods that `name` means, as namespace/name. A pod that has gone is known by name only."""
-    if exact := sorted(pod for pod in {*recorded, *pods} if _short(pod) == name):
+    if not owner and (exact := sorted(p for p in {*recorded, *pods} if _short(p) == name)):
         return exact
-    ours = {key for key, pod in pods.items() if name in _job_names(pod)}
+    ours = {key for key, pod in pods.items() if name in _job_names(pod) and _is_of(pod, owner)}
     # A pod's name starts with its owner's. With `train-big` about, that is not enough for `train`.
     starts = {pod["metadata"].get("generateName", ""): key in ours for key, pod in pods.items()}
     starts[f"{name}-"] = True
@@ -142,6 +175,11 @@ def members(name: str, recorded: set[str], pods: dict[str, Json]) -> list[str]:
     starts.pop("", None)
     named = {key for key, pod in pods.items() if not _job_names(pod)} | (recorded - pods.keys())
     return sorted(ours | set(filter(by_name, named)))
+
+
+def _is_of(pod: Json, kind: str | None) -> bool:
+    owners = pod["metadata"].get("ownerReferences", ())
+    return kind is None or any(owner.get("kind") == kind for owner in owners)
 
 
 def _job_names(pod: Json) -> set[str]:

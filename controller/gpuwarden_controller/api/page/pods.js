@@ -1,0 +1,25 @@
+// What becomes of a pod on a GPU that is out of service.
+
+import { secondsUntil, span, time } from "./clock.js";
+import { el } from "./dom.js";
+
+export const podName = (pod) => `${pod.namespace}/${pod.name}`;
+
+const countdown = (moment) => time(moment, "goes", "was due to go");
+
+// No grace runs until a hold is confirmed, so its preview doesn't count down. Deadlines are rounded up.
+export const onceConfirmed = (moment) => (secondsUntil(moment) > 2 ? `goes in ${span(secondsUntil(moment))}` : "goes at once");
+
+export function fate({ evictAt, move, waiting, detachedFrom, notRecreated, refusal }, deadline = countdown) {
+  const goes = evictAt || move === "Urgent" || move === "Ordered";
+  return [
+    evictAt ? el("strong", {}, deadline(evictAt))
+      : goes ? `goes, but waits for ${waiting ?? "its turn"}`
+      : waiting ? `stays, and waits for ${waiting}` : "stays",
+    detachedFrom && !waiting && "; its replacement starts first",
+    notRecreated && goes && ["; ", el("b", {}, "nothing will recreate it")],
+    refusal && ` (refused: ${refusal})`,
+  ];
+}
+
+export const podFate = (pod, deadline) => [`${podName(pod)} `, fate(pod, deadline)];
