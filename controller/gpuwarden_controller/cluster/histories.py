@@ -9,6 +9,7 @@ from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.log import log
 from gpuwarden.resources.history import CardHistory, GPUHistory
+from gpuwarden.resources.report import GPUReport, ReportStatus
 
 
 async def read_histories(
@@ -38,3 +39,13 @@ async def find_history(client: Client, name: str = "", serial: str = "") -> Card
         if error.status not in (403, 404):
             raise
     return None
+
+
+async def read_report(client: Client, node: str) -> ReportStatus | None:
+    """The cache drops what only the record of a card needs, such as counters and log lines."""
+    query = {"fieldSelector": f"metadata.name={node}"}
+    found = await client.list_all(kinds.REPORT, query=query) if node else []
+    try:
+        return GPUReport.model_validate(found[0]).status if found else None
+    except ValidationError:
+        return None

@@ -3,10 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from pydantic import ValidationError
-
 from gpuwarden.faults import Action, FaultKind
-from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.resources.quarantine import (
     Device,
@@ -16,12 +13,12 @@ from gpuwarden.resources.quarantine import (
     RepairStep,
     Target,
 )
-from gpuwarden.resources.report import Fault, GPUReport, ReportStatus
+from gpuwarden.resources.report import Fault
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.facts import Report, View
 from gpuwarden_controller.cluster.fleet import Fleet
-from gpuwarden_controller.cluster.histories import find_history
+from gpuwarden_controller.cluster.histories import find_history, read_report
 from gpuwarden_controller.interface import answers
 from gpuwarden_controller.interface.answers import ProbeState, State
 from gpuwarden_controller.queries import cures, states, targets
@@ -177,12 +174,13 @@ def _source(taint: answers.ForeignTaint) -> str:
 
 async def gpu_detail(client: Client, fleet: Fleet, target: Target) -> answers.GpuDetail:
     key = targets.key_of(fleet, target)
-    reported = await _read_report(client, fleet.view(key, target).identity.node)
+    reported = await read_report(client, fleet.view(key, target).identity.node)
     history = await find_history(client, key)
     view, now = fleet.view(key, target), clock.now()
     status = view.quarantine.status if view.quarantine else QuarantineStatus()
     info = NodeDescriber(fleet, view.identity.node, ForeignRules(fleet), now).gpu(target.gpu or key)
     card = next((g for g in reported.gpus if g.uuid == target.gpu), None) if reported else None
+    label = card or history
     past = [entry.fault for entry in status.history if entry.fault]
     if history and not info.model:
         info = info.model_copy(update={"model": history.model})
@@ -197,9 +195,9 @@ async def gpu_detail(client: Client, fleet: Fleet, target: Target) -> answers.Gp
         serial=card.serial if card else serial,
         pci=card.pci if card else status.hardware.pci,
         driver_version=reported.driver_version if reported else "",
-        vbios=(card and card.vbios) or "",
-        part_number=(card and card.part_number) or "",
-        log_lines=tuple((card.log_lines or {}).values()) if card else (),
+        vbios=(label and label.vbios) or "",
+        part_number=(label and label.part_number) or "",
+        log_lines=tuple((label.log_lines or {}).values()) if label else (),
         xids=tuple(sorted(xids)),
         counters=card.baselines if card else {},
         probe=probe.model_copy(update={"blind_spots": spots}),
@@ -224,16 +222,6 @@ def _bug_reports(view: View, status: QuarantineStatus) -> str:
     if folder and status.node and any(entry.reason in _SAVE_A_REPORT for entry in status.history):
         return f"{status.node}:{folder.rstrip('/')}/{view.target}-*"
     return ""
-
-
-async def _read_report(client: Client, node: str) -> ReportStatus | None:
-    """The cache drops what planning has no use for, such as counters."""
-    query = {"fieldSelector": f"metadata.name={node}"}
-    found = await client.list_all(kinds.REPORT, query=query) if node else []
-    try:
-        return GPUReport.model_validate(found[0]).status if found else None
-    except ValidationError:
-        return None
 
 
 def _running(view: View) -> tuple[answers.PodInfo, ...]:

@@ -10,7 +10,7 @@ from gpuwarden.resources.history import CardHistory, GPUHistory
 from gpuwarden.resources.quarantine import QuarantineStatus
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
-from gpuwarden_controller.cluster.histories import read_histories
+from gpuwarden_controller.cluster.histories import read_histories, read_report
 from gpuwarden_controller.planning.records.history import news_between, updated
 from gpuwarden_controller.reconcile.lull import Lull
 from gpuwarden_controller.reconcile.notifier import Notifier
@@ -18,6 +18,7 @@ from gpuwarden_controller.reconcile.work_queue import WorkQueue, give_way
 
 _GIVE_WAY_SECONDS = 0.25
 _SWEEP_SECONDS = 6 * 3600.0
+_EVIDENCE = {"vbios", "part_number", "log_lines"}
 _NO_STATUS = QuarantineStatus()
 
 
@@ -59,6 +60,10 @@ class HistoryKeeper:
         found = await self._client.get(kinds.HISTORY, key)
         before = GPUHistory.model_validate(found).spec if found else CardHistory(gpu=uuid)
         after, status = self._update(key, before), self._status(key)
+        report = await read_report(self._client, status.node)
+        for card in (gpu for gpu in report.gpus if gpu.uuid == uuid) if report else ():
+            evidence = card.model_dump(include=_EVIDENCE, exclude_none=True, by_alias=False)
+            after = after.model_copy(update=evidence)
         await self._save(key, found, before, after)
         for news, incident in news_between(before, after) if self._notifier else ():
             assert self._notifier

@@ -53,6 +53,10 @@ class CardHistory(Stored):
     gpu: Uuid
     model: str = ""
     serial: str = ""
+    vbios: str | None = None
+    part_number: str | None = None
+    log_lines: dict[str, str] | None = None
+    """These three are as last reported, for a return after the card has been pulled."""
     cleared_at: Time | None = None
     """When a person last released it. Earlier incidents are kept, but count no more."""
     incidents: tuple[Incident, ...] = Field(default=(), max_length=MAX_INCIDENTS)

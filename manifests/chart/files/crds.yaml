@@ -954,6 +954,10 @@ spec:
                     notRecreated:
                       type: boolean
                       description: Nothing would recreate it, or its Job would fail.
+                    stuck:
+                      type: boolean
+                      description: It was killed long ago, and can't end. It holds up no reboot, which
+                        is its cure.
                     graceSeconds:
                       type: number
                       description: What it gets with no toleration. It is kept in case the pod can't be
@@ -1568,6 +1572,15 @@ spec:
                 type: string
               serial:
                 type: string
+              vbios:
+                type: string
+              partNumber:
+                type: string
+              logLines:
+                additionalProperties:
+                  type: string
+                type: object
+                description: These three are as last reported, for a return after the card has been pulled.
               clearedAt:
                 format: date-time
                 type: string

@@ -17,6 +17,7 @@ from gpuwarden_controller.cli.completion import complete
 from gpuwarden_controller.cli.main import app
 from gpuwarden_simulator.sandbox.cluster import NAMESPACE
 from gpuwarden_simulator.sandbox.workloads import toleration
+from tests.controller.reconcile.looking import until_status
 
 
 async def test_taint_shows_the_pods_and_asks_then_waits_and_explain_remembers(
@@ -195,6 +196,11 @@ async def test_the_evidence_for_a_vendor_has_the_drivers_words_and_no_tenants(
         ("memory-failed", [64])
     ]
     assert shared["logLines"][0] in await gpuwarden("explain", card.uuid)
+
+    await node.replace(1)
+    await until_status(sandbox, card.uuid, "Retired")
+    pulled = json.loads(await gpuwarden("evidence", card.serial))
+    assert (pulled["vbios"], pulled["partNumber"]) == (shared["vbios"], shared["partNumber"])
 
 
 async def test_explain_has_the_evidence_for_a_return_and_release_ends_the_fault(
