@@ -36,6 +36,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 chaos: setup
+	GPUWARDEN_EXAMPLES_TIMES=10 $(BIN)/pytest tests/controller/planning/test_invariants.py
 	GPUWARDEN_CHAOS_FAILURES=1000 $(BIN)/pytest --capture=no -m slow tests/controller/reconcile/test_chaos.py
 
 manifests: setup

@@ -36,8 +36,6 @@ class Options:
 
 
 async def serve(options: Options, cluster: Cluster) -> None:
-    # Loading a fleet makes millions of objects, and hardly a cycle.
-    gc.set_threshold(50_000)
     policy_file = PolicyFile(options.policy)
     async with connect("gpuwarden-controller", *cluster) as client:
         await require(client, *NEEDED)

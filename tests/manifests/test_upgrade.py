@@ -87,6 +87,8 @@ async def test_a_warned_job_a_maintenance_a_check_up_and_histories_carry_on(sand
     (state := sandbox.directory / "probe-state" / node.name).mkdir(parents=True)
     shutil.copy(STORED / "5a32d15-probe-state.json", state / "node-1.json")
 
+    added = {"vbios", "part_number", "log_lines"}
+
     async def what_counts():
         rules, listed = await sandbox.rules(), sandbox.client.list_all
         statuses = [(await sandbox.quarantine(node.uuid(minor))).status for minor in (0, 2, 3, 4)]
@@ -95,7 +97,7 @@ async def test_a_warned_job_a_maintenance_a_check_up_and_histories_carry_on(sand
             "rules": [r for r in rules if r["spec"]["deviceSelector"]["device"] != "gpu-5"],
             "pods": [pod["metadata"]["annotations"] for pod in await listed(kinds.POD, "default")],
             "maintenance": [m["status"]["accepted"] for m in await listed(kinds.MAINTENANCE)],
-            "histories": [history for history in histories if history.gpu != node.uuid(5)],
+            "histories": [h.model_dump(exclude=added) for h in histories if h.gpu != node.uuid(5)],
             "phases": [(s.phase, s.fence, s.strikes, [f.id for f in s.faults]) for s in statuses],
             "check-ups": [s.checkup.result for s in statuses if s.checkup],
             "deadlines": [pod.evict_at for s in statuses for pod in s.pods],

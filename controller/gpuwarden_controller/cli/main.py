@@ -1,5 +1,7 @@
 """The `gpuwarden` command. Each body imports what it needs, so that help is quick."""
 
+import atexit
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -96,4 +98,7 @@ def crds() -> None:
 
 
 def main() -> None:
+    # Imports and a fleet's load make millions of objects, and hardly a cycle.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     run_program(app, "gpuwarden")

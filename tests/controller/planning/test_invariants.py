@@ -1,5 +1,6 @@
 """The planner keeps its invariants in the state machine, and broken planners don't."""
 
+import os
 from dataclasses import replace
 from datetime import timedelta
 
@@ -17,6 +18,9 @@ from tests.controller.planning.maintained_machine import MaintainedCluster
 from tests.controller.planning.rebooting_machine import RebootingCluster
 from tests.controller.planning.serving_machine import ServingCluster
 
+TIMES = int(os.environ.get("GPUWARDEN_EXAMPLES_TIMES", "1"))
+pytestmark = pytest.mark.timeout(240 * TIMES)
+
 
 def explore(planner, examples, phases=tuple(Phase), machine=Cluster):
     chosen = settings(
@@ -33,23 +37,23 @@ def explore(planner, examples, phases=tuple(Phase), machine=Cluster):
 
 
 def test_the_invariants_hold_whatever_happens():
-    explore(plan, examples=120)
+    explore(plan, examples=40 * TIMES)
 
 
 def test_the_invariants_hold_during_maintenance():
-    explore(plan, examples=50, machine=MaintainedCluster)
+    explore(plan, examples=15 * TIMES, machine=MaintainedCluster)
 
 
 def test_the_invariants_hold_with_every_feature_at_work():
-    explore(plan, examples=25, machine=BusyCluster)
+    explore(plan, examples=8 * TIMES, machine=BusyCluster)
 
 
 def test_no_reboot_cuts_work_short_or_returns_a_gpu_unproven():
-    explore(plan, examples=12, machine=RebootingCluster)
+    explore(plan, examples=5 * TIMES, machine=RebootingCluster)
 
 
 def test_no_move_leaves_a_workload_worse_off():
-    explore(plan, examples=30, machine=ServingCluster)
+    explore(plan, examples=20 * TIMES, machine=ServingCluster)
 
 
 def test_a_planner_that_takes_every_replacement_for_ready_is_caught():

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
 import aiohttp
+import orjson
 from aiohttp import web
 
 GROUP = "/apis/resource.k8s.io/"
@@ -52,6 +53,7 @@ class Proxy:
 
     async def handle(self, request):
         body = await request.read()
+        body = orjson.dumps(orjson.loads(body)) if body else body  # Tests look for its bytes.
         who = request.headers.get("Authorization", "")
         self.calls.append(call := Call(time.monotonic(), request.method, request.path, body, who))
         trouble = self.trouble(request)

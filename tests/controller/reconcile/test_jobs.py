@@ -43,6 +43,9 @@ async def test_an_indexed_job_is_told_on_every_node_and_a_new_leader_withdraws_i
     controller = await sandbox.start_controller()
 
     await first.report({0: ["power-brake"]})
+    await sandbox.until(partial(sandbox.events, "WaitingForRoom"), "the advice to wait for room")
+    assert not await annotations(sandbox, names.MOVE_ADVISED_ANNOTATION)
+    await (await sandbox.add_node("spare", count=1)).report()
     advice = await until_told(sandbox, names.MOVE_ADVISED_ANNOTATION, 4)
     assert "node-1/gpu-0" in advice.popitem()[1]
     await first.report({0: ["gpu-lost"]})

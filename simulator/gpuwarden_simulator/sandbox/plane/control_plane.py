@@ -91,7 +91,12 @@ class ControlPlane:
             (directory / name).write_text(text)
         host, _, port = (server or self.url).removeprefix("https://").rpartition(":")
         service = {"KUBERNETES_SERVICE_HOST": host, "KUBERNETES_SERVICE_PORT": port}
-        return service | {ACCOUNT_VARIABLE: str(directory), "KUBECONFIG": ""}
+        return service | self._trust | {ACCOUNT_VARIABLE: str(directory), "KUBECONFIG": ""}
+
+    @property
+    def _trust(self) -> dict[str, str]:
+        """Python would otherwise spend a fifth of a second on the world's authorities."""
+        return {"SSL_CERT_FILE": str(self.certificate)}
 
     def write_kubeconfig(self, path: Path, token: str, server: str | None = None) -> Path:
         cluster = {"server": server or self.url, "certificate-authority": str(self.certificate)}
@@ -115,7 +120,7 @@ class ControlPlane:
         ours = program not in self.binaries.paths
         command = [sys.executable, "-m", program] if ours else [self.binaries[program]]
         homes = ("KUBECACHEDIR", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME")
-        environment = dict.fromkeys(homes, str(self.directory / "tools"))
+        environment = dict.fromkeys(homes, str(self.directory / "tools")) | self._trust
         environment |= {"KUBECONFIG": str(kubeconfig or self.kubeconfig), "KUBERC": "off"}
         return await self.processes.run([*command, *arguments], environment, stdin)
 
@@ -130,7 +135,7 @@ class ControlPlane:
         peer = f"https://127.0.0.1:{free_port()}"
         # As variables, because etcd refuses a flag that its version lacks and ignores a variable.
         environment = {
-            "ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL": "1s",
+            "ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL": "5s",
             "ETCD_UNSAFE_NO_FSYNC": "true",
             "ETCD_UNSUPPORTED_ARCH": "arm64" if platform.machine() in ("arm64", "aarch64") else "",
         }
@@ -146,8 +151,8 @@ class ControlPlane:
             f"--listen-peer-urls={peer}",
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
-            "--heartbeat-interval=20",
-            "--election-timeout=200",
+            "--heartbeat-interval=50",
+            "--election-timeout=250",
             environment=environment,
         )
 
