@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-browser test-monitoring test-node test-pytorch lint chaos manifests dist bench bench-probe bench-node setup
+.PHONY: demo test test-slow test-long test-browser test-monitoring test-node test-pytorch lint chaos manifests dist bench bench-probe bench-node setup
 
 demo: setup
 	@$(BIN)/gpuwarden-sim demo
@@ -12,7 +12,11 @@ test: lint
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile
 
 test-slow: setup
-	$(BIN)/pytest --numprocesses=3 --dist=loadfile -m slow
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile -m 'slow and not long'
+
+test-long: setup
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile -m 'long and not node'
+	@$(BIN)/python -m tests.node -m long
 
 test-browser: setup
 	.ci/install chromium

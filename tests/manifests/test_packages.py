@@ -1,6 +1,5 @@
 """The wheel, a git URL and the Dockerfile's steps, each in a clean virtual environment."""
 
-import asyncio
 import os
 import re
 import shlex
@@ -47,7 +46,8 @@ def install(requirement, venv, pins):
     return venv / "bin" / "gpuwarden-sim"
 
 
-async def test_a_wheel_and_a_git_url_both_run_the_demo_outside_the_checkout(tmp_path, binaries):
+@pytest.mark.parametrize("way", ["wheel", pytest.param("git", marks=pytest.mark.long)])
+def test_a_wheel_and_a_git_url_both_run_the_demo_outside_the_checkout(tmp_path, binaries, way):
     source, pins = tmp_path / "source", tmp_path / "pins.txt"
     source.mkdir()
     for name in (*SOURCES, "pyproject.toml", "uv.lock", "README.md", "LICENSE"):
@@ -68,24 +68,19 @@ async def test_a_wheel_and_a_git_url_both_run_the_demo_outside_the_checkout(tmp_
     )
     run(UV, "build", "--wheel", "--python", sys.executable, "--out-dir", tmp_path, cwd=source)
     (wheel,) = tmp_path.glob("*.whl")
-    programs = [
-        install(f"gpuwarden[sim] @ {wheel.as_uri()}", tmp_path / "from-wheel", pins),
-        install(f"gpuwarden[sim] @ git+{source.as_uri()}", tmp_path / "from-git", pins),
-    ]
+    url = wheel.as_uri() if way == "wheel" else f"git+{source.as_uri()}"
+    program = install(f"gpuwarden[sim] @ {url}", tmp_path / "installed", pins)
     shutil.rmtree(source)
 
-    shown = await asyncio.gather(
-        *(asyncio.to_thread(run, p, "demo", cwd=tmp_path) for p in programs)
-    )
+    text = run(program, "demo", cwd=tmp_path)
 
-    for text in shown:
-        assert "\x1b" not in text
-        assert re.search(r"pool: node-42\n.*device: gpu-3\n.*effect: NoExecute\n", text, re.S)
-        assert "the other seven keep running" in text
-        assert "job-8 runs on gpu-3" in text
-        assert "the Service never lacked an endpoint" in text
-        assert "no step was lost" in text
-        assert re.search(r"all four resumed .* no step lost, no retry spent", text)
+    assert "\x1b" not in text
+    assert re.search(r"pool: node-42\n.*device: gpu-3\n.*effect: NoExecute\n", text, re.S)
+    assert "the other seven keep running" in text
+    assert "job-8 runs on gpu-3" in text
+    assert "the Service never lacked an endpoint" in text
+    assert "no step was lost" in text
+    assert re.search(r"all four resumed .* no step lost, no retry spent", text)
 
 
 @pytest.fixture(scope="module")
@@ -113,12 +108,14 @@ def image(tmp_path_factory):
     return root / "opt" / "gpuwarden" / "bin"
 
 
+@pytest.mark.long
 def test_the_dockerfiles_steps_install_both_daemons(image):
     assert run(image / "gpuwarden", "crds", cwd=image).strip() == crds.render().strip()
     assert "--namespace" in run(image / "gpuwarden", "controller", "--help", cwd=image, TERM="dumb")
     assert "--node" in run(image / "gpuwarden-probe", "run", "--help", cwd=image, TERM="dumb")
 
 
+@pytest.mark.long
 def test_without_the_sim_extra_the_simulator_says_what_to_install(image):
     done = attempt(image / "gpuwarden-sim", "demo", cwd=image)
     assert done.returncode == 2

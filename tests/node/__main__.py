@@ -26,7 +26,7 @@ async def main():
     async with ProcessGroup() as processes:
         supplies.build_images(processes.directory)
         async with namespaces.create(processes) as node:
-            command = [sys.executable, "-m", "pytest", "-m", "node", *sys.argv[1:]]
+            command = [sys.executable, "-m", "pytest", "-m", "node and not long", *sys.argv[1:]]
             command += [f"--override-ini=testpaths={Path(__file__).parent}"]
             # It dies with this process, and takes its control plane along.
             tests = await asyncio.create_subprocess_exec(

@@ -5,6 +5,7 @@ import json
 import ssl
 
 import httpx
+import pytest
 
 from tests.node.cluster import DRIVER
 
@@ -72,6 +73,7 @@ async def test_the_probes_mounted_token_writes_no_other_nodes_report(cluster):
     assert "a probe may write only its own node's GPUReport" in done.stderr
 
 
+@pytest.mark.long
 async def test_the_liveness_check_restarts_a_frozen_probe_and_spares_the_controllers(cluster):
     before = await probe_container(cluster)
     await cluster.signal_container(before, "STOP")

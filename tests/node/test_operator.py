@@ -94,6 +94,7 @@ async def test_the_exporter_leaves_for_a_reset_and_returns_while_the_probe_stays
     assert others == [*(f"GPU-old-{day}Z.log.gz" for day in range(3, 10)), "notes"]
 
 
+@pytest.mark.long
 async def test_a_refused_reset_names_the_process_and_the_exporter_returns(cluster, node):
     await start_holder(cluster, "dcgm-exporter", {EXPORTER: "true"})
     await start_holder(cluster, "own-monitor", {}, minors=[5])
@@ -110,6 +111,7 @@ async def test_a_refused_reset_names_the_process_and_the_exporter_returns(cluste
     assert "No such file" in await cluster.on_node(f"cat {REPORTS}/{node.uuid(5)}-*.log.failed")
 
 
+@pytest.mark.long
 async def test_a_bug_report_that_grows_and_hangs_is_cut_short_and_the_reset_runs(cluster, node):
     await install_bug_report(cluster, 'cat /machine/kmsg > "$2.gz"; yes >> "$2.gz"; sleep 3600')
     node.machine.inject(2, "ecc-uncorrectable")
@@ -118,6 +120,7 @@ async def test_a_bug_report_that_grows_and_hangs_is_cut_short_and_the_reset_runs
     assert int(await cluster.on_node(f"stat -c %s {REPORTS}/{node.uuid(2)}-*")) == 64 << 20
 
 
+@pytest.mark.long
 async def test_a_directory_that_cant_be_made_costs_only_the_bug_report(cluster, node):
     await cluster.on_node(f"rm -rf {REPORTS}; touch {REPORTS}")
     node.machine.inject(1, "ecc-uncorrectable")

@@ -36,6 +36,7 @@ async def test_a_reset_that_cant_start_waits_and_then_runs_and_the_gpu_returns(c
     assert not await cluster.events("Escalated")
 
 
+@pytest.mark.long
 async def test_a_reset_that_fails_says_why_and_restores_persistence_mode(cluster):
     await cluster.use_policy("repair")
     slot = next(gpu.index for gpu in cluster.node.machine.gpus() if gpu.minor == 5)

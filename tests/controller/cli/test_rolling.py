@@ -1,5 +1,6 @@
 """The script in docs/maintenance.md, as it is printed, and what a refusal for the limit says."""
 
+import asyncio
 import os
 import re
 import sys
@@ -36,13 +37,12 @@ async def roll(sandbox, count, patience="20m", prepare=lambda nodes: None):
     slow = {"interval": "1s", "slowInterval": "2s"}
     sandbox.set_policy({"budget": {"maintenance": 16}, "probe": slow})
     await sandbox.start_controller()
-    for node in nodes:
-        await sandbox.start_probe(node)
+    await asyncio.gather(*map(sandbox.start_probe, nodes))
     await sandbox.run_pod("train", nodes[0], "gpu-0")
     prepare(nodes)
     (update := sandbox.directory / "update-firmware").write_text(UPDATE)
     update.chmod(0o755)
-    folders = (Path(sys.executable).parent, sandbox.plane.binaries["kubectl"].parent)
+    folders = (Path(sys.executable).parent, Path(sandbox.plane.binaries["kubectl"]).parent)
     variables = {
         "PATH": os.pathsep.join([*map(str, folders), os.environ["PATH"]]),
         "KUBECONFIG": str(sandbox.kubeconfig),
@@ -54,7 +54,7 @@ async def roll(sandbox, count, patience="20m", prepare=lambda nodes: None):
     return done, {name: note.read_text().split() for name, note in notes.items() if note.exists()}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.timeout(900)
 async def test_twelve_nodes_are_updated_two_at_a_time_and_all_return(sandbox):
     done, updated = await roll(sandbox, 12)

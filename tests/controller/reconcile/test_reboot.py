@@ -59,6 +59,7 @@ async def test_all_eight_gpus_return_and_no_replica_is_ever_missing(binaries):
             await until_all_eight_serve(chaos, await lose_a_gpu(chaos))
 
 
+@pytest.mark.long
 @pytest.mark.timeout(600 + 15 * FAILURES)
 async def test_they_do_so_while_everything_else_breaks(binaries):
     async with open_sandbox(binaries, evictor=False) as sandbox, proxy_to(sandbox.plane) as proxy:

@@ -15,7 +15,7 @@ TINY = "--nodes=4 --samples=2 --storm-nodes=2 --storm-faults=3 --burst-faults=3"
 BRIEF = "--storm-seconds=1 --steady-seconds=1 --churn-seconds=2"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.usefixtures("binaries")
 def test_a_tiny_run_measures_everything_that_has_a_target(tmp_path):
     output = tmp_path / "bench.json"
