@@ -195,6 +195,7 @@ async def test_the_policy_follows_its_file_and_the_nodes_labels(sandbox):
     assert (await probe.get("/healthz"))[0] == 200
 
 
+@pytest.mark.slow
 async def test_a_fault_outlives_an_api_outage_and_a_restart_during_it(binaries):
     async with open_sandbox(binaries, controllers=False, kubelet=False) as sandbox:
         nodes = [await sandbox.add_node(name, count=2) for name in ("keeps", "forgets")]

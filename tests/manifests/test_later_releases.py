@@ -16,6 +16,7 @@ from tests.controller.reconcile.looking import BOTH, until_sights, until_status,
 from tests.manifests.test_stored_objects import MODELS
 
 LATER = {"addedLater": {"list": [1, "two"]}}
+pytestmark = pytest.mark.slow
 
 
 def has_later(*parts):

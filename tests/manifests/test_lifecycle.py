@@ -17,6 +17,7 @@ from gpuwarden_simulator.sandbox.workloads import toleration
 from tests.controller.reconcile.looking import until_warned, warning
 
 SECRET = Kind("Secret", "secrets")
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")

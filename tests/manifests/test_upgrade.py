@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import pytest
 import yaml
 
 from gpuwarden import names
@@ -17,6 +18,7 @@ from tests.controller.reconcile.test_repair import VERIFY
 STORED = Path(__file__).with_name("stored")
 KINDS = (kinds.POD, kinds.CLAIM, kinds.REPORT, kinds.MAINTENANCE, kinds.QUARANTINE)
 KINDS += (kinds.RULE, kinds.EVICTION, kinds.HISTORY)
+pytestmark = pytest.mark.slow
 
 
 async def restore(client, text):

@@ -2,6 +2,8 @@ import asyncio
 import json
 import sys
 
+import pytest
+
 from gpuwarden.kube import kinds
 
 
@@ -143,6 +145,7 @@ async def test_one_bad_alert_does_not_spoil_its_batch_and_one_over_budget_waits(
     assert (await api.post("/v1/alertmanager", content=b" " * (5 << 20))).status_code == 413
 
 
+@pytest.mark.slow
 async def test_schemathesis_finds_no_answer_that_breaks_the_openapi_document(
     sandbox, node, api, admin_token
 ):

@@ -2,11 +2,15 @@
 
 import json
 
+import pytest
+
 from gpuwarden.kube import kinds
 from gpuwarden_simulator.sandbox.cluster import REPAIR_NAMESPACE
 from tests.controller.reconcile.looking import until_status, until_taints
 from tests.controller.reconcile.test_notifier import receiver
 from tests.controller.reconcile.test_repair import VERIFY
+
+pytestmark = pytest.mark.slow
 
 
 async def test_a_cards_incident_is_told_reported_and_explained_after_it_has_left(

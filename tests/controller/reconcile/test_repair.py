@@ -3,12 +3,15 @@
 import asyncio
 from functools import partial
 
+import pytest
+
 from gpuwarden import names
 from gpuwarden.kube import kinds
 from gpuwarden_simulator.sandbox.cluster import NAMESPACE, REPAIR_NAMESPACE
 from tests.controller.reconcile.looking import BOTH, node_conditions, until_status, until_taints
 
 VERIFY = {"spec": {"containers": [{"name": "diag", "image": "example.com/dcgm"}]}}
+pytestmark = pytest.mark.slow
 
 
 def policy(**repair):

@@ -6,6 +6,8 @@ from gpuwarden.kube import kinds
 from gpuwarden_simulator.sandbox.cluster import open_sandbox
 from gpuwarden_simulator.sandbox.processes import free_port
 
+pytestmark = pytest.mark.slow
+
 
 async def complaint(sandbox, *flags, kubeconfig=None):
     flags = ("--listen=127.0.0.1:0", *flags)

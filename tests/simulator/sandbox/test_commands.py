@@ -21,6 +21,8 @@ from gpuwarden_simulator.sandbox.plane import binaries as installing
 from gpuwarden_simulator.sandbox.plane.control_plane import switches
 from gpuwarden_simulator.sandbox.waiting import until, until_no
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def sim(tmp_path, binaries):

@@ -15,6 +15,7 @@ steps:
   - restart: controller
   - expect: {phase: {node-1/gpu-3: Observed}, running: [job]}
 """
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture

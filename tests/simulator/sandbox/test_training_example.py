@@ -12,6 +12,7 @@ from gpuwarden_simulator.sandbox.examples.jobs import Training
 from gpuwarden_simulator.sandbox.names import GpuName
 
 STEPS = 40
+pytestmark = pytest.mark.slow
 
 
 async def test_the_job_checkpoints_on_the_warning_and_finishes_on_another_gpu(sandbox):
