@@ -381,3 +381,11 @@ def test_under_a_full_quota_a_replica_on_a_broken_gpu_is_back_in_its_replica_set
     world.fail(0)
     world.wait(30)
     assert (len(world.serving()), world.detached()) == (1, [])
+
+
+def test_a_replica_on_a_broken_gpu_is_not_left_to_an_evictor_that_may_be_off():
+    world = ServedWorld()
+    (pod,) = world.serving()
+    world._scheduled_evictions = lambda: ()
+    world.fail(0)
+    assert not world.is_running(pod)

@@ -211,7 +211,9 @@ def decide(draft: Draft, order: Order) -> tuple[dict[PodRef, Move], list[PutRule
         for case in scene.going:
             start = case.start.at if case.start else order.countdown.started_at
             reached = device and device not in view.identity.unpublished and not case.use.extended
-            slack = EVICTOR_SLACK if reached and scene.dated - start < EVICTOR_SLACK else _NONE
+            # A replica fails requests for as long as it stays, and that evictor may be off.
+            left = reached and not case.pod.template_hash and scene.dated - start < EVICTOR_SLACK
+            slack = EVICTOR_SLACK if left else _NONE
             move = Move(case.deadline(scene.wait), slack, case.start)
             moves[case.ref] = min(move, moves.get(case.ref, move), key=lambda each: each[:2])
     return moves, rules
