@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import sys
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -169,4 +170,7 @@ class _Player:
             devices = [node.device(at) for at in place]
             if not (cluster.uses_of(devices[0]) or any(q and q.status.fence for q in records)):
                 pod = cluster.start_pod("job", devices[0])
+                # A full fleet would have every move wait for room, and look for it all year.
+                room = facts.Room(len(devices), {"elsewhere": sys.maxsize})
+                cluster.pods[pod.uid] = cluster.pods[pod.uid]._replace(room=room)
                 cluster.put("claim", pod.uid, tuple(facts.Use(d, "job", (pod,)) for d in devices))

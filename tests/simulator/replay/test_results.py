@@ -150,3 +150,8 @@ def test_a_faults_name_is_shown_and_never_obeyed(tmp_path):
 def test_a_bad_flag_names_its_cure(flags, problem):
     with pytest.raises(UserError, match=problem):
         run(HERE / "faults.csv", *flags)
+
+
+def test_a_job_on_a_throttled_gpu_moves_though_the_fleet_is_full(replay):
+    result = replay("a,3,thermal-throttle,0,2")
+    assert [costs(result, jobs)[0][1] for jobs in result["jobs"]] == [1, 1]
