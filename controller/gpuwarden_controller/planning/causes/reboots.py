@@ -50,7 +50,7 @@ def _led_by_another(draft: Draft) -> Reboot | None:
         if led is None or led.boot_id != view.report.boot_id:
             continue
         if own and own.step in MAY_GO_DOWN:
-            if led.leader == name and led.step is RebootStep.OVERDUE is not own.step:
+            if (led.leader, led.step, own.step) == (name, RebootStep.OVERDUE, RebootStep.REBOOTING):
                 return led
         elif led.step in MAY_GO_DOWN or (led.leader, led.step) == (name, RebootStep.EMPTYING):
             return led
