@@ -24,7 +24,7 @@ class Specs:
     def __init__(self, client: Client, caches: Caches) -> None:
         self.writing: dict[str, QuarantineSpec] = {}
         """The writes to quarantines that are on their way, by key."""
-        self._client = client
+        self._client = client.telling(caches.wrote)
         self._fleet = caches.fleet
         self._mirrors = caches.mirrors
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -68,20 +68,19 @@ class Specs:
         try:
             if stored is None:
                 item = {"metadata": {"name": name}, "spec": spec.to_json()}
-                saved = await self._client.create(kind, item)
+                await self._client.create(kind, item)
             else:
                 spec = spec.with_unknown_of(stored.spec)
                 # In a merge patch, only a null removes what the last spec had.
                 fields = spec.model_dump(mode="json") | spec.to_json()
                 patch = {"metadata": {"resourceVersion": stored.version}, "spec": fields}
-                saved = await self._client.patch(kind, name, patch)
+                await self._client.patch(kind, name, patch)
         except ApiError as error:
             if error.status == 409 or (error.status == 404 and stored):
                 return False
             raise
         finally:
             self.writing.pop(name, None)
-        self._mirrors[kind].wrote(saved)
         return True
 
 

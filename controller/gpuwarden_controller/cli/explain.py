@@ -23,7 +23,6 @@ from gpuwarden_controller.cli.status import (
 from gpuwarden_controller.cli.terminal import Terminal, relative
 from gpuwarden_controller.interface.answers import FaultInfo, GpuDetail, State
 from gpuwarden_controller.queries.explain import NodeStory, as_job, explain
-from gpuwarden_controller.queries.foreign_taints import spelled
 from gpuwarden_controller.queries.jobs.records import Outcome, PodRecord
 from gpuwarden_controller.queries.jobs.story import JobStory, adds_nothing, job_story
 
@@ -146,7 +145,8 @@ def _gpu(out: Terminal, gpu: GpuDetail) -> None:
     print_maintenance(out, gpu.holds)
     out.section("Pods", map(pod_row, gpu.pods))
     taints = (
-        (t.device, f"rule {t.rule}" if t.rule else "driver", spelled(t)) for t in gpu.outside_taints
+        (t.device, f"rule {t.rule}" if t.rule else "driver", str(t.taint))
+        for t in gpu.outside_taints
     )
     out.section("Taints that are not gpuwarden's", taints)
     attempt = f"attempt {gpu.repair.attempt}: " if gpu.repair and gpu.repair.attempt else ""

@@ -110,6 +110,11 @@ class Caches:
                         raise
                     self.fleet.behind |= {kind}
 
+    def wrote(self, kind: Kind, item: Json) -> None:
+        """For `Client.telling`, so that no decision is made without the last one's writes."""
+        if kind in self.mirrors:
+            self.mirrors[kind].wrote(item)
+
     def _store_claim(self, name: str, found: tuple[Use, ...] | Placeholder | None) -> None:
         """Anybody can imitate a placeholder in their own namespace. It then holds no job either."""
         if isinstance(found, Placeholder):

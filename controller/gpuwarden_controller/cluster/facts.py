@@ -31,6 +31,10 @@ def name_of(device: Device) -> Name:
     return device.driver, device.pool, device.device
 
 
+def device_of(name: Name) -> Device:
+    return Device(driver=name[0], pool=name[1], device=name[2])
+
+
 class Node(NamedTuple):
     labels: Mapping[str, str]
     needs: str = ""
@@ -91,6 +95,13 @@ class Taint(NamedTuple):
     key: str
     value: str
     effect: str
+
+    @property
+    def keeps_work_off(self) -> bool:
+        return self.effect in ("NoSchedule", "NoExecute")
+
+    def __str__(self) -> str:
+        return f"{self.key}{'=' * bool(self.value)}{self.value}:{self.effect}"
 
 
 class Published(NamedTuple):

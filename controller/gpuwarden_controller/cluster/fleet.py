@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
-from typing import TypeVar
 
 from gpuwarden.faults import Action, FaultKind, severity_rank
 from gpuwarden.kube.kinds import Kind
@@ -11,7 +10,7 @@ from gpuwarden.policy import Mode, NodePolicy, Policy
 from gpuwarden.resources.eviction import EvictionSpec
 from gpuwarden.resources.history import CardHistory
 from gpuwarden.resources.job import JobRef
-from gpuwarden.resources.quarantine import Device, QuarantineStatus, Target
+from gpuwarden.resources.quarantine import QuarantineStatus, Target
 from gpuwarden_controller.cluster import dra_driver, facts
 from gpuwarden_controller.cluster.budgets import (
     Budgets,
@@ -21,27 +20,25 @@ from gpuwarden_controller.cluster.budgets import (
     repair_seats,
     seats_of,
 )
-from gpuwarden_controller.cluster.devices.allocations import Allocations
-from gpuwarden_controller.cluster.devices.identity import cards_in, identify_device, identify_gpu
-from gpuwarden_controller.cluster.devices.inventory import Inventory, PoolKey
+from gpuwarden_controller.cluster.devices.cards import Cards
+from gpuwarden_controller.cluster.devices.identity import identify_device, identify_gpu
 from gpuwarden_controller.cluster.devices.passthrough import Passthroughs
-from gpuwarden_controller.cluster.devices.unnamed_cards import cards_patch
 from gpuwarden_controller.cluster.facts import Name, name_of
-from gpuwarden_controller.cluster.index import Index
+from gpuwarden_controller.cluster.index import Filed, Index, store
 from gpuwarden_controller.cluster.maintenance import Maintenance, Maintenances
 
-V = TypeVar("V")
 _NO_STATUS = QuarantineStatus()
 _MOST_LAST_PODS = 10_000
 
 
-class Fleet:
+class Fleet(Cards):
     """A device's key is the name of its quarantine. `set_*` take None for a deletion.
 
     Each change adds the keys that it may affect to `dirty`, and node names to `dirty_nodes`.
     """
 
     def __init__(self, policy: Policy) -> None:
+        super().__init__()
         self.policy = policy
         self.halted: str | None = None
         self.runs_jobs = False
@@ -50,16 +47,16 @@ class Fleet:
         self.paces_rules = False
         self.behind: frozenset[Kind] = frozenset()
         self.budgets = Budgets(policy.budget)
-        self.inventory = Inventory()
-        self.nodes: dict[str, facts.Node] = {}
-        self.reports: dict[str, facts.Report] = {}
-        self.allocations = Allocations(self.inventory, self.reports)
         self.quarantines: dict[str, facts.Quarantine] = {}
-        self.rules: dict[str, facts.Rule] = {}
-        self.evictions: dict[str, EvictionSpec] = {}
-        self.jobs: dict[str, facts.Job] = {}
-        self.placeholders: dict[str, facts.Placeholder] = {}
-        self.maintenance = Maintenances(self.inventory, self.reports, self.gpu_behind)
+        self.rules = Filed[facts.Rule]()
+        self.evictions = Filed[EvictionSpec]()
+        self.jobs = Filed[facts.Job]()
+        self.placeholders = Filed[facts.Placeholder]()
+        # What may outlive a quarantine.
+        self._leftovers = [
+            f.by_key for f in (self.rules, self.evictions, self.jobs, self.placeholders)
+        ]
+        self.maintenance = Maintenances(self)
         self.histories: dict[str, CardHistory] = {}
         """Only of cards that have a quarantine, and only in the leader."""
         self.unreadable: set[str] = set()
@@ -77,15 +74,10 @@ class Fleet:
         """Told of each node whose GPUs may now look different; None is every node."""
         self._passthroughs = Passthroughs()
         self._sizes: dict[str, int] = {}
-        self._reporters: Index[str, str] = Index()
         self._troubled: Index[str, str] = Index()
         self._keys_by_node: Index[str, str] = Index()
         self._keys_by_device: Index[Name, str] = Index()
         self._keys_by_job: Index[JobRef, str] = Index()
-        self._rules_by_key: Index[str, str] = Index()
-        self._evictions_by_key: Index[str, str] = Index()
-        self._jobs_by_key: Index[str, str] = Index()
-        self._placeholders_by_key: Index[str, str] = Index()
 
     def set_policy(self, policy: Policy) -> None:
         self.policy = policy
@@ -94,16 +86,16 @@ class Fleet:
         self.touch_all()
 
     def set_node(self, name: str, node: facts.Node | None) -> None:
-        if _store(self.nodes, name, node) != node:
+        if store(self.nodes, name, node) != node:
             if node is None:
                 self.inventory.forget_node(name)
             self._touch_node(name)
             self.dirty_nodes.add(name)
 
     def set_report(self, node: str, report: facts.Report | None) -> None:
-        old = _store(self.reports, node, report)
+        old = store(self.reports, node, report)
         self.allocations.take_stored(node)
-        self._reporters.move(node, _uuids(old), _uuids(report))
+        self.reporters.move(node, _uuids(old), _uuids(report))
         self._troubled.move(node, _troubled_keys(old), _troubled_keys(report))
         if (old.faults if old else ()) != (report.faults if report else ()):
             self.dirty_nodes.add(node)
@@ -135,7 +127,7 @@ class Fleet:
                 del self.last_pods[next(iter(self.last_pods))]
 
     def set_quarantine(self, key: str, new: facts.Quarantine | None) -> None:
-        old = _store(self.quarantines, key, new)
+        old = store(self.quarantines, key, new)
         self.unreadable.discard(key)
         self.budgets.hold(f"unreadable {key}", ())
         before, after = (q.status if q else _NO_STATUS for q in (old, new))
@@ -161,7 +153,7 @@ class Fleet:
             self.dirty.update(*(self._keys_by_node[node] for node in terms.nodes))
 
     def set_history(self, key: str, history: CardHistory | None) -> None:
-        if _store(self.histories, key, history) != history:
+        if store(self.histories, key, history) != history:
             self._touch([key])
 
     def set_unreadable(self, key: str, cap: str | None) -> None:
@@ -177,18 +169,18 @@ class Fleet:
             self.budgets.hold(f"quarantine {key}", seats_of(key, status))
 
     def set_rule(self, name: str, rule: facts.Rule | None) -> None:
-        old = _store(self.rules, name, rule)
-        self._refile(self._rules_by_key, name, old, rule)
+        old = self.rules.get(name)
+        self.dirty.update(self.rules.put(name, rule))
         if old != rule and any(each and not each.quarantine for each in (old, rule)):
             self._tell(None)
 
     def set_eviction(self, name: str, spec: EvictionSpec | None) -> None:
-        self._refile(self._evictions_by_key, name, _store(self.evictions, name, spec), spec)
+        self.dirty.update(self.evictions.put(name, spec))
         seats = [eviction_seat(spec.quarantine, spec.at)] if spec and not spec.maintenance else []
         self.budgets.hold(f"eviction {name}", seats)
 
     def set_job(self, name: str, job: facts.Job | None) -> None:
-        self._refile(self._jobs_by_key, name, _store(self.jobs, name, job), job)
+        self.dirty.update(self.jobs.put(name, job))
         seats = repair_seats(job.quarantine, job.node) if job and job.succeeded is None else []
         if job and seats and job.name.startswith(CHECKUP_JOB_PREFIX):
             seats = [checkup_seat(job.quarantine)]
@@ -197,7 +189,7 @@ class Fleet:
         self.budgets.hold(f"job {name}", seats)
 
     def set_placeholder(self, name: str, new: facts.Placeholder | None) -> None:
-        self._refile(self._placeholders_by_key, name, _store(self.placeholders, name, new), new)
+        self.dirty.update(self.placeholders.put(name, new))
 
     def forget_changes(self) -> None:
         self.dirty.clear()
@@ -220,7 +212,7 @@ class Fleet:
         self.dirty_nodes.update(self.allocations.nodes())
         self.dirty_jobs.update(self._keys_by_job.keys())
         self.dirty_histories.update(self.quarantines)
-        self.dirty.update(self.maintenance.all_keys())
+        self.dirty.update(self.maintenance.targets())
         self.dirty_maintenance = True
 
     def touch_sharers(self, pod: facts.PodRef, node: str, besides: str) -> None:
@@ -236,10 +228,6 @@ class Fleet:
     def observes(self, node: str) -> bool:
         return self.policy_for(node).mode is Mode.OBSERVE or self.halted is not None
 
-    def cards_for(self, node: str) -> dict[str, str | None]:
-        """A patch that names the cards that this node's probe can't."""
-        return cards_patch(self.reports.get(node), self.inventory.on_node(node))
-
     def quarantined_nodes(self) -> Iterable[str]:
         return self._keys_by_node.keys()
 
@@ -250,25 +238,6 @@ class Fleet:
     def statuses_with(self, job: JobRef) -> list[QuarantineStatus]:
         return [self.quarantines[key].status for key in sorted(self._keys_by_job[job])]
 
-    def uses_of(self, device: Name) -> list[facts.Use]:
-        """The jobs under this name. `gpu_given` says which card each has."""
-        return [use for use in self.allocations.uses_of(device) if not use.admin]
-
-    def gpu_given(self, use: facts.Use) -> str | None:
-        """The UUID of the physical GPU that this allocation got."""
-        moved = self.allocations.card_left_behind(use)
-        if moved is None:
-            return self.gpu_behind(use.device)
-        return self._gpu_at(use.device[:2], use.device[1], moved.pci) or moved.gpu or None
-
-    def gpu_behind(self, device: Name) -> str | None:
-        """The UUID of the physical GPU that a published device is, or is part of."""
-        pool = self.inventory.pools.get(device[:2])
-        found = pool.devices.get(device[2]) if pool else None
-        if pool is None or found is None or found.uuid or not found.pci:
-            return found.uuid or None if found else None
-        return self._gpu_at(pool.key, pool.node, found.pci)
-
     def needs_no_plan(self, key: str) -> bool:
         """True if a plan for `key` would do nothing: at most, its GPU has notes."""
         if key in self.unreadable:
@@ -277,7 +246,7 @@ class Fleet:
             return False
         if self.maintenance.by_name and self.view(key).maintenance:
             return False
-        for node in self._reporters[canonical_uuid(key) or ""]:
+        for node in self.reporters[canonical_uuid(key) or ""]:
             if key in self._passed_through(node) or self._in_reboot(node):
                 return False
         for node in self._troubled[key]:
@@ -316,7 +285,7 @@ class Fleet:
             target = quarantine.spec.target
         elif uuid := canonical_uuid(key):
             target = Target(gpu=uuid)
-        target = target or self.maintenance.device_of(key)
+        target = target or self.maintenance.targets().get(key)
         identity = self._identify(key, target, stored)
         uses, bystanders = self.allocations.on_card(identity, target.gpu if target else None)
         node, policy = identity.node, self.policy_for(identity.node)
@@ -331,9 +300,9 @@ class Fleet:
             report=self.reports.get(identity.node),
             uses=uses,
             bystanders=bystanders,
-            rules=tuple(self.rules[name] for name in sorted(self._rules_by_key[key])),
-            jobs=tuple(self.jobs[name] for name in sorted(self._jobs_by_key[key])),
-            evictions={name: self.evictions[name] for name in self._evictions_by_key[key]},
+            rules=tuple(self.rules.of(key).values()),
+            jobs=tuple(self.jobs.of(key).values()),
+            evictions=self.evictions.of(key),
             halted=self.halted,
             runs_jobs=self.runs_jobs,
             pods_waiting=self.pods_waiting,
@@ -342,7 +311,7 @@ class Fleet:
             passthrough=self._passed_through(identity.node).get(key),
             maintenance=self.maintenance.covering(identity.node, target),
             unreadable_maintenance=frozenset(self.maintenance.unreadable),
-            placeholders=tuple(self.placeholders[n] for n in self._placeholders_by_key[key]),
+            placeholders=tuple(self.placeholders.of(key).values()),
             neighbours={q.name: q.status for q in others},
             whole_node=self._whole_node(node) if policy.repair.reboot else facts.WholeNode(),
             doubted=key in self.doubted,
@@ -356,43 +325,14 @@ class Fleet:
         self, key: str, target: Target | None, stored: QuarantineStatus
     ) -> facts.Identity:
         if target and target.gpu:
-            reporters = self._reporters[target.gpu]
-            return identify_gpu(
-                target.gpu,
-                stored,
-                self.inventory,
-                self.nodes,
-                self.reports,
-                reporters,
-                self.allocations,
-            )
-        device: Device | None = target.device if target else None
-        for name in self._evictions_by_key[key]:
-            # The quarantine is gone; its record still says where pods may be left warned.
-            device = device or self.evictions[name].target.device
-        if device is None:
-            return facts.Identity()
-        return identify_device(device, stored, self.inventory, self.nodes)
-
-    def _gpu_at(self, key: PoolKey, node: str, pci: str) -> str | None:
-        pool, report = self.inventory.pools.get(key), self.reports.get(node)
-        cards: list[facts.Gpu | facts.Published] = [*pool.devices.values()] if pool else []
-        cards += report.gpus if report else ()
-        return next((card.uuid for card in cards if card.uuid and card.pci == pci != ""), None)
-
-    def _refile(
-        self,
-        index: Index[str, str],
-        name: str,
-        *versions: facts.Rule | facts.Job | facts.Placeholder | EvictionSpec | None,
-    ) -> None:
-        old, new = ([v.quarantine] if v and v.quarantine else [] for v in versions)
-        index.move(name, old, new)
-        self.dirty.update(old, new)
+            return identify_gpu(self, target.gpu, stored)
+        # If the quarantine is gone, its records still say where pods may be left warned.
+        targets = (target, *(spec.target for spec in self.evictions.of(key).values()))
+        device = next((each.device for each in targets if each and each.device), None)
+        return identify_device(self, device, stored) if device else facts.Identity()
 
     def _whole_node(self, node: str) -> facts.WholeNode:
-        pools = (pool for pool in self.inventory.on_node(node) if pool.has_gpus)
-        names = [(*pool.key, device) for pool in pools for device in pool.devices]
+        names = [name for name, _ in self.inventory.gpus_on(node)]
         # The driver may have withdrawn a device that a job still has.
         own = (dra_driver.NAME, node)
         names += [(*own, device) for device in self.allocations.names_in(own)]
@@ -411,16 +351,6 @@ class Fleet:
     def _passed_through(self, node: str) -> dict[str, str]:
         ids = self._passthroughs.on_node(node, self.reports.get(node), self.gpu_given)
         return {uuid.lower(): id_ for uuid, id_ in ids.items()}
-
-    @property
-    def _leftovers(self) -> tuple[Index[str, str], ...]:
-        """What may outlive a quarantine, by its key."""
-        return (
-            self._rules_by_key,
-            self._evictions_by_key,
-            self._jobs_by_key,
-            self._placeholders_by_key,
-        )
 
     def _tell(self, node: str | None) -> None:
         self.recount.update(self.nodes if node is None else [node])
@@ -444,20 +374,10 @@ class Fleet:
         self._touch([*self._keys_by_node[node], *_troubled_keys(report)])
         self.dirty.update(self._passed_through(node), self.maintenance.touch(node))
         self.dirty.update(self._in_reboot(node))
-        if self.allocations.to_store(node) is not None or self.cards_for(node):
+        if self.allocations.tostore(node) is not None or self.cards_for(node):
             self.dirty_nodes.add(node)
-        size = len(cards_in(report, self.inventory.on_node(node))) if node in self.nodes else 0
-        self.budgets.fleet_size += size - (_store(self._sizes, node, size or None) or 0)
-
-
-def _store(table: dict[str, V], key: str, value: V | None) -> V | None:
-    """Returns what was there."""
-    old = table.get(key)
-    if value is None:
-        table.pop(key, None)
-    else:
-        table[key] = value
-    return old
+        size = len(self.cards_in(node)) if node in self.nodes else 0
+        self.budgets.fleet_size += size - (store(self._sizes, node, size or None) or 0)
 
 
 def _uuids(report: facts.Report | None) -> list[str]:

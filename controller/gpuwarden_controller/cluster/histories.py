@@ -16,7 +16,7 @@ async def read_histories(
     client: Client, name: str = "", on_unreadable: Callable[[str], None] | None = None
 ) -> AsyncIterator[CardHistory]:
     """Every card's, or only the one with this name. One that is malformed is told of, or logged."""
-    query = {"limit": "200"} | ({"fieldSelector": f"metadata.name={name}"} if name else {})
+    query = {"fieldSelector": f"metadata.name={name}"} if name else {}
     async for page in client.pages(kinds.HISTORY, query=query):
         for item in page["items"]:
             try:
@@ -43,9 +43,8 @@ async def find_history(client: Client, name: str = "", serial: str = "") -> Card
 
 async def read_report(client: Client, node: str) -> ReportStatus | None:
     """The cache drops what only the record of a card needs, such as counters and log lines."""
-    query = {"fieldSelector": f"metadata.name={node}"}
-    found = await client.list_all(kinds.REPORT, query=query) if node else []
+    found = await client.find(kinds.REPORT, node) if node else None
     try:
-        return GPUReport.model_validate(found[0]).status if found else None
+        return GPUReport.model_validate(found).status if found else None
     except ValidationError:
         return None

@@ -1,7 +1,7 @@
-"""A one-to-many index that is small when, as usual, there is only one."""
+"""One-to-many indexes that are small when, as usual, there is only one."""
 
 from collections.abc import Collection, Hashable, Iterable
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
@@ -27,3 +27,38 @@ class Index(Generic[K, V]):
                 self._values.pop(key, None)
         for key in after - before:
             self._values[key] = (*self[key], value)
+
+
+class _Belonging(Protocol):
+    @property
+    def quarantine(self) -> str: ...
+
+
+B = TypeVar("B", bound=_Belonging)
+
+
+class Filed(dict[str, B]):
+    """Objects by name, which can also be found by the quarantine that each belongs to."""
+
+    def __init__(self) -> None:
+        self.by_key: Index[str, str] = Index()
+
+    def put(self, name: str, new: B | None) -> list[str]:
+        """None deletes. Returns the keys that this concerns."""
+        versions = store(self, name, new), new
+        before, after = ([each.quarantine] if each and each.quarantine else [] for each in versions)
+        self.by_key.move(name, before, after)
+        return before + after
+
+    def of(self, key: str) -> dict[str, B]:
+        return {name: self[name] for name in sorted(self.by_key[key])}
+
+
+def store(table: dict[str, V], key: str, value: V | None) -> V | None:
+    """None deletes. Returns what was there."""
+    old = table.get(key)
+    if value is None:
+        table.pop(key, None)
+    else:
+        table[key] = value
+    return old

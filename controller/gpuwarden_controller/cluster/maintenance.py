@@ -1,15 +1,14 @@
 """The maintenance holds, indexed by the nodes and devices that they cover."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection
 from typing import NamedTuple
 
 from gpuwarden.resources.base import Json
 from gpuwarden.resources.maintenance import GPUMaintenance, MaintenanceSpec, MaintenanceStatus
-from gpuwarden.resources.quarantine import Device, Effect, MaintenanceHold, Target
+from gpuwarden.resources.quarantine import Effect, MaintenanceHold, Target
 from gpuwarden_controller.cluster import dra_driver
-from gpuwarden_controller.cluster.devices.identity import cards_in
-from gpuwarden_controller.cluster.devices.inventory import Inventory
-from gpuwarden_controller.cluster.facts import Name, Report
+from gpuwarden_controller.cluster.devices.cards import Cards
+from gpuwarden_controller.cluster.facts import device_of
 from gpuwarden_controller.cluster.index import Index
 
 
@@ -61,16 +60,11 @@ def read_maintenance(item: Json) -> Maintenance:
 
 
 class Maintenances:
-    def __init__(
-        self,
-        inventory: Inventory,
-        reports: Mapping[str, Report],
-        gpu_behind: Callable[[Name], str | None],
-    ) -> None:
+    def __init__(self, cards: Cards) -> None:
         self.by_name: dict[str, Maintenance] = {}
         self.unreadable: set[str] = set()
         """Those that this version can't parse. Their GPUs keep what they have stored of them."""
-        self._inventory, self._reports, self._gpu_behind = inventory, reports, gpu_behind
+        self._cards = cards
         self._gpus: dict[str, dict[str, Target]] = {}
         """Of the nodes that are held."""
         self._by_node: Index[str, str] = Index()
@@ -92,14 +86,9 @@ class Maintenances:
         """By key. A card that is bound to VFIO may have no UUID, and is then held by its name."""
         if node in self._gpus:
             return self._gpus[node]
-        pools = self._inventory.on_node(node)
-        found = [Target(gpu=uuid) for uuid in cards_in(self._reports.get(node), pools)]
-        found += [
-            Target(device=Device(driver=pool.key[0], pool=pool.key[1], device=name))
-            for pool in pools
-            for name, device in pool.devices.items()
-            if pool.has_gpus and not (device.uuid or self._gpu_behind((*pool.key, name)))
-        ]
+        found = [Target(gpu=uuid) for uuid in self._cards.cards_in(node)]
+        names = (name for name, _ in self._cards.inventory.gpus_on(node))
+        found += [Target(device=device_of(n)) for n in names if not self._cards.gpu_behind(n)]
         gpus = {target.quarantine_name: target for target in found}
         if self._by_node[node]:
             self._gpus[node] = gpus
@@ -112,19 +101,13 @@ class Maintenances:
             found |= self.gpus_on(node)
         return found
 
-    def all_keys(self) -> list[str]:
-        return list(self._all())
-
     def touch(self, node: str) -> Collection[str]:
         """For a node whose GPUs may have changed. Returns their keys, if it is held."""
         self._gpus.pop(node, None)
         return self.gpus_on(node) if self._by_node[node] else ()
 
-    def device_of(self, key: str) -> Target | None:
-        """A device's key doesn't spell its name, as a GPU's does."""
-        return self._all().get(key)
-
-    def _all(self) -> dict[str, Target]:
+    def targets(self) -> dict[str, Target]:
+        """By key. A device's key doesn't spell its name, as a GPU's does."""
         every = (self.under(hold.terms) for hold in self.by_name.values() if hold.terms)
         return {key: target for found in every for key, target in found.items()}
 

@@ -5,11 +5,11 @@ from functools import lru_cache
 from sys import intern
 
 from gpuwarden import names
+from gpuwarden.faults import FaultKind
 from gpuwarden.resources.base import Json, parse_time
 from gpuwarden.resources.quarantine import GPUQuarantine
-from gpuwarden.resources.report import GPUReport
+from gpuwarden.resources.report import Fault, GPUReport
 from gpuwarden_controller.cluster import dra_driver, facts
-from gpuwarden_controller.cluster.neighbours import spare_neighbours
 from gpuwarden_controller.cluster.rule_names import parse_rule_name
 
 _FROM_TEMPLATE = "resource.kubernetes.io/pod-claim-name"
@@ -71,6 +71,23 @@ def report(item: Json, previous: facts.Report | None, now: datetime) -> facts.Re
     )
 
 
+def spare_neighbours(gpus: tuple[facts.Gpu, ...]) -> tuple[facts.Gpu, ...]:
+    """A probe from 0.1.0 blames every GPU for a reboot that one lost GPU makes the driver want."""
+    faults = [fault for gpu in gpus for fault in gpu.faults]
+    asking = sum(fault.kind == FaultKind.REBOOT_REQUIRED for fault in faults)
+    if not asking or (asking == 1 and all(fault.kind != FaultKind.GPU_LOST for fault in faults)):
+        return gpus
+    return tuple(gpu._replace(faults=tuple(map(_spared, gpu.faults))) for gpu in gpus)
+
+
+def _spared(fault: Fault) -> Fault:
+    # A newer probe adds `nodeWide` to this evidence, and has judged for itself.
+    bare = not fault.xids and {*fault.evidence} == {"recoveryAction"}
+    if fault.kind == FaultKind.REBOOT_REQUIRED and bare:
+        return fault.model_copy(update={"kind": FaultKind.REBOOT_PENDING.value})
+    return fault
+
+
 def _status_written(item: Json) -> datetime | None:
     """For a report that was there before us: the API server's stamp, as a node's clock may lie."""
     entries = item["metadata"].get("managedFields", [])
@@ -102,14 +119,14 @@ def resource_slice(item: Json) -> facts.Slice:
 def _published(device: Json, driver: str) -> facts.Published:
     name = intern(device["name"])
     device = device.get("basic", device)
-    taints = tuple(_taint(taint) for taint in device.get("taints", ()))
+    taints = tuple(taint_of(taint) for taint in device.get("taints", ()))
     if not dra_driver.publishes_gpus(driver):
         return facts.Published(name, taints=taints)
     uuid, pci, vfio = dra_driver.card_of(device.get("attributes", {}))
     return facts.Published(name, intern(uuid), _pci(pci), taints, vfio)
 
 
-def _taint(taint: Json) -> facts.Taint:
+def taint_of(taint: Json) -> facts.Taint:
     return facts.Taint(taint.get("key", ""), taint.get("value", ""), taint.get("effect", ""))
 
 
@@ -196,7 +213,7 @@ def rule(item: Json) -> facts.Rule:
         meta["name"],
         meta["uid"],
         (selector.get("driver", ""), selector.get("pool", ""), selector.get("device", "")),
-        _taint(taint),
+        taint_of(taint),
         parse_time(taint["timeAdded"]) if taint.get("timeAdded") else None,
         quarantine,
         role,

@@ -12,15 +12,8 @@ from gpuwarden.kube.client import Client
 from gpuwarden.kube.errors import ApiError
 from gpuwarden.resources.base import Json
 from gpuwarden_controller.cluster import dra_driver
-from gpuwarden_controller.cluster.facts import (
-    Name,
-    Pod,
-    PodRef,
-    Room,
-    Rule,
-    View,
-    name_of,
-)
+from gpuwarden_controller.cluster.devices.foreign_taints import ForeignRules, taints_on
+from gpuwarden_controller.cluster.facts import Name, Pod, PodRef, Room, Rule, View, name_of
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.cluster.pods.reader import PATIENCE_SECONDS
 from gpuwarden_controller.cluster.pods.selectors import is_let_onto, wants_node
@@ -37,7 +30,7 @@ class Vacancies:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._free: defaultdict[Shape, dict[str, int]] = defaultdict(dict)
-        self._nodes: dict[str, tuple[datetime, list[Json]]] = {}
+        self._nodes: dict[str, tuple[datetime, Json | None]] = {}
         fleet.recount.update(fleet.nodes)
 
     def candidates(
@@ -45,14 +38,14 @@ class Vacancies:
     ) -> tuple[int, Iterator[tuple[str, int]]]:
         """How many devices it needs, and the nodes that have them unpromised, by their labels."""
         fleet, home = self._fleet, view.identity.node
-        self._recount()
+        self._recount(foreign := ForeignRules(fleet.rules).all)
         device = next(use.device for use in view.uses if ref in use.pods)
         shape = (view.gpu.model if view.gpu else "", dra_driver.part_of(device[2]))
         pool = (dra_driver.NAME, home)
         names = [(*pool, name) for name in fleet.allocations.names_in(pool)]
         own = [name for name in names if any(ref in use.pods for use in fleet.uses_of(name))]
         mine = set(map(name_of, view.identity.devices))
-        freed = sum(name not in mine and self._is_usable(name, self._foreign()) for name in own)
+        freed = sum(name not in mine and self._is_usable(name, foreign) for name in own)
         free = self._free[shape] | {home: self._free[shape].get(home, 0) + freed}
         places = view.quarantine.status.places if view.quarantine else None
         promised = [
@@ -83,20 +76,17 @@ class Vacancies:
                 async with asyncio.timeout(PATIENCE_SECONDS):
                     for name, free in candidates:
                         if name not in self._nodes:
-                            named = {"fieldSelector": f"metadata.name={name}"}
-                            found = await client.list_all(kinds.NODE, query=named)
-                            self._nodes[name] = now, [{"spec": each["spec"]} for each in found]
-                        if any(
-                            is_let_onto(pod.manifest.get("spec", {}), n)
-                            for n in self._nodes[name][1]
-                        ):
+                            found = await client.find(kinds.NODE, name)
+                            self._nodes[name] = now, found and found["spec"]
+                        spec = self._nodes[name][1]
+                        if spec is not None and is_let_onto(pod.manifest.get("spec", {}), spec):
                             nodes[name] = free
                         if len(nodes) == _ENOUGH_NODES:
                             break
             pods[ref] = pod._replace(room=Room(need, nodes))
 
-    def _recount(self) -> None:
-        fleet, foreign = self._fleet, self._foreign()
+    def _recount(self, foreign: list[Rule]) -> None:
+        fleet = self._fleet
         while fleet.recount:
             node = fleet.recount.pop()
             for counts in self._free.values():
@@ -106,12 +96,9 @@ class Vacancies:
 
     def _count(self, node: str, foreign: list[Rule]) -> Counter[Shape]:
         fleet, counts = self._fleet, Counter[Shape]()
-        pool = fleet.inventory.pools.get((dra_driver.NAME, node))
         cards: defaultdict[str, list[Name]] = defaultdict(list)
-        for device in pool.devices.values() if pool else ():
-            cards[device.pci or device.uuid or device.name].append(
-                (dra_driver.NAME, node, device.name)
-            )
+        for name, device in fleet.inventory.gpus_on(node):
+            cards[device.pci or device.uuid or device.name].append(name)
         for names in cards.values():
             idle = [name for name in names if not fleet.uses_of(name)]
             shapes = [self._shape(name) for name in idle if self._is_usable(name, foreign)]
@@ -122,24 +109,15 @@ class Vacancies:
                 counts.update(set(shapes))
         return counts
 
-    def _foreign(self) -> list[Rule]:
-        return [rule for rule in self._fleet.rules.values() if not rule.quarantine]
-
     def _is_usable(self, name: Name, foreign: list[Rule]) -> bool:
         fleet, uuid = self._fleet, self._fleet.gpu_behind(name) or ""
-        pool, report = fleet.inventory.pools.get(name[:2]), fleet.reports.get(name[1])
-        device, gpu = pool and pool.devices.get(name[2]), report and report.gpu(uuid)
+        device, report = fleet.inventory.find(name), fleet.reports.get(name[1])
+        gpu = report and report.gpu(uuid)
         found, policy = fleet.quarantines.get(uuid.lower()), fleet.policy_for(name[1])
-        taints = [*(device.taints if device else ())]
-        taints += [
-            r.taint
-            for r in foreign
-            if all(p in ("", own) for p, own in zip(r.selector, name, strict=True))
-        ]
         return device is not None and not (
             (found and (found.status.fence or found.status.holds or found.status.planned))
             or (gpu and any(policy.action_for(f.kind) is not Action.NOTE for f in gpu.faults))
-            or any(taint.effect in ("NoSchedule", "NoExecute") for taint in taints)
+            or any(taint.keeps_work_off for _, _, taint in taints_on([(name, device)], foreign))
         )
 
     def _shape(self, name: Name) -> Shape:

@@ -24,7 +24,7 @@ def known_bad(git_version: str) -> str | None:
 
 
 def has_unreliable_evictor(git_version: str) -> bool:
-    """See rule_pacing.py. From 1.35, the evictor tracks slices by name."""
+    """See `Writer._turn`. From 1.35, the evictor tracks slices by name."""
     return re.match(r"v?1\.3[34]\.", git_version) is not None
 
 

@@ -18,6 +18,7 @@ from gpuwarden.resources.quarantine import (
 )
 from gpuwarden.resources.report import Fault
 from gpuwarden.units import Word
+from gpuwarden_controller.cluster.facts import Taint
 from gpuwarden_controller.interface.requests import EXAMPLE_UUID
 
 
@@ -156,6 +157,10 @@ class ForeignTaint(Shape):
     key: str
     value: str
     effect: str
+
+    @property
+    def taint(self) -> Taint:
+        return Taint(self.key, self.value, self.effect)
 
 
 class FaultInfo(Fault, extra="ignore"):

@@ -6,7 +6,6 @@ from datetime import datetime
 from gpuwarden.faults import Action, FaultKind
 from gpuwarden.kube.client import Client
 from gpuwarden.resources.quarantine import (
-    Device,
     Hold,
     QuarantineStatus,
     RebootStep,
@@ -16,18 +15,13 @@ from gpuwarden.resources.quarantine import (
 from gpuwarden.resources.report import Fault
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster import clock
-from gpuwarden_controller.cluster.facts import Report, View
+from gpuwarden_controller.cluster.devices.foreign_taints import ForeignRules, taints_on
+from gpuwarden_controller.cluster.facts import Report, View, device_of
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.cluster.histories import find_history, read_report
 from gpuwarden_controller.interface import answers
 from gpuwarden_controller.interface.answers import ProbeState, State
 from gpuwarden_controller.queries import cures, states, targets
-from gpuwarden_controller.queries.foreign_taints import (
-    ForeignRules,
-    keeps_work_off,
-    spelled,
-    taints_on,
-)
 from gpuwarden_controller.queries.maintenance import maintenance_holds
 from gpuwarden_controller.queries.moves import pod_info
 from gpuwarden_controller.queries.node_faults import faults_on
@@ -112,7 +106,6 @@ class NodeDescriber:
             answers.ForeignTaint(rule=rule, device=device, **taint._asdict())
             for rule, device, taint in taints_on(devices, rules)
         )
-        names = [Device(driver=n[0], pool=n[1], device=n[2]) for n, _ in devices]
         out = status.phase is not None and entry.state is states.STATE_OF_PHASE[status.phase]
         planned = status.maintenance and entry.state is State.HEALTHY
         beside = FaultKind.REBOOT_PENDING in entry.faults
@@ -128,7 +121,7 @@ class NodeDescriber:
             since=status.since if out else None,
             evict_at=min((pod.evict_at for pod in status.pods if pod.evict_at), default=None),
             release_at=status.release_at,
-            devices=tuple(names) or status.devices,
+            devices=tuple(device_of(name) for name, _ in devices) or status.devices,
             faults=tuple(map(self._fault, states.shown_faults(quarantine, gpu))),
             holds=holds_on(fleet, key, self._node, self._now),
             outside_taints=taints,
@@ -146,9 +139,9 @@ class NodeDescriber:
         if entry.state is State.PENDING:
             return f"{entry.cause}: the controller has not acted on it yet"
         if entry.state is State.TAINTED:
-            taint = next(taint for taint in taints if taint.key == entry.cause)
-            cure = "" if taint.rule else f"; {cures.DRIVER_TAINT}"
-            return f"{spelled(taint)}, from {_source(taint)}{cure}"
+            found = next(taint for taint in taints if taint.key == entry.cause)
+            cure = "" if found.rule else f"; {cures.DRIVER_TAINT}"
+            return f"{found.taint}, from {_source(found)}{cure}"
         if entry.state is State.UNPUBLISHED:
             cure = cures.WITHDRAWN if self._devices else cures.NO_DRIVER
             return f"no ResourceSlice publishes it, so no claim can get it; {cure}"
@@ -178,7 +171,9 @@ async def gpu_detail(client: Client, fleet: Fleet, target: Target) -> answers.Gp
     history = await find_history(client, key)
     view, now = fleet.view(key, target), clock.now()
     status = view.quarantine.status if view.quarantine else QuarantineStatus()
-    info = NodeDescriber(fleet, view.identity.node, ForeignRules(fleet), now).gpu(target.gpu or key)
+    info = NodeDescriber(fleet, view.identity.node, ForeignRules(fleet.rules), now).gpu(
+        target.gpu or key
+    )
     card = next((g for g in reported.gpus if g.uuid == target.gpu), None) if reported else None
     label = card or history
     past = [entry.fault for entry in status.history if entry.fault]
@@ -207,7 +202,7 @@ async def gpu_detail(client: Client, fleet: Fleet, target: Target) -> answers.Gp
         repair=status.repair,
         pods=tuple(map(pod_info, status.pods)) or _running(view),
         rules=tuple(rule.name for rule in view.rules),
-        evictions=tuple(fleet.evictions[name] for name in sorted(view.evictions)),
+        evictions=tuple(view.evictions.values()),
         history=status.history,
         incidents=incidents,
         node_faults=faults_on(fleet, info.node),
@@ -258,12 +253,11 @@ def _returns_when(
             continue
         expires = f", or expires at {format_time(hold.expires_at)}" if hold.expires_at else ""
         steps.append(f"the hold of {hold.by or 'someone'} is lifted{expires}: {hold.reason}")
-    for taint in info.outside_taints:
-        if keeps_work_off(taint) and taint.rule:
-            gone = f"{_source(taint)} is deleted"
-            steps.append(f"{gone} ({spelled(taint)}); gpuwarden leaves it alone")
-        elif keeps_work_off(taint):
-            steps.append(f"the driver lifts its taint ({spelled(taint)}): {cures.DRIVER_TAINT}")
+    for each in (each for each in info.outside_taints if each.taint.keeps_work_off):
+        if each.rule:
+            steps.append(f"{_source(each)} is deleted ({each.taint}); gpuwarden leaves it alone")
+        else:
+            steps.append(f"the driver lifts its taint ({each.taint}): {cures.DRIVER_TAINT}")
     if info.state is State.UNPUBLISHED:
         steps.append("a ResourceSlice publishes it")
     return tuple(dict.fromkeys(steps))

@@ -77,7 +77,7 @@ async def explain(
 async def _gpu(client: Client, fleet: Fleet, text: str) -> GpuDetail:
     key = text.strip().lower()
     # A GPU that has left the cluster may be known only to the records of its evictions.
-    recorded = (spec.target for spec in fleet.evictions.values() if spec.quarantine == key)
+    recorded = (spec.target for spec in fleet.evictions.of(key).values())
     target = next(recorded, None) or await targets.of_any_card(client, fleet, text)
     return await gpu_detail(client, fleet, target)
 

@@ -12,13 +12,14 @@ from gpuwarden.resources.quarantine import MAINTENANCE_CAUSE, Effect, Hold
 from gpuwarden.text import nearest
 from gpuwarden.units import shown
 from gpuwarden_controller.cluster.budgets import Budget
+from gpuwarden_controller.cluster.devices.foreign_taints import ForeignRules
+from gpuwarden_controller.cluster.facts import Rule
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.interface import answers
 from gpuwarden_controller.interface.answers import ProbeState, State
 from gpuwarden_controller.interface.problems import Cause, Problem
 from gpuwarden_controller.planning.causes.demands import CHECKUP_CAUSE, HOLD_CAUSE
 from gpuwarden_controller.queries.describe import NodeDescriber, hold_info
-from gpuwarden_controller.queries.foreign_taints import ForeignRules
 from gpuwarden_controller.queries.maintenance import (
     maintenance_at,
     maintenance_holds,
@@ -59,7 +60,7 @@ def budgets(fleet: Fleet, now: datetime) -> tuple[answers.BudgetInfo, ...]:
 def described(
     fleet: Fleet, entries: Iterable[tuple[str, Entry]], now: datetime
 ) -> tuple[answers.GpuInfo, ...]:
-    foreign = ForeignRules(fleet)
+    foreign = ForeignRules(fleet.rules)
     describer = cache(lambda node: NodeDescriber(fleet, node, foreign, now))
     return tuple(describer(node).gpu(entry.id, entry) for node, entry in entries)
 
@@ -85,7 +86,7 @@ def fleet_info(overview: Overview, now: datetime, most: int) -> answers.FleetInf
         states=states,
         probes=probes,
         budgets=budgets(fleet, now),
-        outside_rules=tuple(islice(ForeignRules(fleet).described(), _MOST_RULES)),
+        outside_rules=tuple(map(_foreign, ForeignRules(fleet.rules).all[:_MOST_RULES])),
         trouble=described(fleet, worst, now),
         maintenance=maintenance_holds(fleet, now),
         node_faults=tuple(faults[:most]),
@@ -96,6 +97,11 @@ def fleet_info(overview: Overview, now: datetime, most: int) -> answers.FleetInf
         reboot_count=len(rebooting),
         in_maintenance=Counter(entry.state for _, entry in troubled if entry.in_maintenance),
     )
+
+
+def _foreign(rule: Rule) -> answers.ForeignRule:
+    selector = "/".join(part or "*" for part in rule.selector)
+    return answers.ForeignRule(name=rule.name, selector=selector, taint=str(rule.taint))
 
 
 def _precedence(entry: Entry) -> tuple[bool, bool, int]:

@@ -6,16 +6,15 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from gpuwarden.faults import Action, FaultKind, severity_rank
-from gpuwarden.resources.quarantine import MAINTENANCE_CAUSE, Device, Phase, Target
+from gpuwarden.resources.quarantine import MAINTENANCE_CAUSE, Phase, Target
 from gpuwarden.resources.report import Fault
 from gpuwarden_controller.cluster import facts
-from gpuwarden_controller.cluster.devices.identity import cards_in
+from gpuwarden_controller.cluster.devices.foreign_taints import ForeignRules, taints_on
 from gpuwarden_controller.cluster.devices.inventory import Pool
 from gpuwarden_controller.cluster.facts import Name, Published, Quarantine, Rule
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.interface.answers import ProbeState, State
 from gpuwarden_controller.planning.causes.demands import HOLD_CAUSE
-from gpuwarden_controller.queries.foreign_taints import ForeignRules, keeps_work_off, taints_on
 
 URGENCY = {state: rank for rank, state in enumerate(State)}
 # A later release's phase lasts until this one's next plan.
@@ -97,7 +96,7 @@ def devices_by_gpu(fleet: Fleet, pools: list[Pool]) -> dict[str, Devices]:
 
 
 def by_its_name(name: Name) -> Target:
-    return Target(device=Device(driver=name[0], pool=name[1], device=name[2]))
+    return Target(device=facts.device_of(name))
 
 
 def is_passed_through(devices: Devices) -> bool:
@@ -107,8 +106,7 @@ def is_passed_through(devices: Devices) -> bool:
 def published(fleet: Fleet, quarantine: Quarantine) -> Devices:
     """The device that a quarantine targets by name, if a slice lists it."""
     device = quarantine.spec.target.device
-    pool = fleet.inventory.pools.get((device.driver, device.pool)) if device else None
-    found = pool.devices.get(device.device) if pool and device else None
+    found = device and fleet.inventory.find(facts.name_of(device))
     return [(facts.name_of(device), found)] if device and found else []
 
 
@@ -131,7 +129,7 @@ def entry_of(
     if causes := causes + [hold.alert or HOLD_CAUSE for hold in holds if hold.active(now)]:
         return Entry(id_, name, State.PENDING, causes[0], kinds)
     for _, _, taint in taints_on(devices, rules):
-        if keeps_work_off(taint):
+        if taint.keeps_work_off:
             return Entry(id_, name, State.TAINTED, taint.key, kinds)
     if gpu and not devices:
         sure = not has_partial_pool(fleet, node)
@@ -181,7 +179,7 @@ class Overview:
                 continue
             known = None if node in unplaced else self._known.get(node)
             if known is None or known[0] <= now:
-                foreign = foreign or ForeignRules(fleet)
+                foreign = foreign or ForeignRules(fleet.rules)
                 own = [*(fleet.quarantines_on(node) if node else ()), *unplaced.get(node, ())]
                 known = self._changes_at(node, own, now), self._row(node, own, foreign, now)
                 if node not in unplaced:
@@ -209,7 +207,7 @@ class Overview:
         out = [q for q in quarantines if q.status.phase not in _RESTING or q.name in held]
         pools = fleet.inventory.on_node(node)
         devices = devices_by_gpu(fleet, pools)
-        gpus = {uuid: devices.get(uuid, []) for uuid in cards_in(report, pools)}
+        gpus = {uuid: devices.get(uuid, []) for uuid in fleet.cards_in(node)}
         gpus |= {key: found for key, found in devices.items() if is_passed_through(found)}
         for q in out:
             gpus.setdefault(q.spec.target.gpu or q.name, published(fleet, q))

@@ -146,8 +146,7 @@ def by_name(fleet: Fleet, driver: str, pool: str, device: str) -> Target:
     """A name that belongs to a GPU gives that GPU, as the name may move to another card."""
     wanted = (driver, pool.lower(), device.lower())
     for name in (wanted, (driver.lower(), *wanted[1:])):
-        found = fleet.inventory.pools.get(name[:2])
-        if found and name[2] in found.devices:
+        if fleet.inventory.find(name):
             return Target(gpu=uuid) if (uuid := fleet.gpu_behind(name)) else by_its_name(name)
     # A driver may withdraw a sick device, and its quarantine still knows the name.
     for quarantine in fleet.quarantines.values():

@@ -11,18 +11,14 @@ from gpuwarden_controller.cluster.facts import Quarantine
 from gpuwarden_controller.cluster.first_status import first_status_annotations
 from gpuwarden_controller.planning.records.nodes import Needs
 from gpuwarden_controller.planning.writes import CreateQuarantine, PutRule
+from gpuwarden_controller.reconcile.events import subject
 
 
-def owned_by(quarantine: Quarantine, name: str) -> Json:
+def owned_by(quarantine: Quarantine, name: str, namespace: str = "") -> Json:
     """Metadata for an object that goes when its quarantine is deleted."""
-    owner = {
-        "apiVersion": names.API_VERSION,
-        "kind": kinds.QUARANTINE.name,
-        "name": quarantine.name,
-        "uid": quarantine.uid,
-    }
+    owner = subject(kinds.QUARANTINE, quarantine.name, quarantine.uid)
     labels = {**names.MANAGED_BY, names.QUARANTINE_LABEL: quarantine.name}
-    return {"name": name, "labels": labels, "ownerReferences": [owner]}
+    return {"name": name, "namespace": namespace, "labels": labels, "ownerReferences": [owner]}
 
 
 def quarantine(name: str, write: CreateQuarantine) -> Json:
@@ -47,6 +43,12 @@ def rule(write: PutRule, quarantine: Quarantine) -> Json:
         "metadata": metadata,
         "spec": {"deviceSelector": selector, "taint": taint},
     }
+
+
+def claim_spec(wanted: Json, version: str) -> Json:
+    """With one request, named gpu."""
+    request = {"name": "gpu"} | (wanted if version == "v1beta1" else {"exactly": wanted})
+    return {"devices": {"requests": [request]}}
 
 
 def node_conditions(needs: Needs, node: Json, now: datetime) -> Json:

@@ -16,13 +16,11 @@ from gpuwarden.resources.base import Json
 from gpuwarden.text import clip, printable
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster import clock
-from gpuwarden_controller.reconcile.lull import Lull
-from gpuwarden_controller.reconcile.work_queue import give_way
+from gpuwarden_controller.reconcile.work_queue import Lull
 
 _MAX_WAITING = 10_000
 _QUIET_SECONDS = 300.0
 _ATTEMPTS = 6
-_GIVE_WAY_SECONDS = 0.25
 
 
 def subject(kind: Kind, name: str, uid: str, namespace: str = "") -> Json:
@@ -42,9 +40,8 @@ def blaming(key: str, why: str) -> dict[str, str]:
 
 
 class Events:
-    def __init__(self, client: Client, lull: Lull | asyncio.Event) -> None:
-        """Each Event waits for `lull`, but only for a moment."""
-        self._lull = lull
+    def __init__(self, client: Client, lull: Lull) -> None:
+        self.lull = lull
         self._client = client
         self._waiting: asyncio.Queue[Json] = asyncio.Queue(_MAX_WAITING)
         self._quiet_until: dict[str, float] = {}
@@ -80,13 +77,10 @@ class Events:
             self._quiet_until[topic] = now + _QUIET_SECONDS
             self.emit(about, reason, message)
 
-    async def give_way(self) -> None:
-        await give_way(self._lull, _GIVE_WAY_SECONDS)
-
     async def run(self) -> None:
         while True:
             event = await self._waiting.get()
-            await self.give_way()
+            await self.lull.wait()
             for attempt in range(_ATTEMPTS):
                 try:
                     await self._client.create(kinds.EVENT, event)

@@ -12,11 +12,9 @@ from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.histories import read_histories, read_report
 from gpuwarden_controller.planning.records.history import news_between, updated
-from gpuwarden_controller.reconcile.lull import Lull
 from gpuwarden_controller.reconcile.notifier import Notifier
-from gpuwarden_controller.reconcile.work_queue import WorkQueue, give_way
+from gpuwarden_controller.reconcile.work_queue import Lull, WorkQueue
 
-_GIVE_WAY_SECONDS = 0.25
 _SWEEP_SECONDS = 6 * 3600.0
 _EVIDENCE = {"vbios", "part_number", "log_lines"}
 _NO_STATUS = QuarantineStatus()
@@ -26,11 +24,7 @@ class HistoryKeeper:
     """The fleet holds a card's history only while the card has a quarantine."""
 
     def __init__(
-        self,
-        client: Client,
-        caches: Caches,
-        lull: Lull,
-        notifier: Notifier | None,
+        self, client: Client, caches: Caches, lull: Lull, notifier: Notifier | None
     ) -> None:
         self.queue: WorkQueue[str] = WorkQueue(self._keep)
         self._sweeps: WorkQueue[str] = WorkQueue(self._sweep)
@@ -55,7 +49,7 @@ class HistoryKeeper:
             return self._remember(key, known)
         if key in self._fleet.quarantines and not self._status(key).incidents:
             return None
-        await give_way(self._lull, _GIVE_WAY_SECONDS)
+        await self._lull.wait()
         await self._caches.until_current()
         found = await self._client.get(kinds.HISTORY, key)
         before = GPUHistory.model_validate(found).spec if found else CardHistory(gpu=uuid)

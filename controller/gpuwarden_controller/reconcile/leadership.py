@@ -32,6 +32,7 @@ from gpuwarden.text import clip, printable
 from gpuwarden.version import VERSION
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.reconcile.events import Events, subject
+from gpuwarden_controller.reconcile.work_queue import Lull
 
 LEASE_SECONDS = 15
 _WRITE_SECONDS = 10.0
@@ -54,8 +55,7 @@ class Leadership:
         self._policy = policy
         self.client = client.guarded(self.guard)
         """For all of the leader's work. It refuses to write once the Lease has run out."""
-        self._events = Events(self.client, lull := asyncio.Event())
-        lull.set()
+        self._events = Events(self.client, Lull())
         self._lease: Json | None = None
         self._spec_seen: Json | None = None
         self._holder_seen: str | None = None

@@ -47,13 +47,13 @@ class MaintenanceKeeper:
     async def _keep(self, hold: Maintenance) -> None:
         if hold.name in self._fleet.maintenance.unreadable:
             return
-        mirror, now = self._caches.mirrors[kinds.MAINTENANCE], clock.now()
+        now = clock.now()
         if is_finished(self._fleet, hold, now):
             options = {"preconditions": {"uid": hold.uid, "resourceVersion": hold.version}}
             await self._client.delete(kinds.MAINTENANCE, hold.name, options=options)
-            mirror.deleted(hold.name, hold.uid)
+            self._caches.mirrors[kinds.MAINTENANCE].deleted(hold.name, hold.uid)
         elif (status := judge(self._fleet, hold, now)) != hold.status:
             meta = {"name": hold.name, "resourceVersion": hold.version}
             whole = status.with_unknown_of(hold.status).to_json()
             body = {"metadata": meta, "spec": hold.spec.to_json(), "status": whole}
-            mirror.wrote(await self._client.replace(kinds.MAINTENANCE, body, "status"))
+            await self._client.replace(kinds.MAINTENANCE, body, "status")

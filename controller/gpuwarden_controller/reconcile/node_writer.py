@@ -33,8 +33,7 @@ class NodeWriter:
         statuses = [quarantine.status for quarantine in self._fleet.quarantines_on(name)]
         until = gpu_clients.paused_until(statuses, policy.repair, now)
         paused = policy.repair.pause_labels if until else ()
-        if saved := await gpu_clients.set_paused(self._client, name, node.labels, paused):
-            self._caches.mirrors[kinds.NODE].wrote(saved)
+        await gpu_clients.set_paused(self._client, name, node.labels, paused)
         return (until - now).total_seconds() if until else None
 
     async def _write_spec(self, name: str) -> None:
@@ -44,8 +43,7 @@ class NodeWriter:
         if cards := self._fleet.cards_for(name):
             spec["cards"] = cards
         if spec:
-            saved = await self._client.patch(kinds.REPORT, name, {"spec": spec})
-            self._caches.mirrors[kinds.REPORT].wrote(saved)
+            await self._client.patch(kinds.REPORT, name, {"spec": spec})
 
     async def _write_conditions(self, name: str) -> None:
         fleet, node = self._fleet, self._fleet.nodes.get(name)
@@ -55,8 +53,6 @@ class NodeWriter:
         if node is None or (node.needs, node.attention) == (needs.annotation, needs.attention):
             return
         # The cache has only nodes' metadata, and the controller may list them but not get one.
-        named = {"fieldSelector": f"metadata.name={name}"}
-        for found in await self._client.list_all(kinds.NODE, query=named):
+        if found := await self._client.find(kinds.NODE, name):
             patch = bodies.node_conditions(needs, found, clock.now())
-            saved = await self._client.patch(kinds.NODE, name, patch, "", "status", STRATEGIC_PATCH)
-            self._caches.mirrors[kinds.NODE].wrote(saved)
+            await self._client.patch(kinds.NODE, name, patch, "", "status", STRATEGIC_PATCH)

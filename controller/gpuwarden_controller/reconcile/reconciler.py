@@ -24,7 +24,6 @@ from gpuwarden_controller.planning.writes import Plan, PutRule, Write
 from gpuwarden_controller.reconcile.events import Events
 from gpuwarden_controller.reconcile.history_keeper import HistoryKeeper
 from gpuwarden_controller.reconcile.housekeeping import Housekeeping
-from gpuwarden_controller.reconcile.lull import Lull
 from gpuwarden_controller.reconcile.maintenance import MaintenanceKeeper
 from gpuwarden_controller.reconcile.node_writer import NodeWriter
 from gpuwarden_controller.reconcile.notifier import Notifier
@@ -33,7 +32,7 @@ from gpuwarden_controller.reconcile.pods.jobs import JobReconciler
 from gpuwarden_controller.reconcile.remedies.checkups import CheckupScheduler
 from gpuwarden_controller.reconcile.remedies.repair_jobs import RepairSite
 from gpuwarden_controller.reconcile.remedies.runner import RepairRunner
-from gpuwarden_controller.reconcile.work_queue import WorkQueue
+from gpuwarden_controller.reconcile.work_queue import Lull, WorkQueue
 from gpuwarden_controller.reconcile.writer import Writer
 
 _WORKERS = 16
@@ -57,7 +56,7 @@ class Reconciler:
         notifier: Notifier | None = None,
         checkups_since: Callable[[], datetime | None] = lambda: None,
     ) -> None:
-        self._client = client
+        self._client = client = client.telling(caches.wrote)
         self._caches = caches
         self._fleet = caches.fleet
         self._devices: WorkQueue[str] = WorkQueue(self._reconcile, self._fleet.may_need_fence)
@@ -66,7 +65,7 @@ class Reconciler:
         self._repairs = RepairRunner(client, caches, site) if site else None
         self._writer = Writer(client, caches, self._events, self._repairs, on_write)
         self._housekeeping = Housekeeping(client, caches, self._events)
-        self._jobs = JobReconciler(client, caches, self._events, self._devices.idle)
+        self._jobs = JobReconciler(client, caches, self._events, Lull(self._devices.idle, 0.1))
         self._histories = HistoryKeeper(client, caches, self._lull, notifier)
         self._checkups = CheckupScheduler(client, caches, checkups_since)
         self._maintenance = MaintenanceKeeper(client, caches)
@@ -159,7 +158,7 @@ class Reconciler:
             # The last plan broke off, and its write may have landed. Its seats are kept until
             # the quarantine has been read back.
             if found := await self._client.get(kinds.QUARANTINE, key):
-                self._caches.mirrors[kinds.QUARANTINE].wrote(found)
+                self._caches.wrote(kinds.QUARANTINE, found)
             self._settle(key)
         if self._fleet.needs_no_plan(key):
             return None

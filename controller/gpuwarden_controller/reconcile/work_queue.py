@@ -2,15 +2,16 @@
 
 import asyncio
 import itertools
+import time
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from typing import Generic, TypeVar
 
 from gpuwarden.kube.errors import ApiError, retry_delay
 from gpuwarden.log import log
-from gpuwarden_controller.reconcile.lull import Lull
 
 K = TypeVar("K", bound=Hashable)
+_AFTER_A_FENCE_SECONDS = 0.1
 
 
 class WorkQueue(Generic[K]):
@@ -94,8 +95,26 @@ class WorkQueue(Generic[K]):
         return retry_delay(failures, error, longest=4.0)
 
 
-async def give_way(idle: Lull | asyncio.Event, seconds: float) -> None:
-    """Lets a queue's work go first, but for no longer than `seconds`."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await idle.wait()
+class Lull:
+    """When the writes that only inform may go: no plan is under way, and no fence is recent.
+
+    A storm leaves short gaps between its plans. A write that began in one would be in the way of
+    the next fence.
+    """
+
+    def __init__(self, idle: asyncio.Event | None = None, patience: float = 0.25) -> None:
+        self._idle = idle
+        self._patience = patience
+        self._begins_at = 0.0
+
+    def note_fence(self) -> None:
+        self._begins_at = time.monotonic() + _AFTER_A_FENCE_SECONDS
+
+    async def wait(self) -> None:
+        """For no longer than its patience."""
+        idle = self._idle
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._patience):
+                while idle and (not idle.is_set() or time.monotonic() < self._begins_at):
+                    await asyncio.sleep(self._begins_at - time.monotonic())
+                    await idle.wait()

@@ -1,8 +1,10 @@
-"""Carries out a plan's writes, in order, and shows each to the caches at once."""
+"""Carries out a plan's writes, in order."""
 
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import assert_never
+from weakref import WeakValueDictionary
 
 from gpuwarden import names
 from gpuwarden.kube import kinds
@@ -18,7 +20,8 @@ from gpuwarden_controller.reconcile import bodies, placeholders
 from gpuwarden_controller.reconcile.events import Events, blaming, subject
 from gpuwarden_controller.reconcile.pods.writer import PodWriter, pod_subject
 from gpuwarden_controller.reconcile.remedies.runner import RepairRunner
-from gpuwarden_controller.reconcile.rule_pacing import RulePacing
+
+GAP_SECONDS = 0.01
 
 
 class Writer:
@@ -35,12 +38,12 @@ class Writer:
         self._caches = caches
         self._events = events
         self._repairs = repairs
-        self._pacing = RulePacing()
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self.pods = PodWriter(client, caches.fleet, events)
 
     async def carry_out(self, view: View, plan: w.Plan) -> None:
         self.pods.forget_departed(view)
-        quarantine = view.quarantine
+        quarantine, client = view.quarantine, self._client
         pod_failure: ApiError | None = None
         for write in plan.writes:
             match write:
@@ -59,24 +62,25 @@ class Writer:
                         continue
                 case w.CreateQuarantine():
                     body = bodies.quarantine(view.key, write)
-                    quarantine = objects.quarantine(await self._create(kinds.QUARANTINE, body))
+                    quarantine = objects.quarantine(await client.create(kinds.QUARANTINE, body))
                 case w.DeleteRule(rule):
                     async with self._turn(rule.selector[1]):
                         await self._delete(kinds.RULE, rule.name, rule.uid)
                 case w.DeletePlaceholder(found):
-                    uid = await placeholders.remove(self._client, found.name, found.namespace)
-                    self._caches.mirrors[kinds.CLAIM].deleted(
-                        f"{found.namespace}/{found.name}", uid
-                    )
+                    uid = await placeholders.remove(client, found.name, found.namespace)
+                    key = f"{found.namespace}/{found.name}"
+                    self._caches.mirrors[kinds.CLAIM].deleted(key, uid)
+                case w.RecordEviction(name, spec):
+                    meta = {"name": name, "labels": names.MANAGED_BY}
+                    await client.create(kinds.EVICTION, {"metadata": meta, "spec": spec.to_json()})
                 case w.DeleteEviction(name):
-                    await self._client.delete(kinds.EVICTION, name)
+                    await client.delete(kinds.EVICTION, name)
                 case w.DeleteJob(job):
                     assert self._repairs is not None
                     await self._repairs.delete(job)
                 case w.AskProbe(node, uuid, request):
                     wanted = request.model_dump(mode="json") if request else None
-                    patch = {"spec": {"gpus": {uuid: wanted}}}
-                    self._saw(kinds.REPORT, await self._client.patch(kinds.REPORT, node, patch))
+                    await client.patch(kinds.REPORT, node, {"spec": {"gpus": {uuid: wanted}}})
                 case _:
                     assert quarantine is not None
                     quarantine = await self._write_for(quarantine, view, write)
@@ -84,8 +88,21 @@ class Writer:
         if pod_failure:
             raise pod_failure
 
-    def _turn(self, pool: str) -> AbstractAsyncContextManager[None]:
-        return self._pacing.turn(pool) if self._caches.fleet.paces_rules else nullcontext()
+    @asynccontextmanager
+    async def _turn(self, pool: str) -> AsyncIterator[None]:
+        """Keeps rule writes to one pool apart, for the evictor of Kubernetes 1.33 and 1.34.
+
+        When two changes to one slice's rules reach it together, it keeps an outdated copy of the
+        slice for good. It may then miss an eviction, or evict from a GPU whose rules are long gone.
+        """
+        if self._caches.fleet.paces_rules:
+            await (lock := self._turns.setdefault(pool, asyncio.Lock())).acquire()
+            try:
+                yield
+            finally:
+                asyncio.get_running_loop().call_later(GAP_SECONDS, lock.release)
+        else:
+            yield
 
     async def _delete(self, kind: Kind, name: str, uid: str, version: str | None = None) -> None:
         preconditions = {"uid": uid} | ({"resourceVersion": version} if version else {})
@@ -100,7 +117,6 @@ class Writer:
         | w.SaveHolds
         | w.DeleteQuarantine
         | w.PutRule
-        | w.RecordEviction
         | w.CreateJob
         | w.PutPlaceholder
         | w.Announce,
@@ -111,49 +127,29 @@ class Writer:
         match write:
             case w.SaveStatus(planned):
                 status = planned.with_unknown_of(quarantine.status)
-                body = {
-                    "metadata": meta,
-                    "spec": quarantine.spec.to_json(),
-                    "status": status.to_json(),
-                }
-                saved = self._saw(
-                    kinds.QUARANTINE, await client.replace(kinds.QUARANTINE, body, "status")
-                )
-                return quarantine._replace(
-                    version=saved["metadata"]["resourceVersion"], status=status
-                )
+                body = {"metadata": meta, "spec": quarantine.spec.to_json()}
+                body["status"] = status.to_json()
+                saved = (await client.replace(kinds.QUARANTINE, body, "status"))["metadata"]
+                return quarantine._replace(version=saved["resourceVersion"], status=status)
             case w.SaveHolds(spec):
                 patch = {"metadata": meta, "spec": {"holds": spec.to_json()["holds"]}}
-                self._saw(kinds.QUARANTINE, await client.patch(kinds.QUARANTINE, name, patch))
+                await client.patch(kinds.QUARANTINE, name, patch)
             case w.DeleteQuarantine():
                 await self._delete(kinds.QUARANTINE, name, quarantine.uid, quarantine.version)
             case w.PutRule():
                 put = client.replace if write.replaces else client.create
                 async with self._turn(write.device.pool):
-                    self._saw(kinds.RULE, await put(kinds.RULE, bodies.rule(write, quarantine)))
-            case w.RecordEviction():
-                meta = {"name": write.name, "labels": names.MANAGED_BY}
-                await self._create(kinds.EVICTION, {"metadata": meta, "spec": write.spec.to_json()})
+                    await put(kinds.RULE, bodies.rule(write, quarantine))
             case w.PutPlaceholder():
-                meta = bodies.owned_by(quarantine, write.name) | {
-                    "namespace": self._caches.namespace
-                }
-                self._saw(kinds.CLAIM, await placeholders.place(client, meta, write.devices))
+                meta = bodies.owned_by(quarantine, write.name, self._caches.namespace)
+                await placeholders.place(client, meta, write.devices)
             case w.CreateJob():
                 assert self._repairs is not None
                 await self._repairs.create(view, quarantine, write)
             case w.Announce(reason, message, warning, pod, why):
                 about = pod_subject(pod) if pod else subject(kinds.QUARANTINE, name, quarantine.uid)
-                self._events.emit(
-                    about, reason, message, warning, blaming(name, why) if why else {}
-                )
+                blame = blaming(name, why) if why else {}
+                self._events.emit(about, reason, message, warning, blame)
             case _:
                 assert_never(write)
         return quarantine
-
-    async def _create(self, kind: Kind, body: Json) -> Json:
-        return self._saw(kind, await self._client.create(kind, body))
-
-    def _saw(self, kind: Kind, item: Json) -> Json:
-        self._caches.mirrors[kind].wrote(item)
-        return item

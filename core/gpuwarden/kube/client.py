@@ -50,11 +50,18 @@ class Client:
         self._transport = open_transport(credentials)
         self._versions: dict[Kind, str] = {}
         self._guard: Callable[[], None] = lambda: None
+        self._on_saved: Callable[[Kind, Json], None] = lambda kind, item: None
 
     def guarded(self, guard: Callable[[], None]) -> "Client":
         """The same connection. `guard` is called just before each write, and raises to stop it."""
         twin = copy.copy(self)
         twin._guard = guard
+        return twin
+
+    def telling(self, on_saved: Callable[[Kind, Json], None]) -> "Client":
+        """The same connection. `on_saved` gets each object that it creates or changes."""
+        twin = copy.copy(self)
+        twin._on_saved = on_saved
         return twin
 
     async def close(self) -> None:
@@ -96,6 +103,11 @@ class Client:
                 return None
             raise
 
+    async def find(self, kind: Kind, name: str) -> Json | None:
+        """As `get`, for a caller who may only list."""
+        found = await self.list_all(kind, query={"fieldSelector": f"metadata.name={name}"})
+        return found[0] if found else None
+
     async def pages(
         self,
         kind: Kind,
@@ -122,13 +134,13 @@ class Client:
 
     async def create(self, kind: Kind, body: Json) -> Json:
         path = await self.path(kind, namespace=body["metadata"].get("namespace", ""))
-        return await self.request("POST", path, await self._typed(kind, body), _STRICT)
+        return await self._save(kind, "POST", path, await self._typed(kind, body), _STRICT)
 
     async def replace(self, kind: Kind, body: Json, sub: str = "") -> Json:
         """The body's resourceVersion makes this conditional: 409 if the object has changed."""
         meta = body["metadata"]
         path = await self.path(kind, meta["name"], meta.get("namespace", ""), sub)
-        return await self.request("PUT", path, await self._typed(kind, body), _STRICT)
+        return await self._save(kind, "PUT", path, await self._typed(kind, body), _STRICT)
 
     async def patch(
         self,
@@ -140,7 +152,7 @@ class Client:
         content_type: str = MERGE_PATCH,
     ) -> Json:
         path = await self.path(kind, name, namespace, sub)
-        return await self.request("PATCH", path, patch, content_type=content_type)
+        return await self._save(kind, "PATCH", path, patch, content_type=content_type)
 
     async def delete(
         self, kind: Kind, name: str, namespace: str = "", options: Json | None = None
@@ -196,6 +208,10 @@ class Client:
         deadline = aiohttp.ClientTimeout(total=seconds + 5, connect=TIMEOUT, sock_read=90)
         async with self._open("GET", path, None, query, headers, deadline) as response:
             yield _events(response)
+
+    async def _save(self, kind: Kind, *request: Any, **options: Any) -> Json:
+        self._on_saved(kind, saved := await self.request(*request, **options))
+        return saved
 
     async def _typed(self, kind: Kind, body: Json) -> Json:
         version = await self.version_of(kind)

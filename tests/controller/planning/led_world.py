@@ -21,6 +21,7 @@ from gpuwarden_controller.cluster.pods.jobs import job_of
 from gpuwarden_controller.reconcile.maintenance import MaintenanceKeeper
 from gpuwarden_controller.reconcile.pods.jobs import JobReconciler
 from gpuwarden_controller.reconcile.remedies.checkups import CheckupScheduler
+from gpuwarden_controller.reconcile.work_queue import Lull
 from tests.controller.planning.world import World, tolerating
 
 LOOP = asyncio.new_event_loop()
@@ -39,10 +40,8 @@ class Api:
     async def until_current(self):
         pass
 
-    def wrote(self, *_):
+    def deleted(self, *_):
         """The world shows each write to the fleet as it lands."""
-
-    deleted = wrote
 
     def emit(self, about, reason, *_, once="", **__):
         self.world.events.add((about["kind"], reason, once))
@@ -104,9 +103,8 @@ class LedWorld(World):
         self.lead()
 
     def lead(self):
-        api, idle = Api(self), asyncio.Event()
-        idle.set()
-        self.job_reconciler = JobReconciler(api, api, api, idle)
+        api = Api(self)
+        self.job_reconciler = JobReconciler(api, api, api, Lull())
         self.scheduler = CheckupScheduler(api, api, lambda: self.checkups_since)
         self.keeper = MaintenanceKeeper(api, api)
 

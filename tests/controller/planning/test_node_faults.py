@@ -6,7 +6,7 @@ import pytest
 
 from gpuwarden.faults import NOT_READ_YET
 from gpuwarden.resources.report import Fault, NetworkPort
-from gpuwarden_controller.cluster.neighbours import spare_neighbours
+from gpuwarden_controller.cluster.objects import spare_neighbours
 from gpuwarden_controller.planning.moves.pod_errors import new_errors
 from gpuwarden_controller.planning.records.nodes import node_needs, node_news
 from gpuwarden_controller.queries import doctor, listings
@@ -175,7 +175,7 @@ def test_the_fleet_shows_nodes_faults_and_bad_ports_with_notes_last():
     assert faults[1].message == "network port mlx5_0/1 was up, and is down"
     nodes = listings.node_page(overview, world.now, limit=3).items
     assert [(n.name, len(n.faults)) for n in nodes] == [("node-2", 1), ("node-3", 1), ("node-0", 0)]
-    findings = [(f.check, f.level, f.subjects) for f in doctor.nodes.examine(world.fleet)]
+    findings = [(f.check, f.level, f.subjects) for f in doctor.gpus.of_nodes(world.fleet)]
     assert findings == [("fabric", "error", ("node-2",)), ("network", "warning", ("node-3",))]
 
 

@@ -5,7 +5,7 @@ import pytest
 from kubernetes import client as models
 
 from gpuwarden_controller.cluster.version import known_bad
-from gpuwarden_controller.reconcile.rule_pacing import GAP_SECONDS
+from gpuwarden_controller.reconcile.writer import GAP_SECONDS
 from tests.controller.reconcile.looking import BOTH, until_status, until_taints
 
 

@@ -1,39 +1,28 @@
 """Finds a physical device's node and DRA names, and tells when it has left the cluster."""
 
-from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
 from gpuwarden.resources.quarantine import Device, Phase, QuarantineStatus
 from gpuwarden_controller.cluster import dra_driver
-from gpuwarden_controller.cluster.devices.allocations import Allocations, is_same_card
-from gpuwarden_controller.cluster.devices.inventory import Inventory, Pool
-from gpuwarden_controller.cluster.facts import Identity, Node, Published, Report
+from gpuwarden_controller.cluster.devices.allocations import is_same_card
+from gpuwarden_controller.cluster.devices.cards import Cards
+from gpuwarden_controller.cluster.devices.inventory import Pool
+from gpuwarden_controller.cluster.facts import Identity, Published, Report, name_of
 
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
 
-def identify_device(
-    device: Device, stored: QuarantineStatus, inventory: Inventory, nodes: Mapping[str, Node]
-) -> Identity:
+def identify_device(cards: Cards, device: Device, stored: QuarantineStatus) -> Identity:
     """A device that is held by name has no other identity."""
-    pool = inventory.pools.get((device.driver, device.pool))
+    pool = cards.inventory.pools.get((device.driver, device.pool))
     node = pool.node if pool else stored.node
-    published = pool is not None and device.device in pool.devices
-    unpublished = frozenset(() if published else (device,))
-    return Identity(node, (device,), unpublished, retired=_deleted(node, nodes))
+    unpublished = frozenset(() if cards.inventory.find(name_of(device)) else (device,))
+    return Identity(node, (device,), unpublished, retired=_deleted(cards, node))
 
 
-def identify_gpu(
-    uuid: str,
-    stored: QuarantineStatus,
-    inventory: Inventory,
-    nodes: Mapping[str, Node],
-    reports: Mapping[str, Report],
-    reporters: Iterable[str],
-    allocations: Allocations,
-) -> Identity:
-    node = _locate(uuid, stored, inventory, nodes, reports, reporters)
-    report = reports.get(node)
+def identify_gpu(cards: Cards, uuid: str, stored: QuarantineStatus) -> Identity:
+    node, inventory, allocations = _locate(cards, uuid, stored), cards.inventory, cards.allocations
+    report = cards.reports.get(node)
     gpu = report.gpu(uuid) if report else None
     pools = [pool for pool in inventory.on_node(node) if pool.has_gpus]
     pools += [pool for pool in inventory.holding(uuid) if not pool.node]
@@ -66,7 +55,7 @@ def identify_gpu(
         elif not pool.complete:
             contested.add(device)
     devices = tuple(sorted(current | unpublished | contested, key=str))
-    retired = _deleted(node, nodes)
+    retired = _deleted(cards, node)
     if node and not (retired or current or gpu):
         # Its probe goes on listing a card that is merely lost.
         probe_agrees = bool(report and report.gpus) or not devices
@@ -76,44 +65,25 @@ def identify_gpu(
     return Identity(node, devices, frozenset(unpublished), frozenset(contested), retired, pci=pci)
 
 
-def cards_in(report: Report | None, pools: Iterable[Pool]) -> set[str]:
-    """The UUIDs of a node's cards. While probe and driver disagree on a slot, it counts once."""
-    devices = [d for pool in pools if pool.has_gpus for d in pool.devices.values() if d.uuid]
-    cards = {device.uuid for device in devices}
-    for gpu in report.gpus if report else ():
-        if report and gpu.uuid not in cards:
-            rivals = {d.uuid for d in devices if d.pci == gpu.pci != "" and not report.gpu(d.uuid)}
-            if gpu.readable or not rivals:
-                cards = cards - rivals | {gpu.uuid}
-    return cards
-
-
-def _deleted(node: str, nodes: Mapping[str, Node]) -> str | None:
-    return f"node {node} was deleted" if node and node not in nodes else None
+def _deleted(cards: Cards, node: str) -> str | None:
+    return f"node {node} was deleted" if node and node not in cards.nodes else None
 
 
 def _device(pool: Pool, published: Published) -> Device:
     return Device(driver=pool.key[0], pool=pool.key[1], device=published.name)
 
 
-def _locate(
-    uuid: str,
-    stored: QuarantineStatus,
-    inventory: Inventory,
-    nodes: Mapping[str, Node],
-    reports: Mapping[str, Report],
-    reporters: Iterable[str],
-) -> str:
+def _locate(cards: Cards, uuid: str, stored: QuarantineStatus) -> str:
     """A slice outranks a report, so that no probe can speak for another node's GPU.
 
     A card that was moved may linger in its old node's slice and report for a while.
     """
-    pools = [pool for pool in inventory.holding(uuid) if pool.node]
+    pools, nodes = [pool for pool in cards.inventory.holding(uuid) if pool.node], cards.nodes
     publishing = {p.node for p in pools if any(d.uuid == uuid for d in p.devices.values())}
     known = {pool.node for pool in pools} | ({stored.node} if stored.node else set())
 
     def claim(node: str) -> tuple[object, ...]:
-        report = reports.get(node)
+        report = cards.reports.get(node)
         gpu = report.gpu(uuid) if report else None
         listed = gpu is not None
         readable = gpu is not None and gpu.readable
@@ -121,7 +91,7 @@ def _locate(
         seen = report.seen_at if report and readable and both_publish else _NEVER
         return node in nodes, node in publishing, node in known, listed, seen, node == stored.node
 
-    return max(sorted(known | set(reporters)), key=claim, default="")
+    return max(sorted(known | set(cards.reporters[uuid])), key=claim, default="")
 
 
 def _successor(uuid: str, pci: str, report: Report | None, pools: list[Pool]) -> str | None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from gpuwarden_controller.cluster import dra_driver
-from gpuwarden_controller.cluster.facts import Published, Slice
+from gpuwarden_controller.cluster.facts import Name, Published, Slice
 from gpuwarden_controller.cluster.index import Index
 
 PoolKey = tuple[str, str]
@@ -42,6 +42,14 @@ class Inventory:
 
     def on_node(self, node: str) -> list[Pool]:
         return [self.pools[key] for key in self._by_node[node]]
+
+    def gpus_on(self, node: str) -> list[tuple[Name, Published]]:
+        pools = (pool for pool in self.on_node(node) if pool.has_gpus)
+        return [((*p.key, name), device) for p in pools for name, device in p.devices.items()]
+
+    def find(self, name: Name) -> Published | None:
+        pool = self.pools.get(name[:2])
+        return pool.devices.get(name[2]) if pool else None
 
     def set_slice(self, name: str, new: Slice | None) -> list[tuple[Pool, dict[str, Published]]]:
         """Returns the pools that changed, each with the devices that it had."""

@@ -7,6 +7,10 @@ from typing import NamedTuple
 from gpuwarden import names
 from gpuwarden.resources.base import Json
 from gpuwarden.resources.job import JobRef
+from gpuwarden_controller.cluster.pods.status import (
+    controller_of,
+    has_finished,
+)
 
 _JOBSET, _LWS = "jobset.sigs.k8s.io/", "leaderworkerset.sigs.k8s.io/"
 _KUBEFLOW, _BATCH = "training.kubeflow.org/", "batch.kubernetes.io/"
@@ -108,8 +112,7 @@ def job_of(pod: Json) -> JobRef | None:
 
 
 def member(pod: Json, job: JobRef) -> Member:
-    meta, phase = pod["metadata"], pod.get("status", {}).get("phase")
-    finished = phase in ("Succeeded", "Failed")
+    meta, finished = pod["metadata"], has_finished(pod)
     row = next(row for row in KINDS if row.kind == job.kind)
     owner = _direct_owner(pod)
     if row.api_version:
@@ -128,10 +131,8 @@ def member(pod: Json, job: JobRef) -> Member:
 
 
 def _direct_owner(pod: Json) -> Owner | None:
-    for ref in pod["metadata"].get("ownerReferences", ()):
-        if ref.get("controller"):
-            return Owner(ref["apiVersion"], ref["kind"], ref["name"], ref["uid"])
-    return None
+    ref = controller_of(pod)
+    return Owner(ref["apiVersion"], ref["kind"], ref["name"], ref["uid"]) if ref else None
 
 
 def _lost_at(pod: Json) -> datetime | None:

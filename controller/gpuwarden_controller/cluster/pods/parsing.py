@@ -9,6 +9,11 @@ from gpuwarden.resources.maintenance_notice import MaintenanceNotice
 from gpuwarden_controller.cluster import facts
 from gpuwarden_controller.cluster.objects import tolerations_of
 from gpuwarden_controller.cluster.pods.jobs import job_of
+from gpuwarden_controller.cluster.pods.status import (
+    condition_of,
+    controller_of,
+    has_finished,
+)
 
 NOTICE_KEYS = (names.EVICT_AT_ANNOTATION, names.REASON_ANNOTATION, names.WARNED_BY_ANNOTATION)
 TEMPLATE_HASH = "pod-template-hash"
@@ -28,9 +33,7 @@ def shares_claim(item: Json, use: facts.Use) -> bool:
 
 def parse_pod(item: Json | None, uid: str) -> facts.Pod | None:
     """None if the pod with this UID is gone or has finished."""
-    if item is None or item["metadata"]["uid"] != uid:
-        return None
-    if item.get("status", {}).get("phase") in ("Succeeded", "Failed"):
+    if item is None or item["metadata"]["uid"] != uid or has_finished(item):
         return None
     meta = item["metadata"]
     annotations = meta.get("annotations", {})
@@ -64,19 +67,11 @@ def _maintenance_notice(text: str | None) -> MaintenanceNotice | None:
 
 def owner_of(item: Json) -> Json | None:
     """Its controller or, for a replica that is detached, the ReplicaSet that was."""
-    meta = item["metadata"]
-    refs = meta.get("ownerReferences", ())
-    owner = next((ref for ref in refs if ref.get("controller")), None)
+    meta, owner = item["metadata"], controller_of(item)
     if owner is None and names.DETACHED_LABEL in meta.get("labels", {}):
+        refs = meta.get("ownerReferences", ())
         return next((ref for ref in refs if ref["kind"] == kinds.REPLICA_SET.name), None)
     return owner
-
-
-def condition_of(item: Json, kind: str) -> Json:
-    found = (
-        each for each in item.get("status", {}).get("conditions") or () if each["type"] == kind
-    )
-    return next(found, {})
 
 
 def _template_hash(item: Json) -> str:

@@ -2,7 +2,7 @@
 
 from gpuwarden.resources.base import Json
 from gpuwarden_controller.cluster.facts import JobRun
-from gpuwarden_controller.cluster.pods.ends import was_ended_by_others
+from gpuwarden_controller.cluster.pods.status import was_ended_by_others
 
 # The kubelet would keep trying these, while the probe stays off the GPU and other repairs wait.
 _WONT_START = (

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 
 from gpuwarden.resources.base import Json
-from gpuwarden_controller.cluster.facts import Taint
-from gpuwarden_controller.cluster.objects import tolerations_of
+from gpuwarden_controller.cluster.objects import taint_of, tolerations_of
 
 
 def selects(selector: Json | None, labels: Mapping[str, str]) -> bool:
@@ -34,13 +33,11 @@ def wants_node(pod_spec: Json, name: str, labels: Mapping[str, str]) -> bool:
     )
 
 
-def is_let_onto(pod_spec: Json, node: Json) -> bool:
-    taints = [
-        Taint(t["key"], t.get("value", ""), t["effect"]) for t in node["spec"].get("taints", ())
-    ]
+def is_let_onto(pod_spec: Json, node_spec: Json) -> bool:
+    taints = map(taint_of, node_spec.get("taints", ()))
     # Every pod tolerates a dead node for five minutes, which is no reason to send it there.
     lasting = [each for each in tolerations_of(pod_spec) if each.seconds is None]
-    return not node["spec"].get("unschedulable") and all(
+    return not node_spec.get("unschedulable") and all(
         taint.effect == "PreferNoSchedule" or any(each.tolerates(taint) for each in lasting)
         for taint in taints
     )

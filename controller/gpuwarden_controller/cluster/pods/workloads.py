@@ -11,9 +11,14 @@ from gpuwarden.kube.errors import ApiError
 from gpuwarden.resources.base import Json, parse_time
 from gpuwarden.text import clip
 from gpuwarden_controller.cluster.facts import Pod, PodRef, ReplicaSet, Sibling, Workload
-from gpuwarden_controller.cluster.pods.parsing import TEMPLATE_HASH, condition_of, owner_of
+from gpuwarden_controller.cluster.pods.parsing import TEMPLATE_HASH, owner_of
 from gpuwarden_controller.cluster.pods.reader import PATIENCE_SECONDS
 from gpuwarden_controller.cluster.pods.selectors import selects
+from gpuwarden_controller.cluster.pods.status import (
+    condition_of,
+    containers_of,
+    has_finished,
+)
 
 _RECREATE = ("StatefulSet", "ReplicaSet", "ReplicationController", "DaemonSet")
 _STUCK = ("CrashLoopBackOff", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError")
@@ -123,7 +128,7 @@ async def _replica_set(
         for pod in await client.list_all(kinds.POD, namespace, {"labelSelector": shared})
         if (owner_of(pod) or {}).get("uid") == found["metadata"]["uid"]
         and "deletionTimestamp" not in pod["metadata"]
-        and pod["status"].get("phase") not in ("Succeeded", "Failed")
+        and not has_finished(pod)
     ]
     refusal = condition_of(found, "ReplicaFailure").get("message", "")
     surges = bool(str(surge).strip("0%"))
@@ -138,8 +143,7 @@ def _sibling(pod: Json, ready_by: datetime | None) -> Sibling:
         parse_time(each.get("lastTransitionTime") or pod["metadata"]["creationTimestamp"])
         for each in (ready, scheduled)
     )
-    status = pod["status"]
-    containers = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
+    containers = containers_of(pod)
     reasons = (each["state"].get("waiting", {}).get("reason") for each in containers)
     crashes = any(each.get("restartCount", 0) > 1 for each in containers)
     is_ready = ready.get("status") == "True"

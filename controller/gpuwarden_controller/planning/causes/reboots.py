@@ -1,22 +1,21 @@
 """A node that gpuwarden is to reboot gives each of its GPUs a fault, which only a boot ends."""
 
 from gpuwarden.faults import FaultKind
-from gpuwarden.names import digest
+from gpuwarden.names import REBOOT_JOB_PREFIX, digest
 from gpuwarden.resources.quarantine import Reboot, RebootStep
 from gpuwarden.resources.report import Fault
 from gpuwarden_controller.planning.draft import Draft
 
-_PREFIX = "gpuwarden-reboot-"
 MAY_GO_DOWN = (RebootStep.REBOOTING, RebootStep.OVERDUE)
 """Its Job may have run, and nothing can take that back."""
 
 
 def fault_id(boot_id: str) -> str:
-    return _PREFIX + digest(boot_id, length=12)
+    return REBOOT_JOB_PREFIX + digest(boot_id, length=12)
 
 
 def is_for_the_node(fault: Fault) -> bool:
-    return fault.id.startswith(_PREFIX)
+    return fault.id.startswith(REBOOT_JOB_PREFIX)
 
 
 def take_reboot(draft: Draft) -> list[Fault]:

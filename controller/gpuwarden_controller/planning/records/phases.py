@@ -18,7 +18,7 @@ from gpuwarden_controller.planning.fencing.repeats import reboots_are_spent
 from gpuwarden_controller.planning.fencing.rules import is_fenced
 from gpuwarden_controller.planning.remedies.machine import current_job, never_finishes
 from gpuwarden_controller.planning.remedies.reboot import is_a_neighbour
-from gpuwarden_controller.planning.remedies.repair import beyond_repair, is_switched_on
+from gpuwarden_controller.planning.remedies.repair import beyond_repair, is_switched_on, remedy_left
 
 Demands = list[Demand]
 
@@ -236,11 +236,9 @@ def _set_drained(draft: Draft) -> str:
 def _set_remedy(draft: Draft, empty: bool) -> None:
     """The node's condition waits until the GPU is drained: a reboot would cut a job's grace."""
     status = draft.status
-    remedy = remedy_for(status.faults)
+    remedy = remedy_left(draft, status.faults)
     if status.needs_person:
         remedy = Remedy.WAIT if _card_is_not_to_blame(draft) else Remedy.REPLACE
-    elif remedy is Remedy.RESET and beyond_repair(draft):
-        remedy = Remedy.REBOOT
     if remedy is Remedy.REBOOT and reboots_are_spent(draft):
         remedy = Remedy.WAIT
     in_use = status.fence and not (draft.observing or draft.view.identity.retired)

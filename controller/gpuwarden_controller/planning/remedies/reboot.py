@@ -32,9 +32,9 @@ from gpuwarden_controller.planning.remedies.machine import (
     is_blind,
 )
 from gpuwarden_controller.planning.remedies.repair import (
-    beyond_repair,
     is_switched_on,
     prove_after_reboot,
+    remedy_left,
 )
 
 _CULPRITS = (FaultKind.GPU_LOST, FaultKind.REBOOT_REQUIRED)
@@ -105,8 +105,8 @@ def _enter(draft: Draft, reboot: Reboot, step: RebootStep, message: str) -> None
 
 def _needs_one(draft: Draft) -> bool:
     status = draft.status
-    remedy = remedy_for(tuple(fault for fault in status.faults if not is_for_the_node(fault)))
-    wanted = remedy is Remedy.REBOOT or (remedy is Remedy.RESET and beyond_repair(draft))
+    own = tuple(fault for fault in status.faults if not is_for_the_node(fault))
+    wanted = remedy_left(draft, own) is Remedy.REBOOT
     on = is_switched_on(draft) and draft.policy.repair.reboot and not draft.observing
     over = status.needs_person or reboots_are_spent(draft) or draft.view.identity.retired
     return bool(wanted and on and status.fence and not over)

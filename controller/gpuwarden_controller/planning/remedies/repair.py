@@ -13,6 +13,7 @@ from datetime import timedelta
 from gpuwarden.faults import FaultKind, Remedy
 from gpuwarden.names import digest
 from gpuwarden.resources.quarantine import Repair, RepairStep, Stall
+from gpuwarden.resources.report import Fault
 from gpuwarden.text import counted, printable
 from gpuwarden.units import format_duration, format_time
 from gpuwarden_controller.cluster.budgets import IDLE_STEPS
@@ -42,6 +43,12 @@ def beyond_repair(draft: Draft) -> str | None:
     if gpu and not gpu.resets_alone:
         return "a reset of this GPU could disturb its neighbours"
     return None
+
+
+def remedy_left(draft: Draft, faults: tuple[Fault, ...]) -> Remedy | None:
+    """What these faults need, now that resets may be over."""
+    remedy = remedy_for(faults)
+    return Remedy.REBOOT if remedy is Remedy.RESET and beyond_repair(draft) else remedy
 
 
 def is_switched_on(draft: Draft) -> bool:

@@ -5,7 +5,7 @@ from gpuwarden.kube.client import Client
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.caches import Caches
 from gpuwarden_controller.cluster.fleet import Fleet
-from gpuwarden_controller.queries.doctor import cluster, gpus, monitors, nodes, rbac, versions
+from gpuwarden_controller.queries.doctor import cluster, gpus, monitors, rbac
 from gpuwarden_controller.queries.doctor.findings import Finding, Level
 from gpuwarden_controller.queries.leader import find_leaders, policy_of
 
@@ -24,6 +24,6 @@ async def examine(client: Client, controller_account: str, probe_account: str) -
     fleet = Fleet(policy_of(leaders))
     await Caches(client, fleet).load()
     findings += gpus.examine(fleet, clock.now())
-    findings += [*nodes.examine(fleet), *versions.examine(fleet, leaders)]
+    findings += cluster.one_release(fleet, leaders)
     # The fleet has only allocated claims, and a fence keeps a monitor's from being allocated.
     return [*findings, *monitors.examine(fleet, await client.list_all(kinds.CLAIM))]

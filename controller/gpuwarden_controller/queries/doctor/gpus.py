@@ -1,9 +1,10 @@
-"""GPUs that can't be watched, can't be tainted, or are kept out by their driver."""
+"""GPUs that can't be watched, can't be tainted, or are kept out by their driver or their node."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 
+from gpuwarden.faults import FaultKind, NodeFaultKind
 from gpuwarden.names import canonical_uuid
 from gpuwarden.resources.report import Sight
 from gpuwarden.text import counted
@@ -12,7 +13,7 @@ from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.interface.answers import ProbeState
 from gpuwarden_controller.queries import cures
 from gpuwarden_controller.queries.doctor.findings import Finding, Level, fine, found
-from gpuwarden_controller.queries.foreign_taints import keeps_work_off
+from gpuwarden_controller.queries.node_faults import network_outage, node_faults
 from gpuwarden_controller.queries.states import Overview, devices_by_gpu, has_partial_pool
 
 _PROBE_LOG = "see the log of the probe's pod on that node"
@@ -41,6 +42,7 @@ def examine(fleet: Fleet, now: datetime) -> Iterator[Finding]:
     if fleet.unreadable:
         cure = "upgrade gpuwarden, or mend them with `kubectl edit gpuquarantine`"
         yield found(Level.ERROR, "quarantines", "can't be read", cure, fleet.unreadable)
+    yield from of_nodes(fleet)
 
 
 def _probes(fleet: Fleet, probes: dict[str, ProbeState]) -> Iterator[Finding]:
@@ -82,7 +84,7 @@ def _devices(fleet: Fleet) -> Iterator[Finding]:
         for key, devices in named.items():
             name = f"{node}/{devices[0][1].name}"
             nameless += [] if canonical_uuid(key) else [name]
-            for taint in filter(keeps_work_off, (t for _, each in devices for t in each.taints)):
+            for taint in (t for _, each in devices for t in each.taints if t.keeps_work_off):
                 tainted[taint.key].add(name)
     for cure, gpus in unpublished.items():
         message = (
@@ -99,3 +101,16 @@ def _devices(fleet: Fleet) -> Iterator[Finding]:
     if partial := ["/".join(pool.key) for pool in pools if pool.slices and not pool.complete]:
         cure = "if it lasts, restart the DRA driver on that node"
         yield found(Level.WARNING, "devices", "slices are missing from these pools", cure, partial)
+
+
+def of_nodes(fleet: Fleet) -> Iterator[Finding]:
+    """Their own faults, which no release or repair of a GPU cures."""
+    faults = node_faults(fleet)
+    if failed := {f.node for f in faults if f.kind == NodeFaultKind.SWITCH_FAILED}:
+        cure = "drain and reboot these nodes; `gpuwarden status` gives the SXid"
+        yield found(Level.ERROR, "fabric", "an NVSwitch has failed", cure, failed)
+    if cut_off := {f.node for f in faults if f.kind == FaultKind.NETWORK_DEGRADED}:
+        cause = "their switch, as they failed together" if network_outage(fleet) else "the cables"
+        cure = f"check {cause}; `gpuwarden status` names the ports"
+        message = "InfiniBand or RoCE ports are down or failing"
+        yield found(Level.WARNING, "network", message, cure, cut_off)

@@ -7,8 +7,8 @@ from gpuwarden import names
 from gpuwarden.resources.base import Json, parse_time
 from gpuwarden.resources.pod_error import PodError
 from gpuwarden.units import format_time
-from gpuwarden_controller.cluster.pods.ends import Crash, crash_of
 from gpuwarden_controller.cluster.pods.parsing import asked_to_leave
+from gpuwarden_controller.cluster.pods.status import Crash, crash_of
 from gpuwarden_controller.planning.moves.drain import LEFT_EARLY
 from gpuwarden_controller.planning.moves.pod_errors import KILLS_WORK
 from gpuwarden_controller.planning.moves.waits import EVICTION_WAITS

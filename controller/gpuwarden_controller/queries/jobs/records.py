@@ -15,10 +15,10 @@ from gpuwarden.resources.quarantine import (
     Target,
     WaitsFor,
 )
-from gpuwarden.resources.report import Fault
 from gpuwarden.units import format_time
 from gpuwarden_controller.cluster.fleet import Fleet
 from gpuwarden_controller.planning.causes.demands import HOLD_CAUSE
+from gpuwarden_controller.planning.causes.faults import describe
 from gpuwarden_controller.planning.moves.drain import LEFT_EARLY
 from gpuwarden_controller.planning.moves.pod_errors import KILLS_WORK
 from gpuwarden_controller.queries.states import by_its_name, shown_faults
@@ -185,10 +185,10 @@ def _running(fleet: Fleet, pod: str, target: Target, node: str) -> PodRecord:
         cause, reason = countdown.cause, countdown.reason
     elif status.phase not in _IN_SERVICE:
         worst = next((fault for fault in faults if fault.kind == status.cause), None)
-        cause, reason = status.cause, _described(worst) if worst else status.message
+        cause, reason = status.cause, describe(worst) if worst else status.message
     else:
         note = next((fault for fault in faults if fault.kind in KILLS_WORK), None)
-        cause, reason = (note.kind, _described(note)) if note else ("", "")
+        cause, reason = (note.kind, describe(note)) if note else ("", "")
     at: datetime | None
     if own and own.evict_at:
         refused = f"; the eviction is refused: {own.refusal}" if own.refusal else ""
@@ -235,7 +235,3 @@ def _outlook(fleet: Fleet, status: QuarantineStatus) -> tuple[Outcome, datetime 
         start = status.planned.started_at
         return Outcome.RUNNING, None, f"maintenance is planned on its GPU from {format_time(start)}"
     return Outcome.RUNNING, None, "it has the GPU, and no eviction is due"
-
-
-def _described(fault: Fault) -> str:
-    return f"{fault.kind}: {fault.message}" if fault.message else fault.kind

@@ -7,8 +7,8 @@ from gpuwarden.resources.base import Json
 from gpuwarden.text import counted, listed
 from gpuwarden_controller.cluster import dra_driver
 from gpuwarden_controller.cluster.fleet import Fleet
-from gpuwarden_controller.cluster.pods.parsing import condition_of
 from gpuwarden_controller.cluster.pods.selectors import wants_node
+from gpuwarden_controller.cluster.pods.status import condition_of
 from gpuwarden_controller.queries.states import devices_by_gpu
 
 _MOST_NAMED = 3

@@ -15,8 +15,7 @@ from gpuwarden.resources.pod_error import PodError
 from gpuwarden_controller.cluster import clock
 from gpuwarden_controller.cluster.facts import PodRef, Report, name_of
 from gpuwarden_controller.cluster.fleet import Fleet
-from gpuwarden_controller.cluster.pods.ends import crash_of
-from gpuwarden_controller.cluster.pods.parsing import parse_pod
+from gpuwarden_controller.cluster.pods.status import crash_of, has_finished
 from gpuwarden_controller.planning.moves.pod_errors import concerns, new_errors
 from gpuwarden_controller.reconcile.events import Events
 from gpuwarden_controller.reconcile.pods.writer import annotate, pod_subject
@@ -54,7 +53,7 @@ class PodErrors:
     async def run(self) -> None:
         while True:
             pod, error = await self._waiting.get()
-            await self._events.give_way()
+            await self._events.lull.wait()
             try:
                 await self._tell(pod, error)
             except ApiError as refusal:
@@ -65,8 +64,7 @@ class PodErrors:
         if pod is None or pod["metadata"]["uid"] != ref.uid:
             return
         created, crash = parse_time(pod["metadata"]["creationTimestamp"]), crash_of(pod)
-        running = parse_pod(pod, ref.uid) is not None
-        if not concerns(error, created, running, crash.at if crash else None):
+        if not concerns(error, created, not has_finished(pod), crash.at if crash else None):
             return
         annotation = {names.GPU_ERROR_ANNOTATION: error.model_dump_json()}
         once = names.digest(ref.uid, error.gpu, error.fault, error.at.isoformat())

@@ -23,25 +23,17 @@ from gpuwarden_controller.reconcile.pods.writer import (
     pod_subject,
     request_eviction,
 )
-from gpuwarden_controller.reconcile.work_queue import WorkQueue, give_way
+from gpuwarden_controller.reconcile.work_queue import Lull, WorkQueue
 
 _JOBS_AT_ONCE = 4
 # For all jobs together: enough to keep the API server busy, and too few to hold up a fence.
 _WRITES_AT_ONCE = 4
-_GIVE_WAY_SECONDS = 0.1
 _REFUSED_SECONDS = 10.0
 _UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 
 
 class JobReconciler:
-    def __init__(
-        self,
-        client: Client,
-        caches: Caches,
-        events: Events,
-        lull: asyncio.Event,
-    ) -> None:
-        """Each write gives way for a moment, unless `lull` is set."""
+    def __init__(self, client: Client, caches: Caches, events: Events, lull: Lull) -> None:
         self._lull = lull
         self.queue: WorkQueue[JobRef] = WorkQueue(self.reconcile, self._has_deadline)
         self._search: WorkQueue[str] = WorkQueue(self._sweep)
@@ -118,7 +110,7 @@ class JobReconciler:
         async def work() -> None:
             for write in waiting:
                 async with self._writes:
-                    await give_way(self._lull, _GIVE_WAY_SECONDS)
+                    await self._lull.wait()
                     try:
                         await write()
                     except ApiError as error:

@@ -71,8 +71,7 @@ class CheckupScheduler:
         for node, changes in schedule.records.items():
             patch = {"spec": {"checked": to_jsonable_python(changes)}}
             with _alone(node):
-                saved = await self._client.patch(kinds.REPORT, node, patch)
-                self._caches.mirrors[kinds.REPORT].wrote(saved)
+                await self._client.patch(kinds.REPORT, node, patch)
         if on and fleet.budgets.used(Budget.CHECKUPS, now) < fleet.budgets.limit(Budget.CHECKUPS):
             self._plan_those_under_way()
         return _ROUND_SECONDS
@@ -111,9 +110,8 @@ class CheckupScheduler:
         key = uuid.lower()
         if key in self._fleet.quarantines:
             patch = {"spec": {"checkup": request.to_json()}}
-            saved = await self._client.patch(kinds.QUARANTINE, key, patch)
+            await self._client.patch(kinds.QUARANTINE, key, patch)
         else:
             spec = QuarantineSpec(target=Target(gpu=uuid), checkup=request)
             body = {"metadata": {"name": key}, "spec": spec.to_json()}
-            saved = await self._client.create(kinds.QUARANTINE, body)
-        self._caches.mirrors[kinds.QUARANTINE].wrote(saved)
+            await self._client.create(kinds.QUARANTINE, body)

@@ -12,7 +12,7 @@ from gpuwarden.resources.base import Json
 from gpuwarden_controller.cluster import dra_driver
 from gpuwarden_controller.cluster.facts import Quarantine, View
 from gpuwarden_controller.planning.writes import CreateJob, JobKind
-from gpuwarden_controller.reconcile.bodies import owned_by
+from gpuwarden_controller.reconcile.bodies import claim_spec, owned_by
 
 _KEEP_FINISHED_SECONDS = 86400
 _CLAIM = "gpuwarden-gpu"
@@ -67,7 +67,7 @@ def job(write: CreateJob, view: View, quarantine: Quarantine, site: RepairSite) 
         for container in pod["containers"]:
             resources = container["resources"] = container.get("resources") or {}
             resources["claims"] = [*(resources.get("claims") or ()), {"name": _CLAIM}]
-    metadata: Json = owned_by(quarantine, write.name) | {"namespace": site.namespace}
+    metadata = owned_by(quarantine, write.name, site.namespace)
     metadata["labels"] |= labels
     metadata["annotations"] = {names.REPAIR_NODE_ANNOTATION: status.node}
     spec = {
@@ -83,12 +83,8 @@ def claim_template(view: View, quarantine: Quarantine, site: RepairSite, version
     """A claim on this one GPU, that passes its fence."""
     passes = {"key": view.policy.fence_key, "operator": "Exists", "effect": "NoSchedule"}
     wanted = dra_driver.request_for(str(quarantine.spec.target.gpu)) | {"tolerations": [passes]}
-    request = {"name": "gpu"} | (wanted if version == "v1beta1" else {"exactly": wanted})
-    metadata = owned_by(quarantine, _template_name(view, quarantine))
-    return {
-        "metadata": metadata | {"namespace": site.namespace},
-        "spec": {"spec": {"devices": {"requests": [request]}}},
-    }
+    metadata = owned_by(quarantine, _template_name(view, quarantine), site.namespace)
+    return {"metadata": metadata, "spec": {"spec": claim_spec(wanted, version)}}
 
 
 def _template_name(view: View, quarantine: Quarantine) -> str:

@@ -35,8 +35,7 @@ class RepairRunner:
                 except ApiError as error:
                     if error.status != 409:
                         raise
-            body = repair_jobs.job(write, view, quarantine, self._site)
-            self._caches.mirrors[kinds.JOB].wrote(await client.create(kinds.JOB, body))
+            await client.create(kinds.JOB, repair_jobs.job(write, view, quarantine, self._site))
         except ApiError as error:
             if error.transient or error.status == 409:
                 raise
@@ -48,7 +47,7 @@ class RepairRunner:
         options = {"propagationPolicy": "Foreground", "preconditions": {"uid": job.uid}}
         left = await self._client.delete(kinds.JOB, job.name, self._site.namespace, options)
         if left and left.get("kind") == kinds.JOB.name:
-            self._caches.mirrors[kinds.JOB].wrote(left)
+            self._caches.wrote(kinds.JOB, left)
 
     async def read_run(self, view: View) -> JobRun | None:
         """Few repairs run at once, so their pods are read and not cached."""

@@ -1,0 +1,76 @@
+"""The nodes and their cards, as slices, reports and claims tell of them together."""
+
+from itertools import islice
+
+from gpuwarden.faults import NodeFaultKind
+from gpuwarden.names import canonical_uuid
+from gpuwarden.resources.report import MAX_GPUS, UNIDENTIFIED_GPU
+from gpuwarden_controller.cluster.devices.allocations import Allocations
+from gpuwarden_controller.cluster.devices.inventory import Inventory, PoolKey
+from gpuwarden_controller.cluster.facts import Gpu, Name, Node, Published, Report, Use
+from gpuwarden_controller.cluster.index import Index
+
+
+class Cards:
+    def __init__(self) -> None:
+        self.inventory = Inventory()
+        self.nodes: dict[str, Node] = {}
+        self.reports: dict[str, Report] = {}
+        self.reporters: Index[str, str] = Index()
+        """By UUID, the nodes whose reports list it."""
+        self.allocations = Allocations(self.inventory, self.reports)
+
+    def uses_of(self, device: Name) -> list[Use]:
+        """The jobs under this name. `gpu_given` says which card each has."""
+        return [use for use in self.allocations.uses_of(device) if not use.admin]
+
+    def gpu_given(self, use: Use) -> str | None:
+        """The UUID of the physical GPU that this allocation got."""
+        moved = self.allocations.card_left_behind(use)
+        if moved is None:
+            return self.gpu_behind(use.device)
+        return self._gpu_at(use.device[:2], use.device[1], moved.pci) or moved.gpu or None
+
+    def gpu_behind(self, device: Name) -> str | None:
+        """The UUID of the physical GPU that a published device is, or is part of."""
+        found = self.inventory.find(device)
+        if found is None or found.uuid or not found.pci:
+            return found.uuid or None if found else None
+        return self._gpu_at(device[:2], self.inventory.pools[device[:2]].node, found.pci)
+
+    def cards_in(self, node: str) -> set[str]:
+        """Their UUIDs. While probe and driver disagree on a slot, it counts once."""
+        report = self.reports.get(node)
+        devices = [device for _, device in self.inventory.gpus_on(node) if device.uuid]
+        cards = {device.uuid for device in devices}
+        for gpu in report.gpus if report else ():
+            if report and gpu.uuid not in cards:
+                same_slot = (device.uuid for device in devices if device.pci == gpu.pci != "")
+                rivals = {uuid for uuid in same_slot if not report.gpu(uuid)}
+                if gpu.readable or not rivals:
+                    cards = cards - rivals | {gpu.uuid}
+        return cards
+
+    def cards_for(self, node: str) -> dict[str, str | None]:
+        """A merge patch for the report's `spec.cards`. It is empty if they are right.
+
+        A GPU that hung before its probe first ran has told only the DRA driver its UUID.
+        """
+        if (report := self.reports.get(node)) is None:
+            return {}
+        wanted: dict[str, str] = {}
+        blind = any(fault.kind == NodeFaultKind.PROBE_BLIND for fault in report.faults)
+        if blind or UNIDENTIFIED_GPU in report.blind_spots:
+            known = {name for gpu in report.gpus for name in (gpu.uuid, gpu.pci)}
+            devices = (device for _, device in self.inventory.gpus_on(node) if device.pci)
+            cards = {d.pci: uuid for d in devices if (uuid := canonical_uuid(d.uuid))}
+            unknown = (card for card in sorted(cards.items()) if known.isdisjoint(card))
+            wanted = dict(islice(unknown, MAX_GPUS))
+        told = report.cards or {}
+        return {} if wanted == told else {**dict.fromkeys(told), **wanted}
+
+    def _gpu_at(self, key: PoolKey, node: str, pci: str) -> str | None:
+        pool, report = self.inventory.pools.get(key), self.reports.get(node)
+        cards: list[Gpu | Published] = [*pool.devices.values()] if pool else []
+        cards += report.gpus if report else ()
+        return next((card.uuid for card in cards if card.uuid and card.pci == pci != ""), None)
