@@ -1,7 +1,7 @@
 """One GPU's open faults: what raises each, and what clears it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from pydantic.alias_generators import to_camel
 
@@ -87,9 +87,9 @@ class GpuHealth:
             self._raise_xid(now, code, meaning, heard)
             self.judge_ecc(now, at)
 
-    def quote(self, code: int, line: str) -> None:
+    def quote(self, code: int, find: Callable[[], str | None]) -> None:
         meaning = xids.meaning_of(code, self.policy.xids, True)
-        if meaning and meaning.kind is not FaultKind.APPLICATION_ERROR:
+        if meaning and meaning.kind is not FaultKind.APPLICATION_ERROR and (line := find()):
             self.log_lines.pop(str(code), None)
             self.log_lines = dict([*self.log_lines.items(), (str(code), line)][-MAX_LOG_LINES:])
 

@@ -1,6 +1,6 @@
 """All that a source can say, of a GPU or of the node. The checks see nothing else of a source."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple, Protocol
@@ -106,7 +106,8 @@ class Quote(NamedTuple):
 
     pci: str
     code: int
-    line: str
+    line: Callable[[], str | None]
+    """It is looked for only if it is wanted, as a flood's are not."""
 
 
 class Wired(NamedTuple):

@@ -8,7 +8,7 @@ WHERE = "An uncorrectable double bit error (DBE) has been detected, partition 6,
 
 
 def lines(text):
-    return [quote.line for quote in quotes(text, parse_counting(text))]
+    return [quote.line() for quote in quotes(text, parse_counting(text))]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from gpuwarden.text import clip, printable
 from gpuwarden_health.sources.kernel.lines import LoggedXid, parse
@@ -14,15 +15,18 @@ _MOST_LOOKED_AT = 16
 
 
 def quotes(text: str, found: Iterable[LoggedXid | Named]) -> Iterator[Quote]:
-    """The last line of `text` for each GPU and code in `found`."""
+    """One for each GPU and code in `found`."""
     for pci, code in dict.fromkeys(xid[:2] for xid in found if isinstance(xid, LoggedXid)):
-        end = len(text)
-        for _ in range(_MOST_LOOKED_AT):
-            if (at := text.rfind(f"): {code}, ", 0, end)) < 0:
-                break
-            end = text.rfind("\n", 0, at) + 1
-            line = text[end : at + 512].partition("\n")[0]
-            if [xid[:2] for xid in parse(line)] == [(pci, code)] and "NVRM: Xid" in line:
-                said = _PROCESS.sub("", line[line.index("NVRM: Xid") :])
-                yield Quote(pci, code, clip(printable(said), 256))
-                break
+        yield Quote(pci, code, partial(_last_line, text, pci, code))
+
+
+def _last_line(text: str, pci: str, code: int) -> str | None:
+    end = len(text)
+    for _ in range(_MOST_LOOKED_AT):
+        if (at := text.rfind(f"): {code}, ", 0, end)) < 0:
+            break
+        end = text.rfind("\n", 0, at) + 1
+        line = text[end : at + 512].partition("\n")[0]
+        if [xid[:2] for xid in parse(line)] == [(pci, code)] and "NVRM: Xid" in line:
+            return clip(printable(_PROCESS.sub("", line[line.index("NVRM: Xid") :])), 256)
+    return None
