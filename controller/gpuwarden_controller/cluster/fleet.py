@@ -374,7 +374,7 @@ class Fleet(Cards):
         self._touch([*self._keys_by_node[node], *_troubled_keys(report)])
         self.dirty.update(self._passed_through(node), self.maintenance.touch(node))
         self.dirty.update(self._in_reboot(node))
-        if self.allocations.tostore(node) is not None or self.cards_for(node):
+        if self.allocations.to_store(node) is not None or self.cards_for(node):
             self.dirty_nodes.add(node)
         size = len(self.cards_in(node)) if node in self.nodes else 0
         self.budgets.fleet_size += size - (store(self._sizes, node, size or None) or 0)

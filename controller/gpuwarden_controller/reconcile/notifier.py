@@ -128,7 +128,7 @@ def _next_step(news: News, uuid: str, incident: Incident, status: QuarantineStat
     steps: dict[str | None, str] = {
         Remedy.WAIT: "wait, as it returns by itself once the fault clears",
         Remedy.RESET: "reset the GPU once it is drained, unless repairs are on",
-        Remedy.REBOOT: "reboot the node once the GPU is drained",
+        Remedy.REBOOT: "wait, and reboot the node only if it gets the condition GPUNeedsReboot",
     }
     return steps.get(status.remedy, f"see {explain}")
 

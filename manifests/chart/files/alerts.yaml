@@ -16,7 +16,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.node }}/{{ $labels.device }} must be replaced: {{ $labels.fault }}."
-          description: "Save `gpuwarden explain {{ $labels.gpu }} --for-vendor`, and swap the card."
+          description: "Save `gpuwarden evidence {{ $labels.gpu }}`, and swap the card."
           runbook: docs/runbook.md#gpuwardennodeneedsreplacement
       - alert: GPUWardenFabricFailed
         expr: max by (node) (gpuwarden_trouble{kind="fabric-failed"}) > 0

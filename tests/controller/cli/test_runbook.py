@@ -9,11 +9,15 @@ import typer
 
 from gpuwarden_controller.cli.main import app
 
-RUNBOOK = (Path(__file__).parents[3] / "docs" / "runbook.md").read_text()
+ROOT = Path(__file__).parents[3]
+ADVICE = "".join(
+    re.sub(r"{{.*?}}", "label", (ROOT / name).read_text())
+    for name in ("docs/runbook.md", "manifests/chart/files/alerts.yaml")
+)
 
 
-@pytest.mark.parametrize("line", sorted(set(re.findall(r"`gpuwarden ([^`]+)`", RUNBOOK))))
-def test_a_command_in_the_runbook_has_all_that_it_needs(line):
+@pytest.mark.parametrize("line", sorted(set(re.findall(r"`gpuwarden ([^`]+)`", ADVICE))))
+def test_a_command_in_the_runbook_or_an_alert_has_all_that_it_needs(line):
     command, arguments = typer.main.get_command(app), shlex.split(line)
     while hasattr(command, "commands"):
         command = command.commands[arguments.pop(0)]

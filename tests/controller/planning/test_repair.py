@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from gpuwarden_controller.cluster.facts import JobRun
+from gpuwarden_controller.cluster.facts import JobRun, Published
 from gpuwarden_controller.planning import writes as w
 from gpuwarden_controller.planning.records.nodes import node_needs
 from gpuwarden_controller.planning.remedies.machine import current_job_name
@@ -78,6 +78,19 @@ def test_a_gpu_is_reset_only_once_drained_and_detached_then_verified_then_releas
     shop.finish()
     shop.wait(330)
     assert (shop.effects(3), shop.request(3), shop.status(3).repair) == ([], None, None)
+
+
+@pytest.mark.parametrize("owed", [False, True])
+def test_a_card_in_static_mig_returns_with_no_diagnostic_unless_it_owed_one_before(owed):
+    shop = Workshop(VERIFY)
+    partition = [Published("gpu-3-mig-1g10gb-19-0", uuid(3), shop.address(3))]
+    if not owed:
+        shop.publish("node-0", partition)
+    shop.fail(3)
+    shop.reset(3)
+    shop.publish("node-0", partition)
+    shop.wait(500)
+    assert ("verify" in shop.jobs(), shop.status(3).fence is not None) == (owed, owed)
 
 
 def test_no_execute_is_gone_before_the_diagnostic_starts():

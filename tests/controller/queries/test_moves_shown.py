@@ -103,8 +103,8 @@ def test_fences_are_blamed_only_for_a_pod_that_they_keep_out(request_, spec, ver
 class Empty:
     """A cluster with no report and no history to read."""
 
-    async def list_all(self, *_, **__):
-        return []
+    async def find(self, *_):
+        return None
 
     async def pages(self, *_, **__):
         yield {"items": []}

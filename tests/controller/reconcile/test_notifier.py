@@ -52,6 +52,13 @@ async def test_users_text_cant_mention_a_channel_or_make_a_link(tell, tmp_path):
     assert "&lt;!channel&gt;" in message["text"] and message["message"].startswith("<!channel>")
 
 
+async def test_nobody_is_told_to_reboot_a_node_whose_jobs_gpuwarden_waits_for(tell, tmp_path):
+    async with receiver(tmp_path / "url") as received:
+        tell()
+        (message,) = await until(lambda: received, "the message")
+    assert "only if it gets the condition GPUNeedsReboot" in message["nextStep"]
+
+
 async def test_a_storm_becomes_a_summary_that_loses_no_count(tell, tmp_path):
     async with receiver(tmp_path / "url") as received:
         for _ in range(1000):

@@ -86,7 +86,7 @@ def advance_repair(draft: Draft) -> None:
 def _note_what_is_owed(draft: Draft) -> None:
     """A GPU that has been reset owes a diagnostic. Earlier releases stored only the repair."""
     repair = draft.status.repair
-    if draft.status.verdict or not (repair and draft.policy.repair.verify):
+    if draft.status.verdict or not (repair and draft.policy.repair.verify) or is_split(draft):
         return
     resets = repair.attempt - (repair.step in (RepairStep.DETACHING, RepairStep.RESETTING))
     if repair.step is not RepairStep.SUCCEEDED and (resets or repair.job_started):
@@ -245,8 +245,9 @@ def _reading(draft: Draft, repair: Repair) -> None:
 
 def _needs_no_diagnostic(draft: Draft) -> bool:
     """One that is owed is forgiven only by a policy that goes on repairing without diagnostics."""
-    owed = draft.status.verdict and not _may_start_job(draft)
-    return draft.policy.repair.verify is None and not owed
+    if draft.status.verdict:
+        return draft.policy.repair.verify is None and _may_start_job(draft)
+    return draft.policy.repair.verify is None or is_split(draft)
 
 
 def _verify(draft: Draft, repair: Repair) -> None:
