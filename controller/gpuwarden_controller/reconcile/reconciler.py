@@ -139,8 +139,7 @@ class Reconciler:
     def _take_changes(self) -> None:
         fleet = self._fleet
         # Several faults may arrive at once, and the gravest should meet the budget first.
-        for key in sorted(fleet.dirty, key=fleet.urgency):
-            self._devices.add(key)
+        self._devices.add_together(sorted(fleet.dirty, key=fleet.urgency))
         for node in fleet.dirty_nodes:
             self._nodes.add(node)
         for job in fleet.dirty_jobs:

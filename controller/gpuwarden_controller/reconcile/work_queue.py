@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import suppress
 from typing import Generic, TypeVar
 
@@ -11,6 +11,7 @@ from gpuwarden.kube.errors import ApiError, retry_delay
 from gpuwarden.log import log
 
 K = TypeVar("K", bound=Hashable)
+_HEAD_START_SECONDS = 0.05
 _AFTER_A_FENCE_SECONDS = 0.1
 
 
@@ -43,6 +44,15 @@ class WorkQueue(Generic[K]):
             self._wanted.add(key)
             if key not in self._busy:
                 self._enqueue(key)
+
+    def add_together(self, keys: Sequence[K]) -> None:
+        """The urgent get a head start: other work would hold up the loop that has their answers."""
+        urgent = set(filter(self._urgent, keys))
+        for key in keys:
+            if urgent and key not in urgent:
+                asyncio.get_running_loop().call_later(_HEAD_START_SECONDS, self.add, key)
+            else:
+                self.add(key)
 
     async def run(self, workers: int) -> None:
         try:
