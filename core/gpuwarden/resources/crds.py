@@ -44,78 +44,51 @@ _MAINTENANCE_RULES = [
         "each of spec.targets needs either gpu or device",
     ),
 ]
+_Column = tuple[str, str, str]
+_COLUMNS: dict[kinds.Kind, list[_Column]] = {
+    kinds.REPORT: [
+        ("Summary", "string", ".status.summary"),
+        ("Driver", "string", ".status.driverVersion"),
+        ("Heartbeat", "date", ".status.heartbeat"),
+        _AGE,
+    ],
+    kinds.QUARANTINE: [
+        ("Node", "string", ".status.node"),
+        ("Device", "string", ".status.devices[0].device"),
+        ("Phase", "string", ".status.phase"),
+        ("Cause", "string", ".status.cause"),
+        ("Remedy", "string", ".status.remedy"),
+        ("Drained", "string", '.status.conditions[?(@.type=="Drained")].status'),
+        ("Since", "date", ".status.since"),
+        ("Strikes", "integer", ".status.strikes"),
+        ("Message", "string", ".status.message"),
+    ],
+    kinds.EVICTION: [
+        ("Node", "string", ".spec.node"),
+        ("Cause", "string", ".spec.cause"),
+        ("Pods", "string", ".spec.pods"),
+        _AGE,
+    ],
+    kinds.HISTORY: [("Serial", "string", ".spec.serial"), ("Model", "string", ".spec.model"), _AGE],
+    kinds.MAINTENANCE: [
+        ("Nodes", "string", ".spec.nodes"),
+        ("Effect", "string", ".status.accepted.effect"),
+        ("Start", "string", ".spec.start"),
+        ("End", "string", ".spec.expiresAt"),
+        ("Reason", "string", ".spec.reason"),
+        ("Waiting", "string", ".status.message"),
+    ],
+}
+_ONLY_IF_WIDE = ("Strikes", "Message")
 
 
 def definitions() -> list[Json]:
-    quarantine, maintenance = _schema(GPUQuarantine), _schema(GPUMaintenance)
-    for schema, rules in ((quarantine, _QUARANTINE_RULES), (maintenance, _MAINTENANCE_RULES)):
-        schema["x-kubernetes-validations"] = [
-            {"rule": rule, "message": message} for rule, message in rules
-        ]
     return [
-        _definition(
-            kinds.REPORT,
-            "gpur",
-            _schema(GPUReport),
-            columns=[
-                ("Summary", "string", ".status.summary"),
-                ("Driver", "string", ".status.driverVersion"),
-                ("Heartbeat", "date", ".status.heartbeat"),
-                _AGE,
-            ],
-        ),
-        _definition(
-            kinds.QUARANTINE,
-            "gpuq",
-            quarantine,
-            columns=[
-                ("Node", "string", ".status.node"),
-                ("Device", "string", ".status.devices[0].device"),
-                ("Phase", "string", ".status.phase"),
-                ("Cause", "string", ".status.cause"),
-                ("Remedy", "string", ".status.remedy"),
-                ("Drained", "string", '.status.conditions[?(@.type=="Drained")].status'),
-                ("Since", "date", ".status.since"),
-            ],
-            wide=[
-                ("Strikes", "integer", ".status.strikes"),
-                ("Message", "string", ".status.message"),
-            ],
-        ),
-        _definition(
-            kinds.EVICTION,
-            "gpue",
-            _schema(GPUEviction),
-            columns=[
-                ("Node", "string", ".spec.node"),
-                ("Cause", "string", ".spec.cause"),
-                ("Pods", "string", ".spec.pods"),
-                _AGE,
-            ],
-        ),
-        _definition(
-            kinds.HISTORY,
-            "gpuh",
-            _schema(GPUHistory),
-            columns=[
-                ("Serial", "string", ".spec.serial"),
-                ("Model", "string", ".spec.model"),
-                _AGE,
-            ],
-        ),
-        _definition(
-            kinds.MAINTENANCE,
-            "gpum",
-            maintenance,
-            columns=[
-                ("Nodes", "string", ".spec.nodes"),
-                ("Effect", "string", ".status.accepted.effect"),
-                ("Start", "string", ".spec.start"),
-                ("End", "string", ".spec.expiresAt"),
-                ("Reason", "string", ".spec.reason"),
-                ("Waiting", "string", ".status.message"),
-            ],
-        ),
+        _definition(kinds.REPORT, "gpur", GPUReport),
+        _definition(kinds.QUARANTINE, "gpuq", GPUQuarantine, *_QUARANTINE_RULES),
+        _definition(kinds.EVICTION, "gpue", GPUEviction),
+        _definition(kinds.HISTORY, "gpuh", GPUHistory),
+        _definition(kinds.MAINTENANCE, "gpum", GPUMaintenance, *_MAINTENANCE_RULES),
     ]
 
 
@@ -124,24 +97,19 @@ def render() -> str:
     return yaml.safe_dump_all(unshared, sort_keys=False, explicit_start=True, width=100)
 
 
-_Column = tuple[str, str, str]
-
-
 def _definition(
-    kind: kinds.Kind,
-    short_name: str,
-    schema: Json,
-    columns: list[_Column],
-    wide: list[_Column] | None = None,
+    kind: kinds.Kind, short_name: str, model: type[Shape], *rules: tuple[str, str]
 ) -> Json:
+    schema = _schema(model)
+    if rules:
+        schema["x-kubernetes-validations"] = [{"rule": r, "message": why} for r, why in rules]
     version: Json = {
         "name": VERSION,
         "served": True,
         "storage": True,
         "additionalPrinterColumns": [
-            {"name": name, "type": type_, "jsonPath": path, "priority": priority}
-            for priority, group in enumerate((columns, wide or []))
-            for name, type_, path in group
+            {"name": name, "type": type_, "jsonPath": path, "priority": int(name in _ONLY_IF_WIDE)}
+            for name, type_, path in _COLUMNS[kind]
         ],
         "schema": {"openAPIV3Schema": schema},
     }
