@@ -6,11 +6,11 @@ import sys
 import pytest
 
 from gpuwarden.kube import kinds
-from gpuwarden.kube.kinds import Kind
+from gpuwarden.kube.kinds import DEPLOYMENT, Kind
 from gpuwarden_simulator.gpus import Machine
 from gpuwarden_simulator.sandbox.chart import MANIFESTS, NAMESPACE
 from gpuwarden_simulator.sandbox.cluster import open_sandbox
-from gpuwarden_simulator.sandbox.kinds import DAEMON_SET, DEPLOYMENT
+from gpuwarden_simulator.sandbox.kinds import DAEMON_SET
 from gpuwarden_simulator.sandbox.nodes import node_object
 from gpuwarden_simulator.sandbox.plane.accounts import mint_token
 from gpuwarden_simulator.sandbox.workloads import toleration

@@ -78,7 +78,7 @@ class Publisher:
 
     async def _write(self, status: Json) -> None:
         try:
-            await self._patch(status)
+            await write_report(self._client, self._node, status)
         except ApiError as error:
             if error.status != 404:
                 raise
@@ -86,13 +86,12 @@ class Publisher:
             self.creating = True
             try:
                 await self._client.create(kinds.REPORT, {"metadata": metadata})
-                await self._patch(status)
+                await write_report(self._client, self._node, status)
             finally:
                 self.creating = False
 
-    async def _patch(self, status: Json) -> None:
-        """The whole status, with no version: the controller's writes to the spec can't conflict."""
-        patch = [{"op": "add", "path": "/status", "value": status}]
-        await self._client.patch(
-            kinds.REPORT, self._node, patch, sub="status", content_type=_JSON_PATCH
-        )
+
+async def write_report(client: Client, node: str, status: Json) -> Json:
+    """The whole status, with no version: the controller's writes to the spec can't conflict."""
+    patch = [{"op": "add", "path": "/status", "value": status}]
+    return await client.patch(kinds.REPORT, node, patch, sub="status", content_type=_JSON_PATCH)

@@ -13,11 +13,12 @@ from gpuwarden.kube.client import STRATEGIC_PATCH, Client
 from gpuwarden.names import NVIDIA_DRIVER
 from gpuwarden.policy.probe import ProbePolicy
 from gpuwarden.resources.base import Json
+from gpuwarden_health.report.publisher import write_report
 from gpuwarden_simulator.bench import bodies
 from gpuwarden_simulator.bench.etcd import Etcd, key_of
 from gpuwarden_simulator.bench.pacing import for_each
 from gpuwarden_simulator.bench.sizes import GPUS_PER_NODE, Sizes
-from gpuwarden_simulator.sandbox.nodes import node_object, write_report
+from gpuwarden_simulator.sandbox.nodes import node_object
 from gpuwarden_simulator.sandbox.workloads import allocation
 
 _HEARTBEAT = ProbePolicy().heartbeat.total_seconds()

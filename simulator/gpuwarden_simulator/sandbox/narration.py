@@ -1,10 +1,10 @@
 """Tells what happens in a sandbox: in colour on a terminal, and as plain lines when piped."""
 
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 from rich.console import Console
+from rich.status import Status
 from rich.text import Text
 
 from gpuwarden.text import printable
@@ -44,14 +44,9 @@ class Narrator:
             line.rstrip()
             self.console.print(line)
 
-    @contextmanager
-    def waiting(self, text: str) -> Iterator[None]:
+    def waiting(self, text: str) -> Status:
         """A spinner, which leaves no trace."""
-        if self.console.is_terminal:
-            with self.console.status(Text(printable(text), "dim")):
-                yield
-        else:
-            yield
+        return self.console.status(Text(printable(text), "dim"))
 
     def _line(self, symbol: str, word: str, style: str, text: str) -> None:
         fancy = self.console.is_terminal and self.console.encoding.startswith("utf")

@@ -13,6 +13,7 @@ from gpuwarden.names import NVIDIA_DRIVER
 from gpuwarden.resources.base import Json
 from gpuwarden.resources.report import Fault, Gpu, ReportStatus
 from gpuwarden.version import VERSION
+from gpuwarden_health.report.publisher import write_report
 from gpuwarden_simulator.gpus import INJECTIONS, GpuBusy, Machine
 from gpuwarden_simulator.sandbox import slices
 
@@ -37,13 +38,6 @@ def node_object(name: str, labels: Mapping[str, str] = {}) -> Json:
         "metadata": {"name": name, "labels": usual | dict(labels)},
         "status": {"capacity": room, "allocatable": room, "conditions": [ready]},
     }
-
-
-async def write_report(client: Client, node: str, status: Json) -> Json:
-    patch = [{"op": "add", "path": "/status", "value": status}]
-    return await client.patch(
-        kinds.REPORT, node, patch, sub="status", content_type="application/json-patch+json"
-    )
 
 
 class Node:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from gpuwarden.kube import kinds
 from gpuwarden.kube.client import Client
 from gpuwarden.resources.base import Json
-from gpuwarden_simulator.sandbox.kinds import DEPLOYMENT, ENDPOINT_SLICE, SERVICE, STATEFUL_SET
+from gpuwarden_simulator.sandbox.kinds import ENDPOINT_SLICE, SERVICE, STATEFUL_SET
 from gpuwarden_simulator.sandbox.kubelet import READY_ANNOTATION
 from gpuwarden_simulator.sandbox.waiting import until
 from gpuwarden_simulator.sandbox.workloads import Workloads, pod_spec
@@ -87,8 +87,7 @@ async def serve(
     *,
     ready_seconds: float = 0,
     budget: Mapping[str, int | str] = {},
-    requests: Sequence[Json] = (),
-    extended: bool = False,
+    service: bool = True,
     stateful: bool = False,
     annotations: Mapping[str, str] = {},
     pod: Mapping[str, object] = {},
@@ -97,21 +96,21 @@ async def serve(
 ) -> Served:
     """A Deployment, or with `stateful` a StatefulSet, whose pods have the label app=`name`.
 
-    `budget` is a PodDisruptionBudget's, such as {"minAvailable": 2}. `requests` and `extended` are
-    as for `run_pod`. `pod` adds to the pods' spec, and `spec` to the workload's.
+    `budget` is a PodDisruptionBudget's, such as {"minAvailable": 2}. `pod` adds to the pods' spec,
+    and `spec` to the workload's. Without a `service`, don't `wait`.
     """
     workloads, labels = Workloads(client), {"app": name}
     meta = {"name": name, "namespace": workloads.namespace}
     selector = {"selector": {"matchLabels": labels}}
-    if not extended:
-        await workloads.create_template(name, *requests)
-    service = {"selector": labels, "ports": [{"port": PORT}]}
-    await client.create(SERVICE, {"metadata": meta, "spec": service})
+    await workloads.create_template(name)
+    if service:
+        ports = {"selector": labels, "ports": [{"port": PORT}]}
+        await client.create(SERVICE, {"metadata": meta, "spec": ports})
     if budget:
         await client.create(
             kinds.DISRUPTION_BUDGET, {"metadata": meta, "spec": {**selector, **budget}}
         )
-    own = pod_spec(None if extended else {"resourceClaimTemplateName": name})
+    own = pod_spec({"resourceClaimTemplateName": name})
     template = {
         "metadata": {
             "labels": labels,
@@ -119,7 +118,7 @@ async def serve(
         },
         "spec": {**own, "restartPolicy": "Always", **pod},
     }
-    kind = STATEFUL_SET if stateful else DEPLOYMENT
+    kind = STATEFUL_SET if stateful else kinds.DEPLOYMENT
     whole = {"replicas": replicas, **selector, "template": template, **spec}
     await client.create(kind, {"metadata": meta, "spec": whole})
     served = Served(client, kind, name)

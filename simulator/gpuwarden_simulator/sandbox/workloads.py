@@ -8,7 +8,6 @@ from gpuwarden.names import EVICT_AT_ANNOTATION, NVIDIA_DRIVER
 from gpuwarden.policy import Policy
 from gpuwarden.resources.base import Json
 from gpuwarden_simulator.sandbox import slices
-from gpuwarden_simulator.sandbox.kinds import DEPLOYMENT
 from gpuwarden_simulator.sandbox.nodes import Node
 from gpuwarden_simulator.sandbox.waiting import until
 
@@ -129,17 +128,6 @@ class Workloads:
             assert node and device, "an allocation by hand needs a node and a device"
             await self._allocate(pod, node, device)
         return await self.until_running(name) if wait else pod
-
-    async def create_deployment(self, name: str, replicas: int) -> Json:
-        """Pods that come back when they are evicted, each on a GPU of its own."""
-        await self.create_template(name)
-        pod = pod_spec({"resourceClaimTemplateName": name}) | {"restartPolicy": "Always"}
-        spec = {
-            "replicas": replicas,
-            "selector": {"matchLabels": {"app": name}},
-            "template": {"metadata": {"labels": {"app": name}}, "spec": pod},
-        }
-        return await self._client.create(DEPLOYMENT, {"metadata": self._meta(name), "spec": spec})
 
     async def pod(self, name: str) -> Json | None:
         return await self._client.get(kinds.POD, name, self.namespace)

@@ -10,8 +10,8 @@ from playwright.async_api import async_playwright, expect
 from gpuwarden.kube import kinds
 from gpuwarden.resources.history import CardHistory, Incident
 from gpuwarden.resources.report import Fault, NetworkPort
+from gpuwarden_health.report.publisher import write_report
 from gpuwarden_simulator.sandbox.kubelet import LINGER_ANNOTATION
-from gpuwarden_simulator.sandbox.nodes import write_report
 from gpuwarden_simulator.sandbox.serving import serve
 from gpuwarden_simulator.sandbox.workloads import toleration
 from tests.controller.api import large_fleet

@@ -17,8 +17,8 @@ _ROUNDS: tuple[dict[kinds.Kind, dict[str, str]], ...] = (
     {
         kinds.JOB: {},
         more.DAEMON_SET: {},
-        more.DEPLOYMENT: {},
-        more.REPLICA_SET: {},
+        kinds.DEPLOYMENT: {},
+        kinds.REPLICA_SET: {},
         more.SERVICE: _NOT_THE_API,
         more.STATEFUL_SET: {},
     },

@@ -73,10 +73,13 @@ class ControlPlane:
         self.key = self.directory / "tls.key"
         self.components: dict[str, Process] = {}
         self.etcd_url = f"https://127.0.0.1:{free_port()}"
-        self._gates, self._versions = switches(binaries.minor)
+        gates, self._versions = switches(binaries.minor)
         if not taints:
-            self._gates = [gate for gate in self._gates if "Taint" not in gate]
+            gates = [gate for gate in gates if "Taint" not in gate]
             self._versions = [version for version in self._versions if version != "v1alpha3"]
+        self._gate_flag = "--feature-gates=" + ",".join(f"{gate}=true" for gate in gates)
+        # Python would otherwise spend a fifth of a second on the world's authorities.
+        self._trust = {"SSL_CERT_FILE": str(self.certificate)}
         certificates.write_loopback_certificate(self.certificate, self.key)
         (self.directory / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
         self.kubeconfig = self.write_kubeconfig(self.directory / "kubeconfig", self.token)
@@ -92,11 +95,6 @@ class ControlPlane:
         host, _, port = (server or self.url).removeprefix("https://").rpartition(":")
         service = {"KUBERNETES_SERVICE_HOST": host, "KUBERNETES_SERVICE_PORT": port}
         return service | self._trust | {ACCOUNT_VARIABLE: str(directory), "KUBECONFIG": ""}
-
-    @property
-    def _trust(self) -> dict[str, str]:
-        """Python would otherwise spend a fifth of a second on the world's authorities."""
-        return {"SSL_CERT_FILE": str(self.certificate)}
 
     def write_kubeconfig(self, path: Path, token: str, server: str | None = None) -> Path:
         cluster = {"server": server or self.url, "certificate-authority": str(self.certificate)}
@@ -253,10 +251,6 @@ class ControlPlane:
             if not process.running:
                 cause = clip(process.tail(1), 300)
                 raise UserError(f"{name} exited ({cause}); check that build, and free memory")
-
-    @property
-    def _gate_flag(self) -> str:
-        return "--feature-gates=" + ",".join(f"{gate}=true" for gate in self._gates)
 
     async def _start(self, name: str, *flags: str, environment: Mapping[str, str] = {}) -> None:
         log = self.directory / f"{name}.log"
