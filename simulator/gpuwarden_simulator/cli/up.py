@@ -49,7 +49,7 @@ class Up:
                 await sandbox.add_node(f"node-{number}", self.gpus, self.profile)
             # With the flags always there, turning repair on takes only an edit of the policy.
             controller, _ = await sandbox.start_gpuwarden(repair=True)
-            await sandbox.serve("work", self.pods, service=False, wait=False)
+            await sandbox.workloads.create_deployment("work", self.pods)
             machines = {node.name: str(node.machine.directory) for node in sandbox.nodes.values()}
             publish(registry.Entry(str(sandbox.kubeconfig), machines))
             each = counted(self.gpus, f"simulated {self.profile}")

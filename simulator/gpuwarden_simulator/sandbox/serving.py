@@ -87,7 +87,6 @@ async def serve(
     *,
     ready_seconds: float = 0,
     budget: Mapping[str, int | str] = {},
-    service: bool = True,
     stateful: bool = False,
     annotations: Mapping[str, str] = {},
     pod: Mapping[str, object] = {},
@@ -97,15 +96,14 @@ async def serve(
     """A Deployment, or with `stateful` a StatefulSet, whose pods have the label app=`name`.
 
     `budget` is a PodDisruptionBudget's, such as {"minAvailable": 2}. `pod` adds to the pods' spec,
-    and `spec` to the workload's. Without a `service`, don't `wait`.
+    and `spec` to the workload's.
     """
     workloads, labels = Workloads(client), {"app": name}
     meta = {"name": name, "namespace": workloads.namespace}
     selector = {"selector": {"matchLabels": labels}}
     await workloads.create_template(name)
-    if service:
-        ports = {"selector": labels, "ports": [{"port": PORT}]}
-        await client.create(SERVICE, {"metadata": meta, "spec": ports})
+    service = {"selector": labels, "ports": [{"port": PORT}]}
+    await client.create(SERVICE, {"metadata": meta, "spec": service})
     if budget:
         await client.create(
             kinds.DISRUPTION_BUDGET, {"metadata": meta, "spec": {**selector, **budget}}

@@ -129,6 +129,18 @@ class Workloads:
             await self._allocate(pod, node, device)
         return await self.until_running(name) if wait else pod
 
+    async def create_deployment(self, name: str, replicas: int) -> Json:
+        """Pods that come back when they are evicted, each on a GPU of its own."""
+        await self.create_template(name)
+        pod = pod_spec({"resourceClaimTemplateName": name}) | {"restartPolicy": "Always"}
+        spec = {
+            "replicas": replicas,
+            "selector": {"matchLabels": {"app": name}},
+            "template": {"metadata": {"labels": {"app": name}}, "spec": pod},
+        }
+        body = {"metadata": self._meta(name), "spec": spec}
+        return await self._client.create(kinds.DEPLOYMENT, body)
+
     async def pod(self, name: str) -> Json | None:
         return await self._client.get(kinds.POD, name, self.namespace)
 
