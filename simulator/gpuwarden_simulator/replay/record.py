@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from gpuwarden.faults import FaultKind
+from gpuwarden.faults import FaultKind, Remedy
 from gpuwarden.resources.quarantine import QuarantineStatus
 from gpuwarden_controller.cluster.budgets import Budget
+from gpuwarden_controller.planning.causes.faults import remedy_for
 from gpuwarden_simulator.replay.placement import Placed, Slot
 
 Span = tuple[float, float]
@@ -46,7 +47,8 @@ class Record:
 
     def saw(self, slot: Slot, status: QuarantineStatus, now: float) -> None:
         self.fenced.set(slot, status.fence is not None, now)
-        self.needed_person.set(slot, status.needs_person is not None, now)
+        for_good = remedy_for(status.faults) is Remedy.REPLACE
+        self.needed_person.set(slot, for_good or status.needs_person is not None, now)
         for budget in self.limits:
             waits = status.blocked is not None and status.blocked.budget == budget
             self.blocked[budget].set(slot, waits, now)

@@ -89,6 +89,10 @@ def test_a_fault_without_an_end_lasts_as_long_as_the_history(replay):
     assert costs(replay("a,0,Xid 95,400,"), "one-gpu")[0] == (hours(600), 1)
 
 
+def test_a_card_whose_memory_failed_needs_a_person_the_first_time(replay):
+    assert replay("a,0,memory-failed,0,1", "b,0,Xid 119,0,1")["neededPerson"] == 1
+
+
 def test_a_third_strike_waits_for_a_person_who_comes_when_the_fault_ends(replay):
     result = replay("a,0,Xid 119,0,1", "a,0,Xid 119,10,11", "a,0,Xid 119,20,21")
     assert result["neededPerson"] == 1
