@@ -3,10 +3,9 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from gpuwarden.faults import FaultKind, Remedy
+from gpuwarden.faults import FaultKind
 from gpuwarden.resources.quarantine import QuarantineStatus
 from gpuwarden_controller.cluster.budgets import Budget
-from gpuwarden_controller.planning.causes.faults import remedy_for
 from gpuwarden_simulator.replay.placement import Placed, Slot
 
 Span = tuple[float, float]
@@ -47,7 +46,7 @@ class Record:
 
     def saw(self, slot: Slot, status: QuarantineStatus, now: float) -> None:
         self.fenced.set(slot, status.fence is not None, now)
-        for_good = remedy_for(status.faults) is Remedy.REPLACE
+        for_good = any(fault.kind == FaultKind.MEMORY_FAILED for fault in status.faults)
         self.needed_person.set(slot, for_good or status.needs_person is not None, now)
         for budget in self.limits:
             waits = status.blocked is not None and status.blocked.budget == budget
