@@ -3,6 +3,8 @@
 import base64
 import json
 import os
+import ssl
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -15,6 +17,7 @@ from gpuwarden.kube.credentials import ACCOUNT_VARIABLE, load_credentials
 from gpuwarden.kube.kinds import Kind
 from gpuwarden.kube.proxies import proxy_for
 from gpuwarden_controller.interface.access import SELF_REVIEW
+from gpuwarden_simulator.sandbox.plane.certificates import write_loopback_certificate
 
 PLUGIN = {"apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never"}
 
@@ -175,37 +178,81 @@ async def test_a_socks_proxy_is_refused_by_name(tmp_path, monkeypatch, source):
     assert "secret" not in str(refusal.value)
 
 
-async def test_a_refreshed_oidc_token_is_saved_where_kubectl_will_find_it(tmp_path, monkeypatch):
-    def token(expires):
-        return f"e30.{base64.b64encode(json.dumps({'exp': expires}).encode()).decode()}.x"
+def id_token(expires):
+    """Its claims need both of the characters that only URL-safe base64 has."""
+    claims = json.dumps({"name": "???>>>", "exp": expires}).encode()
+    return f"e30.{base64.urlsafe_b64encode(claims).decode().rstrip('=')}.x"
 
-    async def issuer(request):
+
+@pytest.fixture
+async def issuer(tmp_path):
+    async def answer(request):
         if request.method == "GET":
             return web.json_response({"token_endpoint": str(server.make_url("/token"))})
-        unused.remove((await request.post())["refresh_token"])
-        return web.json_response({"id_token": token(4e9), "refresh_token": "second"})
+        state.asked.append((request.headers.get("Authorization"), dict(await request.post())))
+        return web.json_response(state.answer, status=state.status)
 
-    unused, app = {"first"}, web.Application()
-    app.router.add_route("*", "/{path:.*}", issuer)
-    async with test_utils.TestServer(app) as server:
-        config = {
-            "client-id": "a",
-            "client-secret": "b",
-            "idp-issuer-url": str(server.make_url("")),
-        }
-        config |= {"id-token": token(1), "refresh-token": "first"}
-        user = {"auth-provider": {"name": "oidc", "config": config}}
-        own = write(tmp_path / "users" / "config", "prod", user, preferences={"colors": True})
-        own.chmod(0o640)
-        (link := tmp_path / "link").symlink_to(own)
-        first = write(tmp_path / "config", "prod", {}, users=[])
-        untouched, expected = first.read_text(), yaml.safe_load(own.read_text())
-        monkeypatch.setenv("KUBECONFIG", f"{first}{os.pathsep}{link}")
+    write_loopback_certificate(authority := tmp_path / "issuer.crt", key := tmp_path / "issuer.key")
+    (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(authority, key)
+    (app := web.Application()).router.add_route("*", "/{path:.*}", answer)
+    await (server := test_utils.TestServer(app)).start_server(ssl=tls)
+    config = {"client-id": "a", "client-secret": "b", "idp-issuer-url": str(server.make_url("/"))}
+    config |= {"id-token": id_token(1), "refresh-token": "first"}
+    config["idp-certificate-authority-data"] = base64.b64encode(authority.read_bytes()).decode()
+    tokens = {"id_token": id_token(4e9), "refresh_token": "second"}
+    state = SimpleNamespace(config=config, asked=[], answer=tokens, status=200)
+    state.user = {"auth-provider": {"name": "oidc", "config": config}}
+    yield state
+    await server.close()
 
-        for _ in range(2):
-            assert token(4e9) in (await load_credentials()).configuration.api_key["BearerToken"]
 
+async def test_a_refreshed_oidc_token_is_saved_where_kubectl_will_find_it(
+    issuer, tmp_path, monkeypatch
+):
+    own = write(tmp_path / "users" / "config", "prod", issuer.user, preferences={"colors": True})
+    own.chmod(0o640)
+    (link := tmp_path / "link").symlink_to(own)
+    first = write(tmp_path / "config", "prod", {}, users=[])
+    untouched, expected = first.read_text(), yaml.safe_load(own.read_text())
+    monkeypatch.setenv("KUBECONFIG", f"{first}{os.pathsep}{link}")
+
+    for _ in range(2):
+        assert id_token(4e9) in (await load_credentials()).configuration.api_key["BearerToken"]
+
+    form = {"grant_type": "refresh_token", "refresh_token": "first"}
+    assert issuer.asked == [("Basic YTpi", form)]
     saved = expected["users"][0]["user"]["auth-provider"]["config"]
-    saved |= {"id-token": token(4e9), "refresh-token": "second"}
+    saved |= {"id-token": id_token(4e9), "refresh-token": "second"}
     assert (yaml.safe_load(own.read_text()), first.read_text()) == (expected, untouched)
     assert link.is_symlink() and own.stat().st_mode & 0o777 == 0o640
+
+
+async def test_a_public_oidc_client_keeps_a_refresh_token_that_is_not_replaced(issuer, tmp_path):
+    for key in ("client-secret", "id-token", "idp-certificate-authority-data"):
+        del issuer.config[key]
+    issuer.config["idp-certificate-authority"] = str(tmp_path / "issuer.crt")
+    del issuer.answer["refresh_token"]
+
+    await load_credentials(file := write(tmp_path / "config", "prod", issuer.user))
+
+    form = {"grant_type": "refresh_token", "refresh_token": "first", "client_id": "a"}
+    assert issuer.asked == [(None, form)]
+    saved = yaml.safe_load(file.read_text())["users"][0]["user"]["auth-provider"]["config"]
+    assert saved == issuer.config | {"id-token": id_token(4e9)}
+
+
+async def test_an_oidc_issuer_that_is_not_trusted_is_sent_no_secret(issuer, tmp_path):
+    del issuer.config["idp-certificate-authority-data"]
+    issuer.config["id-token"] = "e30.eyJleHAiOiAxfQ.x"
+    with pytest.raises(UserError, match="certificate verify failed"):
+        await load_credentials(write(tmp_path / "config", "prod", issuer.user))
+    assert issuer.asked == []
+
+
+@pytest.mark.parametrize(("status", "cause"), [(400, "refreshed no token: 400"), (200, "no ID")])
+async def test_a_refresh_that_fails_says_why_and_changes_nothing(issuer, tmp_path, status, cause):
+    issuer.status, issuer.answer = status, {}
+    before = (file := write(tmp_path / "config", "prod", issuer.user)).read_text()
+    with pytest.raises(UserError, match=cause):
+        await load_credentials(file)
+    assert file.read_text() == before

@@ -15,6 +15,7 @@ import yaml
 from kubernetes_asyncio.client import Configuration
 from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 
+from gpuwarden.kube import oidc
 from gpuwarden.kube.exec_plugin import run_plugin
 from gpuwarden.log import log
 from gpuwarden.resources.base import Json
@@ -47,13 +48,19 @@ class Context(NamedTuple):
         user = dict(self.user)
         if (plugin := user.pop("exec", None)) and not user.keys() & _OWN_CREDENTIALS:
             user |= await run_plugin(plugin, self.cluster)
+        if user.get("auth-provider", {}).get("name") == "oidc":
+            config = user.pop("auth-provider").get("config") or {}
+            if not oidc.is_current(config.get("id-token") or ""):
+                config |= await oidc.refresh(config)
+                self._save()
+            user["token"] = config["id-token"]
         entries = {"cluster": self.cluster, "user": user, "context": {"cluster": "-", "user": "-"}}
         only = {f"{kind}s": [{"name": "-", kind: entry}] for kind, entry in entries.items()}
         configuration = Configuration()
-        await KubeConfigLoader(only, "-", config_persister=self._save).load_and_set(configuration)
+        await KubeConfigLoader(only, "-").load_and_set(configuration)
         return configuration
 
-    def _save(self, _: Json) -> None:
+    def _save(self) -> None:
         """After a refresh. A refresh token may work only once, and kubectl needs the next one."""
         assert self.user_home
         file, name = self.user_home[0].resolve(), self.user_home[1]
