@@ -86,7 +86,8 @@ class Fleet(Cards):
         self.touch_all()
 
     def set_node(self, name: str, node: facts.Node | None) -> None:
-        if store(self.nodes, name, node) != node:
+        if self.nodes.get(name) != node:
+            store(self.nodes, name, node)
             if node is None:
                 self.inventory.forget_node(name)
             self._touch_node(name)

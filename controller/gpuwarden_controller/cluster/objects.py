@@ -51,6 +51,9 @@ def report(item: Json, previous: facts.Report | None, now: datetime) -> facts.Re
         )
         for gpu in status.gpus
     )
+    # Making the whole fleet anew with each round of heartbeats would fragment the heap.
+    if previous and previous.gpus == gpus:
+        gpus = previous.gpus
     interval = timedelta(seconds=status.heartbeat_seconds)
     return facts.Report(
         uid,
