@@ -425,6 +425,9 @@ class Cluster(RuleBasedStateMachine):
             if gpu in self.present():
                 self.check_release(gpu, view, faults, hold)
             self.returned.discard(gpu)
+        if after.phase == "NeedsPerson":
+            still_open = [each for each in after.incidents if not each.ended_at]
+            assert all(each.needs_person for each in still_open), "13: no person was asked"
         if not after.fence:
             del self.jobs[gpu, "reset"], self.jobs[gpu, "verify"]
         if after.fence and faults and gpu in self.present():
@@ -522,7 +525,7 @@ class Cluster(RuleBasedStateMachine):
             world.edit_spec(gpu, holds=())
         world.wait(4800, beat=800)
         for gpu in self.present():
-            if world.status(gpu) and world.status(gpu).needs_person:
+            if world.status(gpu) and world.status(gpu).phase == "NeedsPerson":
                 world.release(gpu)
         assert list(world.stored["rule"]) == [THEIRS.name], "a rule was left"
         assert not any(pod.notice for pod in world.pods.values()), "a warning was left"

@@ -2,8 +2,10 @@ from dataclasses import replace
 
 import pytest
 
+from gpuwarden.resources.history import CardHistory
 from gpuwarden_controller.cluster.facts import JobRun, Published
 from gpuwarden_controller.planning import writes as w
+from gpuwarden_controller.planning.records.history import News, news_between
 from gpuwarden_controller.planning.records.nodes import node_needs
 from gpuwarden_controller.planning.remedies.machine import current_job_name
 from tests.controller.planning.led_world import LedWorld
@@ -321,6 +323,35 @@ def test_a_fault_that_every_diagnostic_brings_back_ends_with_a_person():
         shop.wait(5)
     assert shop.jobs() == ["reset", "verify", "verify", "verify"]
     assert (shop.status(3).phase, shop.effects(3)) == ("NeedsPerson", FENCED)
+
+
+def test_a_diagnostic_that_nothing_can_run_is_news_and_so_is_its_later_failure():
+    shop = Workshop(VERIFY | {"attempts": 1})
+    policy = shop.fleet.policy
+    shop.fail(3)
+    shop.obey(3)
+    shop.finish()
+    shop.faults[3] = []
+    asked = []
+
+    def listen(view, write):
+        if isinstance(write, w.SaveStatus):
+            both = (view.quarantine.status, write.status)
+            news = news_between(*(CardHistory(gpu=uuid(3), incidents=s.incidents) for s in both))
+            asked.extend(each.needs_person for kind, each in news if kind is News.NEEDS_PERSON)
+
+    shop.on_write = listen
+    shop.set_policy({"repair": VERIFY})
+    shop.obey(3)
+    shop.wait(2000, beat=250)
+    assert shop.status(3).phase == "NeedsPerson"
+    assert asked == [shop.status(3).message.partition(";")[0]]
+    shop.set_policy(policy)
+    shop.wait(60)
+    shop.finish(succeeded=False)
+    shop.wait(60)
+    assert len(asked) == 2
+    assert "1 repair attempt failed" in asked[1]
 
 
 @pytest.mark.parametrize("diagnostic", ["has failed", "is running", "has yet to start"])

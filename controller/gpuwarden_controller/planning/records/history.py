@@ -44,7 +44,7 @@ def news_between(before: CardHistory, after: CardHistory) -> list[tuple[News, In
         old = known.get(incident.started_at)
         if old is None:
             news.append((News.OPENED, incident))
-        if incident.needs_person and not (old and old.needs_person):
+        if incident.needs_person and not (old and old.needs_person == incident.needs_person):
             news.append((News.NEEDS_PERSON, incident))
         if incident.ended_at and not (old and old.ended_at):
             news.append((News.ENDED, incident))

@@ -21,6 +21,7 @@ from gpuwarden_controller.planning.remedies.reboot import is_a_neighbour
 from gpuwarden_controller.planning.remedies.repair import beyond_repair, is_switched_on, remedy_left
 
 Demands = list[Demand]
+_UNPROVEN = "it has yet to pass a diagnostic"
 
 
 def _retired(draft: Draft, _: Demands) -> str:
@@ -93,7 +94,7 @@ def _cannot_be_proven(draft: Draft) -> bool:
 
 def _needs_person(draft: Draft, _: Demands) -> str:
     if not draft.status.needs_person:
-        return "it has yet to pass a diagnostic; switch repairs on, or run `gpuwarden release`"
+        return f"{_UNPROVEN}; switch repairs on, or run `gpuwarden release`"
     cure = "mend the cause, and" if _card_is_not_to_blame(draft) else "replace the card, or"
     return f"{draft.status.needs_person}; {cure} run `gpuwarden release`"
 
@@ -196,6 +197,8 @@ def conclude(draft: Draft, demands: Demands) -> None:
     draft.status.message = clip(printable(row.message(draft, demands) + _unknowns(draft)), 1000)
     if demands:
         draft.status.cause = demands[0].name
+    if row.phase is Phase.NEEDS_PERSON and (incident := draft.open_incident):
+        incident.needs_person = draft.status.needs_person or _UNPROVEN
     if row.phase is not draft.status.phase:
         was_out = draft.status.phase is not None or row.phase is not Phase.RELEASED
         draft.status.phase, draft.status.since = row.phase, draft.now
