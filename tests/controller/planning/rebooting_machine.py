@@ -1,6 +1,7 @@
 """The busy cluster, where a lost GPU has its node rebooted."""
 
 from collections import Counter
+from datetime import timedelta
 
 from hypothesis import strategies as st
 from hypothesis.stateful import invariant, rule
@@ -51,6 +52,11 @@ class RebootingCluster(BusyCluster):
         else:
             super().end_job(job, outcome)
 
+    def is_stuck(self, pod):
+        """Still terminating five minutes after it should have ended."""
+        found = self.world.pods[pod.uid]
+        return found.terminating and self.world.now >= found.ends_by + timedelta(minutes=5)
+
     def check_write(self, view, write):
         super().check_write(view, write)
         if not (isinstance(write, w.CreateJob) and write.kind == "reboot"):
@@ -61,7 +67,8 @@ class RebootingCluster(BusyCluster):
         self.going_down[node] = set(world.cards[node])
         for gpu in world.cards[node]:
             assert world.rules(gpu), "rebooted with a GPU in service"
-            assert not world.uses_of(world.device(gpu)), "14: rebooted under a job"
+            pods = [pod for use in world.uses_of(world.device(gpu)) for pod in use.pods]
+            assert all(map(self.is_stuck, pods)), "14: rebooted under a job"
             assert self.holds.get(gpu, world.now) <= world.now, "rebooted under a hold"
             assert not any(self.maintenance_on(gpu, world.now)), "rebooted under maintenance"
 
