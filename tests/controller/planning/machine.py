@@ -41,6 +41,10 @@ lagging_kinds = st.sampled_from(["report", "slice", "claim"])
 pauses = st.none() | st.tuples(st.integers(0, 6), st.sampled_from([16, 120]), st.booleans())
 
 
+def is_recovering(status):
+    return any(episode.ended_at is None for episode in status.episodes)
+
+
 class Cluster(RuleBasedStateMachine):
     def __init__(self, planner):
         super().__init__()
@@ -292,12 +296,15 @@ class Cluster(RuleBasedStateMachine):
 
     @rule(slot=slots, edit=st.booleans())
     def tamper(self, slot, edit):
-        before = self.world.rules(self.card(slot))
+        before = self.mended_rules(self.card(slot))
         if before and self.unhindered() and self.enforcing():
             edited = before[0]._replace(taint=before[0].taint._replace(effect="None"))
             self.world.put("rule", edited.name, edited if edit else None)
             self.act()
-            assert {r[2:4] for r in self.world.rules(self.card(slot))} == {r[2:4] for r in before}
+            assert {r[2:4] for r in self.mended_rules(self.card(slot))} == {r[2:4] for r in before}
+
+    def mended_rules(self, gpu):
+        return self.world.rules(gpu)
 
     @rule(
         change=st.sampled_from(
@@ -421,6 +428,9 @@ class Cluster(RuleBasedStateMachine):
             assert hold or faulty or after.needs_person, "3: a fence without cause"
         if after.countdown and not (before and before.countdown):
             assert faulty or (hold and hold.effect == "NoExecute"), "14: a countdown without cause"
+        # A hold can keep the fence long after the GPU has recovered.
+        if before and is_recovering(before) and not is_recovering(after) and gpu in self.present():
+            self.check_recovery(gpu, view, faults)
         if before and before.fence and not after.fence:
             if gpu in self.present():
                 self.check_release(gpu, view, faults, hold)
@@ -436,6 +446,9 @@ class Cluster(RuleBasedStateMachine):
     def check_release(self, gpu, view, faults, hold):
         assert not hold, "10: released under a hold"
         assert not self.unfinished(gpu), "released during a repair"
+        self.check_recovery(gpu, view, faults)
+
+    def check_recovery(self, gpu, view, faults):
         if gpu in self.last_faulty:
             assert faults == [] and view.gpu.readable, "3: released unread"
             assert view.report.seen_at >= self.last_faulty.pop(gpu) + RELEASE_AFTER, "too soon"

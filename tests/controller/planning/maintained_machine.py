@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import initialize, rule
 
 from gpuwarden.resources.maintenance import MaintenanceSpec
+from gpuwarden_controller.cluster.facts import name_of
 from gpuwarden_controller.planning import writes as w
 from tests.controller.planning.machine import Cluster, nodes, pauses
 
@@ -62,6 +63,12 @@ class MaintainedCluster(Cluster):
         found = self.world.stored["quarantine"].get(rule.quarantine)
         left = found and not found.status.fence and found.status.maintenance
         return super().is_counted(rule) and not left
+
+    def mended_rules(self, gpu):
+        """Not a fence that only guards a slot: `check_card` sees to the next card's own."""
+        status = self.world.status(gpu)
+        names = {name_of(device) for device in status.devices} if status and status.fence else ()
+        return [each for each in super().mended_rules(gpu) if each.selector in names]
 
     def check_write(self, view, write):
         gpu = int(view.key[4:])
