@@ -425,7 +425,8 @@ class Cluster(RuleBasedStateMachine):
         # A fault stays open while its GPU is not read.
         faulty = faults or (faults is not None and not view.gpu.readable and after.faults)
         if after.fence and not (before and before.fence):
-            assert hold or faulty or after.needs_person, "3: a fence without cause"
+            unproven = after.needs_person or (before and before.verdict)
+            assert hold or faulty or unproven, "3: a fence without cause"
         if after.countdown and not (before and before.countdown):
             assert faulty or (hold and hold.effect == "NoExecute"), "14: a countdown without cause"
         # A hold can keep the fence long after the GPU has recovered.
@@ -485,7 +486,10 @@ class Cluster(RuleBasedStateMachine):
             # Two changes wait for the next report: to the milder cap, and to reuse its own spend.
             moves_down = found.status.fence and again.status.fence not in (None, found.status.fence)
             reuses = found.status.blocked and w.DeleteEviction in map(type, again.writes)
-            assert not again.writes or moves_down or reuses, "planning again changed something"
+            # Only its claim tells the controller that a pod has gone.
+            left = any(pod.uid not in world.pods for pod in found.status.pods)
+            excused = moves_down or reuses or (left and "claim" in world.lagging)
+            assert not again.writes or excused, "planning again changed something"
         for gpu, hold in self.holds.items():
             if hold and hold.active(world.now):
                 found = world.stored["quarantine"].get(key(gpu))

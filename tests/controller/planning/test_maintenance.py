@@ -366,3 +366,17 @@ def test_gpus_that_go_missing_during_maintenance_are_not_blamed_but_bad_memory_i
     assert (world.status(0).strikes, world.status(0).needs_person) == (0, None)
     assert {incident.repeat for incident in world.status(0).incidents} == {None}
     assert world.status(1).needs_person
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_a_new_taint_key_does_not_evict_a_job_that_the_maintenance_let_stay(native):
+    world = World()
+    pod = world.run(3, tolerating(None), native=native)
+    world.maintain("node-0")
+    world.wait(60)
+    world.set_policy({"taintKey": "example.com/bad"})
+    world.wait(600)
+    assert not world.is_gone(pod)
+    world.end_pod(pod)
+    world.settle()
+    assert "example.com/bad" in {rule.taint.key for rule in world.rules(3)}

@@ -230,10 +230,12 @@ def _free(
     draft: Draft, hold: Demand, at: datetime, known: Countdown | None, planned_at: datetime | None
 ) -> Countdown:
     warned = any(pod.evict_at for pod in draft.before.pods)
+    # Once it has begun, a job that tolerates its key may stay without ever being warned.
+    bound = warned or (planned_at is None and draft.busy_uses())
     return Countdown(
         started_at=at,
         value=hold.cause,
-        key=known.key if known and warned else draft.policy.taint_key,
+        key=known.key if known and bound else draft.policy.taint_key,
         reason=clip(printable(hold.reason), 256),
         alert=hold.alert or None,
         maintenance=hold.maintenance,
