@@ -42,6 +42,8 @@ _STALL_SECONDS, _NO_LIMIT_SECONDS = 30.0, 1e9
 _LONGEST_SLEEP = 600.0
 # What only a leader writes, and so what a new one must have seen all of.
 _OWN_KINDS = (kinds.QUARANTINE, kinds.RULE, kinds.EVICTION, kinds.JOB, kinds.MAINTENANCE)
+# A standby's watch may have stalled in silence, and a GPU whose claim it missed would look idle.
+_LISTED_AGAIN = (*_OWN_KINDS, kinds.CLAIM)
 
 
 class Reconciler:
@@ -73,7 +75,7 @@ class Reconciler:
         self._pod_errors = PodErrors(client, self._fleet, self._events)
         self._vacancies = Vacancies(self._fleet)
         self._unsure: set[str] = set()
-        self._unlisted = {kind for kind in _OWN_KINDS if kind in caches.mirrors}
+        self._unlisted = {kind for kind in _LISTED_AGAIN if kind in caches.mirrors}
 
     async def run(self) -> None:
         idle = self._caches.on_change, self._caches.on_report

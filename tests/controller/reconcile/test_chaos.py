@@ -30,7 +30,7 @@ from gpuwarden_simulator.sandbox.cluster import open_sandbox
 from gpuwarden_simulator.sandbox.names import GpuName
 from gpuwarden_simulator.sandbox.waiting import answers
 from gpuwarden_simulator.sandbox.workloads import toleration
-from tests.controller.reconcile.looking import holder, leader_among, until_sights
+from tests.controller.reconcile.looking import OPEN, holder, leader_among, until_sights
 from tests.controller.reconcile.proxy import proxy_to
 
 FAILURES = int(os.environ.get("GPUWARDEN_CHAOS_FAILURES", "0"))
@@ -425,13 +425,17 @@ async def test_no_failure_makes_it_evict_the_healthy_or_forget_the_broken(binari
 async def test_only_a_claim_that_was_not_yet_seen_excuses_a_rule_that_is_taken_back(binaries):
     async with open_sandbox(binaries, evictor=False) as sandbox, proxy_to(sandbox.plane) as proxy:
         chaos, node = Chaos(sandbox, proxy), await sandbox.add_node(count=3)
+        sandbox.set_policy(OPEN)
         await sandbox.start_controller(server=proxy.url)
         async with chaos.observed():
+            # Once it can evict, it has listed the claims for the last time.
+            await node.report({1: ["gpu-lost"]})
+            await chaos.until(lambda: len(chaos.rules) == 2, "an idle GPU to be emptied")
             await chaos.until(lambda: proxy.watched("resourceclaims"), "the watch")
             proxy.stall_watches("resourceclaims")
             await chaos.run_pod("unseen", node, 2)
-            await node.report({2: ["gpu-lost"]})
-            await chaos.until(lambda: len(chaos.rules) == 2, "the GPU to be taken for idle")
+            await node.report({1: ["gpu-lost"], 2: ["gpu-lost"]})
+            await chaos.until(lambda: len(chaos.rules) == 4, "the GPU to be taken for idle")
             proxy.cut_watches()
             (lifted, *_) = await chaos.until(
                 lambda: [change for change in chaos.changes if not change.made], "the rule to go"

@@ -4,7 +4,14 @@ import itertools
 import time
 from datetime import UTC, datetime
 
-from tests.controller.reconcile.looking import BOTH, holder, until_status, until_taints
+from gpuwarden_simulator.sandbox.workloads import toleration
+from tests.controller.reconcile.looking import (
+    BOTH,
+    holder,
+    until_status,
+    until_taints,
+    until_warned,
+)
 
 
 def writes(proxy, since):
@@ -29,6 +36,20 @@ async def test_a_standby_writes_nothing_until_a_clean_stop_hands_it_the_lease(sa
     await node.report({0: ["gpu-lost"], 1: ["gpu-lost"]})
     await until_taints(sandbox, {"gpu-0": BOTH, "gpu-1": BOTH})
     assert await sandbox.rules(device="gpu-0") == before
+
+
+async def test_a_new_leader_knows_the_jobs_that_its_stalled_watch_missed(sandbox, proxy):
+    node = await sandbox.add_node(count=1)
+    leader = await sandbox.start_controller()
+    await sandbox.until(lambda: holder(sandbox), "a leader")
+    await sandbox.start_controller(server=proxy.url)
+    await sandbox.until(lambda: proxy.watched("resourceclaims"), "the standby's watch")
+    proxy.stall_watches("resourceclaims")
+    await sandbox.run_pod("patient", node, "gpu-0", tolerations=[toleration(3600)])
+    await leader.stop()
+    await node.report({0: ["gpu-lost"]})
+    await until_warned(sandbox, "patient")
+    assert not [call for call in writes(proxy, since=0) if b'"effect":"NoExecute"' in call.body]
 
 
 async def test_a_leader_that_cannot_renew_stops_writing_before_the_standby_starts(sandbox, proxy):
