@@ -100,5 +100,5 @@ class Monitor:
             uuid: Card(gpu.identity, gpu.silence, gpu.reset_due, bool(gpu.request.detach))
             for uuid, gpu in self.node.gpus.items()
         }
-        again = self.nvml.assign(now, cards, self.node.policy.probe)
+        again = self.nvml.assign(now, cards, self.node.policy.probe, not self.log.file.error)
         return min(again, now + _IDLE_SECONDS, self.node.due() or again)

@@ -136,11 +136,14 @@ async def test_a_repair_detaches_one_gpu_and_clears_only_when_it_reads_clean(san
     gpu = await gpu_of(sandbox, node, 0, lambda g: g.detached_for == "attempt-1", "the detach")
     assert (gpu.sight, gpu.resets_alone, gpu.faults) == ("detached", True, (fault,))
     node.machine.reset(0)
+    # No GPU is open now, but the kernel log is still heard.
+    node.machine.inject(1, "xid", 120)
+    await fault_on(sandbox, node, 1, "reset-required")
     node.machine.inject(1, "power-brake")
-    await fault_on(sandbox, node, 1, "power-brake")
 
     await ask(sandbox, node, 0, {"detach": None, "repaired": [fault.id]})
     await clean(sandbox, node, 0)
+    await fault_on(sandbox, node, 1, "power-brake")
 
 
 async def test_the_annotation_frees_gpus_and_a_new_driver_needs_no_restart(sandbox):
@@ -152,7 +155,7 @@ async def test_the_annotation_frees_gpus_and_a_new_driver_needs_no_restart(sandb
     await annotate(sandbox, node, f" {node.uuid(0).lower()}, ")
     await gpu_of(sandbox, node, 0, lambda gpu: gpu.sight == "detached", "one detached")
     node.machine.reset(0)
-    await clean(sandbox, node, 1)
+    await gpu_of(sandbox, node, 1, lambda gpu: gpu.sight == "blind", "the other unread")
 
     await annotate(sandbox, node, "True")
     await gpu_of(sandbox, node, 1, lambda gpu: gpu.sight == "detached", "both detached")

@@ -145,28 +145,43 @@ async def test_a_healthy_gpu_of_any_model_reads_clean_and_names_its_blind_spots(
     assert ("xid-events" in rig.node.report_of(gpu).blind_spots) == (profile == "minimal")
 
 
-async def test_a_gpu_that_awaits_a_reset_is_let_go_and_the_others_miss_no_xid(live):
-    rig = await live(log=False).start()
-    assert rig.node.blind_spots == {"kernel-log"}
-    for minor in range(3):  # Each changes the watcher while the next Xid is on its way.
-        rig.machine.inject(minor, "reset-required")
-        await until(lambda m=minor: rig.faults(m), "the fault")
-    assert [rig.gpu(minor).faults["reset-required"].xids for minor in range(3)] == [(119,)] * 3
-    await until(lambda: not any(rig.gpu(m).reading.watched for m in range(3)), "the handover")
-    await rig.reset(1)
-    await rig.until_tainted({0: {"reset-required"}, 2: {"reset-required"}})
+async def test_every_gpu_is_let_go_while_one_awaits_a_reset_and_the_log_tells_their_xids(live):
+    rig = await live().start()
+    rig.machine.inject(0, "reset-required")
+    await until(lambda: not any(rig.gpu(m).reading.watched for m in range(4)), "the handover")
+    rig.machine.inject(1, "xid", 119)
+    await rig.until_tainted({0: {"reset-required"}, 1: {"reset-required"}})
+    await rig.reset(0)
+    await rig.until_tainted({1: {"reset-required"}})
+    rig.ask(1, repaired=[fault.id for fault in rig.gpu(1).serious])
+    await until(lambda: all(rig.gpu(m).reading.watched for m in range(4)), "the watcher's return")
     with pytest.raises(GpuBusy):
         await rig.reset(3)
+
+
+async def test_with_no_log_the_watcher_stays_for_the_others_xids_while_a_gpu_awaits_a_reset(live):
+    rig = await live(log=False).start()
+    assert rig.node.blind_spots == {"kernel-log"}
+    for minor in range(3):
+        rig.machine.inject(minor, "reset-required")
+        await until(lambda m=minor: rig.faults(m), "the fault")
+        await rig.polls(2, 3)
+    assert [rig.gpu(minor).faults["reset-required"].xids for minor in range(3)] == [(119,)] * 3
+    rig.ask(1, detach="now")
+    await until(lambda: rig.gpu(1).silence is Silence.DETACHED, "the detach")
+    await rig.reset(1)
+    rig.ask(1)
+    await rig.until_tainted({0: {"reset-required"}, 2: {"reset-required"}})
 
 
 async def test_a_watcher_stays_until_its_slow_successor_has_every_gpu(live):
     rig = await live(count=3, log=False, timeout="1m").start()
     rig.machine.set_driver(start_seconds=5)
-    rig.machine.inject(0, "xid", 119)
-    await rig.until_tainted({0: {"reset-required"}})
+    rig.machine.inject(0, "missing")
+    await rig.until_tainted({0: {"gpu-lost"}})
     await asyncio.sleep(3.5)
     rig.machine.inject(1, "xid", 120)
-    await rig.until_tainted({0: {"reset-required"}, 1: {"reset-required"}})
+    await rig.until_tainted({0: {"gpu-lost"}, 1: {"reset-required"}})
 
 
 async def test_a_silent_rise_evicts_if_it_was_watched_and_fences_if_not(live):
@@ -383,21 +398,36 @@ async def test_a_driver_with_few_functions_still_gives_xids(live):
     await rig.until_tainted({})
 
 
-async def test_a_driver_that_opens_all_gpus_or_none_is_let_go_as_a_whole(live):
-    rig = live(interval="200ms")
-    rig.machine.set_driver(opens_singly=False)
-    await rig.start()
-    rig.machine.inject(1, "reset-required")
-    await rig.until_tainted({1: {"reset-required"}})
-    await rig.polls(2, 1)
-    await rig.reset(1)
-    await rig.until_tainted({})
+async def test_the_others_are_unread_while_a_gpu_is_detached_until_it_is_in_a_vm(live):
+    rig = await live().start()
     rig.ask(1, detach="now")
     await until(lambda: rig.gpu(1).silence is Silence.DETACHED, "the detach")
     assert rig.gpu(0).silence is Silence.UNREAD
     rig.machine.reset(1)
     rig.machine.inject(1, "vfio")
-    await until(lambda: rig.gpu(0).silence is None, "the others, once it is in a VM")
+    await rig.polls(2, 0, 2, 3)
+    assert not rig.ever
+
+
+async def test_a_probe_that_restarts_while_a_gpu_is_in_a_vm_reads_the_others(live):
+    rig = await live().start()
+    rig.ask(1, detach="now")
+    await until(lambda: rig.gpu(1).silence is Silence.DETACHED, "the detach")
+    rig.machine.inject(1, "vfio")
+    rig.stop()
+    await rig.start(wait=False)
+    rig.ask(1, detach="now")
+    await rig.polls(2, 0, 2, 3)
+    assert (rig.gpu(1).silence, rig.ever) == (Silence.DETACHED, set())
+
+
+async def test_a_gpu_that_is_already_in_a_vm_is_detached_though_the_others_are_open(live):
+    rig = await live().start()
+    rig.machine.inject(1, "vfio")
+    await until(lambda: rig.gpu(1).silence is Silence.PASSED_THROUGH, "the passthrough")
+    rig.ask(1, detach="late")
+    await until(lambda: rig.gpu(1).silence is Silence.DETACHED, "the detach")
+    await rig.polls(2, 0, 2, 3)
 
 
 async def test_a_worker_ends_with_its_parent_even_while_it_hangs(live):

@@ -6,12 +6,18 @@ from typing import Any, NamedTuple
 
 from gpuwarden.faults import FaultKind
 from gpuwarden_health.checks.persistence import AFTER_A_BOOT
-from gpuwarden_health.sources.signals import DRAIN_AND_RESET, REBOOT_ACTIONS, RESET_ACTIONS
+from gpuwarden_health.sources.signals import (
+    DRAIN_AND_RESET,
+    HARDWARE_THERMAL,
+    POWER_BRAKE,
+    REBOOT_ACTIONS,
+    RESET_ACTIONS,
+    SOFTWARE_THERMAL,
+)
 
 Signals = Mapping[str, Any]
 TWO_SAMPLES = -1
 
-SOFTWARE_THERMAL, HARDWARE_THERMAL, POWER_BRAKE = 0x20, 0x40, 0x80
 _HYSTERESIS = 3
 _CRITICAL_MARGIN = 2
 _FABRIC_COMPLETE, _FABRIC_UNHEALTHY = 3, 2

@@ -6,17 +6,18 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoM
 
 from gpuwarden.resources.report import Sight
 from gpuwarden.version import VERSION
-from gpuwarden_health.checks import NodeHealth, conditions, stored
+from gpuwarden_health.checks import NodeHealth, stored
 from gpuwarden_health.report.publisher import Publisher
 from gpuwarden_health.sources.nvml.source import NvmlSource
 from gpuwarden_health.sources.observations import FIRST_SXID
+from gpuwarden_health.sources.signals import HARDWARE_THERMAL, POWER_BRAKE, SOFTWARE_THERMAL
 
 _THROTTLES = {
     "power-cap": 0x4,
     "hardware-slowdown": 0x8,
-    "software-thermal": conditions.SOFTWARE_THERMAL,
-    "hardware-thermal": conditions.HARDWARE_THERMAL,
-    "power-brake": conditions.POWER_BRAKE,
+    "software-thermal": SOFTWARE_THERMAL,
+    "hardware-thermal": HARDWARE_THERMAL,
+    "power-brake": POWER_BRAKE,
 }
 # For each value of a metric's label, the signal behind it.
 _SENSORS = {"gpu": "temperature", "memory": "memory_temperature"}

@@ -30,6 +30,7 @@ def _get(function: str, *arguments: int, item: int | None = None) -> Call:
 
 
 REBOOT_ACTIONS, RESET_ACTIONS, DRAIN_AND_RESET = (2, 7), (1, 6), 4
+SOFTWARE_THERMAL, HARDWARE_THERMAL, POWER_BRAKE = 0x20, 0x40, 0x80
 
 _Value = int | None
 _COUNT, _FLAG, _CELSIUS = range(0xFFFF_FFFF), range(2), range(1, 150)

@@ -119,12 +119,12 @@ class Machine:
     def set_driver(
         self,
         lacks: Sequence[str] = (),
-        opens_singly: bool = True,
+        opens_singly: bool = False,
         one_lock: bool = False,
         start_seconds: float = 0,
     ) -> None:
-        """A driver with fewer functions; one that lists no GPU unless it may open them all; one in
-        which a hung call holds up every other in its process; or one that is slow to start."""
+        """A driver with fewer functions; one that, unlike the real one, can open a single GPU;
+        one in which a hung call holds up every other in its process; or one slow to start."""
         with self._locked() as machine:
             machine.update(lacks=list(lacks), opens_singly=opens_singly, one_lock=one_lock)
             machine["start_seconds"] = start_seconds

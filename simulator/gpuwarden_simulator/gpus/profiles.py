@@ -1,6 +1,6 @@
 """What each model reads when it is healthy. A signal that a profile omits is unsupported.
 
-The limits are typical of each model; none was read from a card.
+The H100's limits were read from a card. The others are typical of their models.
 """
 
 from typing import NamedTuple
@@ -46,6 +46,7 @@ _REMAPPING = _DATACENTRE | _zero(
     "tpc_repair_pending",
 )
 _HBM = {"memory_temperature": 52, "memory_limit": 95}
+_T_LIMITS = {"operating_tlimit": 0, "slowdown_tlimit": -2, "shutdown_tlimit": -8}
 _BEFORE_R570 = (
     "nvmlDeviceGetTemperatureV",
     "nvmlDeviceGetMarginTemperature",
@@ -67,7 +68,7 @@ _IN_A_FABRIC = (
 PROFILES: dict[str, Profile] = {
     "h100": Profile(
         "NVIDIA H100 80GB HBM3",
-        _IN_A_FABRIC | {"architecture": abi.DEVICE_ARCH_HOPPER},
+        _IN_A_FABRIC | _T_LIMITS | {"architecture": abi.DEVICE_ARCH_HOPPER},
         links=18,
         nics=True,
     ),
@@ -95,9 +96,7 @@ PROFILES: dict[str, Profile] = {
     ),
     "l40s": Profile(
         "NVIDIA L40S",
-        _REMAPPING
-        | {"operating_tlimit": 0, "slowdown_tlimit": -2, "shutdown_tlimit": -8}
-        | {"thermal_margin": 42, "architecture": abi.DEVICE_ARCH_ADA},
+        _REMAPPING | _T_LIMITS | {"thermal_margin": 42, "architecture": abi.DEVICE_ARCH_ADA},
     ),
     "t4": Profile(
         "Tesla T4",

@@ -347,6 +347,7 @@ def test_a_reboot_ends_a_fault_whose_signal_has_gone_but_not_one_whose_signal_fa
     bench.set(**bad)
     bench.run(61)
     good = {k: v for k, v in vars(HEALTHY).items() if type(v) is int and k not in errors}
+    del good["slowdown_tlimit"]  # It would stand in for the limit.
     bench.states[0] = interpret(good | values, errors)
     bench.run(20)
     assert bench.tainted()

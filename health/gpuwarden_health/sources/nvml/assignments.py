@@ -1,4 +1,4 @@
-"""Decides which worker, if any, may open each GPU."""
+"""Decides which worker reads each GPU."""
 
 import re
 from collections import Counter
@@ -18,7 +18,7 @@ class Role(StrEnum):
     SURVEY = "survey"
     WATCH = "watch"
     VISIT = "visit"
-    """GPUs that await a reset or have stopped answering: opened for each poll, and closed."""
+    """Opened for each poll, and closed: GPUs that don't answer, or all while one awaits a reset."""
     STALLED = "stalled"
     """GPUs that hung or crashed a worker, kept where they can hold up no other."""
 
@@ -59,14 +59,13 @@ class Assignments:
         if uuid in self._stalled:
             self._stalled.remove(uuid)
 
-    def groups(self, cards: Mapping[str, Card], singly: bool) -> dict[Role, list[Identity]]:
-        """A driver that can't open GPUs `singly` holds them all to the strictest one's terms."""
+    def groups(self, cards: Mapping[str, Card], has_log: bool) -> dict[Role, list[Identity]]:
+        """Any watcher blocks every GPU's reset, but only the log can hear Xids in its place."""
+        make_way = has_log and any(card.awaits_reset for card in cards.values())
         groups = {Role.STALLED: [cards[uuid].identity for uuid in self._stalled if uuid in cards]}
         for uuid, card in cards.items():
             if uuid not in self._stalled:
                 failing = card.silence in _GONE or self._errors[uuid] >= _ERRORS_BEFORE_VISITS
-                role = Role.VISIT if failing or card.awaits_reset else Role.WATCH
+                role = Role.VISIT if failing or make_way else Role.WATCH
                 groups.setdefault(role, []).append(card.identity)
-        if not singly and Role.VISIT in groups:
-            groups[Role.VISIT] += groups.pop(Role.WATCH, [])
         return {role: group for role, group in groups.items() if group}

@@ -49,7 +49,7 @@ class Device:
         return sample
 
     def _open(self) -> Handle:
-        """By address, since a lookup by UUID opens every GPU, and an index may have moved."""
+        """By address: a lookup by UUID may fail for another GPU that is lost, and indexes move."""
         if self._pci:
             try:
                 return nvml.nvmlDeviceGetHandleByPciBusId(self._pci)

@@ -9,14 +9,6 @@ from gpuwarden_health.sources.observations import Identity
 _EVERY_SECONDS = 600.0
 # The others don't wait longer than this for a GPU that is slow to say who it is.
 _STRAGGLER_SECONDS = 1.0
-# Uninitialized, InvalidArgument, NotSupported, NotFound and Unknown.
-REFUSALS = (1, 2, 3, 6, 999)
-
-
-def _needs_all_open(message: Json) -> bool:
-    """Whether a survey that opened GPUs singly may have failed for that reason alone."""
-    codes = [sample["errors"].get("device") for sample in message["samples"].values()]
-    return len(codes) == message["count"] and all(code in REFUSALS for code in codes)
 
 
 class Survey:
@@ -29,8 +21,6 @@ class Survey:
         self.error_code = 0
         self.last: list[str] = []
         """Indexes that held up a survey, and so wait a round in the next."""
-        self.singly = True
-        """Whether this driver can open one GPU without the others."""
         self.settles_at = math.inf
         """When the first survey has said enough to go on with."""
         self.ended = False
@@ -50,9 +40,6 @@ class Survey:
     def take(self, now: float, message: Json) -> list[Identity]:
         if self.ended:
             self.found, self.ended = {}, False
-        if self.singly and _needs_all_open(message):
-            self.singly = False
-            return []
         self.count, self.samples = message["count"], self.samples | message["samples"]
         self.found |= {key: identity_of(sample) for key, sample in message["samples"].items()}
         self.settles_at = min(self.settles_at, now + _STRAGGLER_SECONDS)
@@ -65,5 +52,3 @@ class Survey:
             self.last = [*self.last, culprit]
         self.settles_at = min(self.settles_at, now)
         self.ended, self._ended_at, self._due_at = True, now, now + _EVERY_SECONDS
-        # Opening all GPUs together didn't help, so that wasn't the trouble.
-        self.singly |= not any(self.found.values())

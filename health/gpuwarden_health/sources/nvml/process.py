@@ -74,17 +74,11 @@ class Process:
 
 
 def job_for(
-    kind: str,
-    host: Host,
-    singly: bool,
-    interval: float,
-    slow: float,
-    cards: Sequence[Identity] = (),
+    kind: str, host: Host, interval: float, slow: float, cards: Sequence[Identity] = ()
 ) -> Json:
     return {
         "kind": kind,
         "gpus": [[card.uuid, card.pci, card.index] for card in cards],
-        "singly": singly,
         "interval": interval,
         "slow": slow,
         "driver_root": host.driver_root and str(host.driver_root),

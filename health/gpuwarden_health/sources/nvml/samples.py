@@ -9,7 +9,7 @@ from gpuwarden.names import canonical_pci, canonical_uuid
 from gpuwarden.resources.base import Json
 from gpuwarden.text import clip, printable
 from gpuwarden_health.sources.observations import Identity, Silence
-from gpuwarden_health.sources.signals import SIGNALS, Reading
+from gpuwarden_health.sources.signals import HARDWARE_THERMAL, SIGNALS, Reading
 
 _LIMITS = {name for name in SIGNALS if name.endswith("limit")}
 # These describe the GPU, and may be cached by the driver: they are no sign of life.
@@ -48,9 +48,14 @@ def interpret(
         for name, row in SIGNALS.items()
         if name in values and values[name] in row.plausible
     }
-    good = _limits_from_margins(good) | good
+    by_margin = _limits_from_margins(good)
+    good = by_margin | good
     if good.get("shutdown_limit", 999) <= good.get("slowdown_limit", 0):
         del good["shutdown_limit"]
+    # Under load the margin runs out before the temperature reaches a fixed limit: on H100s, 5 to
+    # 9 °C before. It can evict, so it overrules that limit only if the clocks bear it out.
+    if good.get("clock_reasons", 0) & HARDWARE_THERMAL:
+        good |= {name: min(limit, good[name]) for name, limit in by_margin.items() if name in good}
     failed = {name: code for name, code in errors.items() if code not in _UNSUPPORTED}
     if failed and _RESET_REQUIRED not in codes and good.keys() <= _DESCRIPTIVE:
         return _SILENCES.get(failed.get("device", min(failed.values())), Silence.ERROR)

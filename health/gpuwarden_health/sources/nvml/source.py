@@ -10,7 +10,7 @@ from gpuwarden.resources.base import Json
 from gpuwarden.resources.report import UNIDENTIFIED_GPU
 from gpuwarden_health.sources.host import Host, clock
 from gpuwarden_health.sources.nvml.assignments import ALL, Assignments, Card, Role
-from gpuwarden_health.sources.nvml.discovery import REFUSALS, Survey
+from gpuwarden_health.sources.nvml.discovery import Survey
 from gpuwarden_health.sources.nvml.process import job_for
 from gpuwarden_health.sources.nvml.samples import (
     NO_LIBRARY,
@@ -76,29 +76,29 @@ class NvmlSource:
                 self._polled_for[uuid, code] = now + _EXTRA_POLL_SECONDS
                 self.workers.poll_now(uuid)
 
-    def assign(self, now: float, cards: Mapping[str, Card], policy: ProbePolicy) -> float:
+    def assign(
+        self, now: float, cards: Mapping[str, Card], policy: ProbePolicy, has_log: bool
+    ) -> float:
         """Give each GPU to the right worker. Returns when to do so again."""
         self._cards, survey = cards, self.survey
         deadline = self.workers.enforce(policy.timeout.total_seconds())
         interval, slow = policy.interval.total_seconds(), policy.slow_interval.total_seconds()
         off = {u for u, card in cards.items() if card.detach or self.keep_off & {u, ALL}}
-        # A driver that opens all its GPUs together can't reach one that is already in a VM.
-        all_off = not survey.singly and any(
-            not self._host.bound_to_vfio(cards[uuid].identity.pci) for uuid in off
-        )
+        # A worker opens every GPU that the driver has, which one that is bound to VFIO is not.
+        reachable = {u for u in off if not self._host.bound_to_vfio(cards[u].identity.pci)}
         jobs = {}
-        if now >= survey.settles_at and not all_off:
+        if now >= survey.settles_at and not reachable:
             usable = {u: c for u, c in cards.items() if u not in off and not self._is_in_a_vm(c)}
-            for role, group in self._assignments.groups(usable, survey.singly).items():
+            for role, group in self._assignments.groups(usable, has_log).items():
                 kind = "watch" if role is Role.WATCH else "visit"
-                jobs[role] = job_for(kind, self._host, survey.singly, interval, slow, group)
-        if off or ALL in self.keep_off:  # A survey opens every GPU.
+                jobs[role] = job_for(kind, self._host, interval, slow, group)
+        if off or ALL in self.keep_off:
             survey.settles_at = min(survey.settles_at, now)
         elif self._wants_survey(now, slow):
-            job = job_for("survey", self._host, survey.singly, 0.25, slow)
+            job = job_for("survey", self._host, 0.25, slow)
             jobs[Role.SURVEY] = job | {"last": survey.last}
         self.workers.assign(jobs)
-        self._let_go(off, all_off)
+        self._let_go(off, reachable)
         settling = [survey.settles_at] if now <= survey.settles_at else []
         return now if self._news else min([deadline, *settling])
 
@@ -131,9 +131,6 @@ class NvmlSource:
                 self._polled_for[xid.gpu, xid.code] = clock() + _EXTRA_POLL_SECONDS
 
     def failed(self, role: Role, code: int, reason: str, uuids: list[str]) -> None:
-        if role is Role.SURVEY and self.survey.singly and code in REFUSALS:
-            self.survey.singly = False
-            return
         self.misplaced = code == NO_LIBRARY and not (self._cards or self._host.driver_root)
         if reason != self._error and not self.misplaced:
             log.warning("NVML can't be used", reason=reason)
@@ -193,13 +190,13 @@ class NvmlSource:
             self.survey.hasten(max(5.0, slow))
         return self.survey.is_due(now)
 
-    def _let_go(self, off: set[str], all_off: bool) -> None:
+    def _let_go(self, off: set[str], reachable: set[str]) -> None:
         """Mark the GPUs that are to be left alone as detached, once no process has them."""
         changed = {}
         for uuid, card in self._cards.items():
             detached = card.silence is Silence.DETACHED
-            unpolled = uuid in off or all_off
-            if uuid in off and not detached and not self.workers.holds(uuid):
+            unpolled = uuid in off or bool(reachable)
+            if uuid in off and not detached and (self.workers.gone or uuid not in reachable):
                 changed[uuid] = Silence.DETACHED
             elif (detached and uuid not in off) or (unpolled and card.silence is None):
                 changed[uuid] = Silence.UNREAD

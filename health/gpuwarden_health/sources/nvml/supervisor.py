@@ -62,12 +62,10 @@ class Supervisor:
             worker.killed and state.since < long_ago for worker, state in self._states.items()
         )
 
-    def holds(self, key: str) -> bool:
-        """Whether any process, even a dying one, may have this GPU open."""
-        return any(
-            state.role is Role.SURVEY or key in _keys(worker) or not worker.job["singly"]
-            for worker, state in self._states.items()
-        )
+    @property
+    def gone(self) -> bool:
+        """No process is left, not even a dying one. Each has all of the driver's GPUs open."""
+        return not self._states
 
     def poll_now(self, key: str) -> None:
         for worker in self._current.values():

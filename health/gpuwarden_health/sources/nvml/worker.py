@@ -60,7 +60,8 @@ class Worker:
             self._wake.wait(started + self._job["interval"] - time.monotonic())
 
     def _attach(self) -> None:
-        nvml.nvmlInitWithFlags(nvml.NVML_INIT_FLAG_NO_ATTACH if self._job["singly"] else 0)
+        # This opens every GPU. With NVML_INIT_FLAG_NO_ATTACH none is found, even by its address.
+        nvml.nvmlInit()
         self._facts = {"count": min(nvml.nvmlDeviceGetCount(), _MAX_GPUS)}
         with suppress(nvml.NVMLError, UnicodeDecodeError):
             self._facts["driver"] = nvml.nvmlSystemGetDriverVersion()
