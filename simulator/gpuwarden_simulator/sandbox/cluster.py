@@ -124,7 +124,17 @@ class Sandbox:
         await accounts.ensure(self.client, kinds.LEASE, lease)
         token = await chart.controller_token(self.plane, self.chart)
         name = f"controller-{next(self._numbers)}"
-        return await self._launch(name, command, flags, token, {}, options)
+        daemon = await self._launch(name, command, flags, token, {}, options)
+
+        async def led() -> bool:
+            daemon.check_running()
+            found = await self.client.get(kinds.LEASE, LEASE, NAMESPACE)
+            return bool(found and found["spec"].get("holderIdentity"))
+
+        # It is ready a moment before it leads. With another server or token it may never lead.
+        if options.get("wait", True) and not (options.get("server") or options.get("token")):
+            await self.until(led, "a controller to hold the Lease")
+        return daemon
 
     async def start_probe(self, node: Node, *flags: str, **options: Unpack[Options]) -> Daemon:
         """With `wait`, it has also written its first report: faults from now on are watched."""

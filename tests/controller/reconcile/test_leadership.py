@@ -122,3 +122,8 @@ async def test_a_task_that_ignores_the_shutdown_does_not_keep_the_process(sandbo
     await sandbox.until(lambda: "sabotaged" in controller.log(), "the task to begin")
     controller.process.signal(signal.SIGTERM)
     assert "every task to stop" in await until_it_fails(sandbox, controller)
+
+
+async def test_the_sandbox_hands_over_a_controller_only_once_the_lease_is_held(sandbox):
+    await sandbox.start_controller()
+    assert await holder(sandbox)
