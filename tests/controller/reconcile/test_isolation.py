@@ -101,10 +101,11 @@ async def test_the_probe_lets_go_of_a_gpu_for_a_vm_and_comes_back(sandbox):
 
     await sandbox.run_pod("vm", node, "gpu-vfio-1")
 
-    await until_sights(sandbox, node, ["reading", "detached"])
+    await until_sights(sandbox, node, ["blind", "detached"])
     # Like binding it to VFIO, a reset is refused while anything has the GPU open.
     node.machine.reset(1)
     node.machine.inject(1, "vfio")
+    await until_sights(sandbox, node, ["reading", "detached"])
     await controller.stop()
     node.machine.inject(1, "recover")
     await sandbox.client.delete(kinds.POD, "vm", "default")

@@ -52,8 +52,8 @@ def interpret(
     good = by_margin | good
     if good.get("shutdown_limit", 999) <= good.get("slowdown_limit", 0):
         del good["shutdown_limit"]
-    # Under load the margin runs out before the temperature reaches a fixed limit: on H100s, 5 to
-    # 9 °C before. It can evict, so it overrules that limit only if the clocks bear it out.
+    # Under load the margin runs out before the temperature reaches a fixed limit: on H100s, up
+    # to 9 °C before. It can evict, so it overrules that limit only if the clocks bear it out.
     if good.get("clock_reasons", 0) & HARDWARE_THERMAL:
         good |= {name: min(limit, good[name]) for name, limit in by_margin.items() if name in good}
     failed = {name: code for name, code in errors.items() if code not in _UNSUPPORTED}
