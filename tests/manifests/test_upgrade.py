@@ -120,6 +120,8 @@ async def test_a_new_controller_works_beside_a_released_probe(sandbox, tmp_path)
     # Made with `git archive 0dd084d core health`, as a shallow clone lacks that commit.
     shutil.unpack_archive(STORED / "0.1.0-probe.tar.gz", tmp_path)
     node = await sandbox.add_node(count=3, layout=Layout(vfio={1}))
+    # On a driver like the real one, that probe reads no GPU for as long as one is in a VM.
+    node.machine.set_driver(opens_singly=True)
     await sandbox.start_controller()
     probe = await sandbox.start_probe(node, wait=False)
     await probe.discard()
@@ -139,6 +141,7 @@ async def test_a_new_controller_works_beside_a_released_probe(sandbox, tmp_path)
     await until_taints(sandbox, {})
     await sandbox.run_pod("vm", node, "gpu-vfio-1")
     await until_sights(sandbox, node, ["reading", "detached", "reading"])
+    node.machine.inject(1, "vfio")
 
     node.machine.inject(0, "gpu-lost")
     neighbour = await until_status(sandbox, node.uuid(2), lambda status: status.fence)
