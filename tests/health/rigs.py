@@ -1,6 +1,7 @@
 """Two ways to drive the probe with no cluster: on a virtual clock, and through the real pynvml."""
 
 import asyncio
+import json
 import os
 import subprocess
 import sys
@@ -196,3 +197,8 @@ def probe_command(*arguments, machine=None, **environment):
         text=True,
         timeout=120,
     )
+
+
+def check(machine, *arguments):
+    result = probe_command("check", "--json", *arguments, machine=machine)
+    return result.returncode, json.loads(result.stdout)

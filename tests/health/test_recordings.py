@@ -11,21 +11,16 @@ from pathlib import Path
 import pytest
 
 from gpuwarden_simulator.gpus import PROFILES, Machine
-from tests.health.rigs import probe_command
+from tests.health.rigs import check
 
 RECORDINGS = Path(__file__).with_name("recordings")
-
-
-def check(machine, *arguments):
-    result = probe_command("check", "--json", *arguments, machine=machine)
-    (gpu,) = json.loads(result.stdout)["gpus"]
-    return result.returncode, gpu
 
 
 @pytest.mark.parametrize("name", ["h100-idle.json", "h100-busy.json"])
 def test_a_real_gpu_is_healthy_and_the_simulator_answers_as_it_did(tmp_path, name):
     machine = Machine.from_recording(tmp_path / "machine", "node", RECORDINGS / name)
-    code, gpu = check(machine, "--record", again := tmp_path / "again.json")
+    code, result = check(machine, "--record", again := tmp_path / "again.json")
+    (gpu,) = result["gpus"]
     assert (code, gpu["faults"], gpu["blindSpots"]) == (0, [], ["links-up"])
     real, simulated = (json.loads(file.read_text()) for file in (RECORDINGS / name, again))
     assert (simulated["driver"], simulated["gpus"]) == (real["driver"], real["gpus"])
@@ -56,4 +51,5 @@ def test_a_busy_h100_nears_shutdown_by_its_margin_if_its_clocks_agree(
     machine.set_signals(
         0, temperature=63 + hotter_by, thermal_margin=15 - hotter_by, clock_reasons=clock_reasons
     )
-    assert {fault["kind"] for fault in check(machine)[1]["faults"]} == kinds
+    (gpu,) = check(machine)[1]["gpus"]
+    assert {fault["kind"] for fault in gpu["faults"]} == kinds

@@ -122,12 +122,7 @@ class Rig:
         began = time.monotonic()
         await daemon.until_ready(_START_SECONDS)
         controller = Controller(daemon, psutil.Process(daemon.pid), time.monotonic() - began)
-
-        async def leads() -> bool:
-            lease = await self.sandbox.client.get(kinds.LEASE, names.LEASE, chart.NAMESPACE)
-            return bool(lease and lease["spec"].get("holderIdentity"))
-
-        await until(leads, "the controller to lead")
+        await until(self.sandbox.lease_holder, "the controller to lead")
         await until_quiet(daemon)
         try:
             yield controller

@@ -126,10 +126,9 @@ class Sandbox:
         name = f"controller-{next(self._numbers)}"
         daemon = await self._launch(name, command, flags, token, {}, options)
 
-        async def led() -> bool:
+        async def led() -> str | None:
             daemon.check_running()
-            found = await self.client.get(kinds.LEASE, LEASE, NAMESPACE)
-            return bool(found and found["spec"].get("holderIdentity"))
+            return await self.lease_holder()
 
         # It is ready a moment before it leads. With another server or token it may never lead.
         if options.get("wait", True) and not (options.get("server") or options.get("token")):
@@ -232,6 +231,10 @@ class Sandbox:
             if effect in (None, rule["spec"]["taint"]["effect"])
             and device in (None, rule["spec"].get("deviceSelector", {}).get("device"))
         ]
+
+    async def lease_holder(self) -> str | None:
+        lease = await self.client.get(kinds.LEASE, LEASE, NAMESPACE)
+        return lease["spec"].get("holderIdentity") if lease else None
 
     async def quarantine(self, uuid: str) -> GPUQuarantine | None:
         body = await self.client.get(kinds.QUARANTINE, uuid.lower())

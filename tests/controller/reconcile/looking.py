@@ -4,7 +4,6 @@ from datetime import datetime
 
 from gpuwarden import names
 from gpuwarden.kube import kinds
-from gpuwarden_simulator.sandbox.cluster import NAMESPACE
 
 OPEN = {"budget": {"quarantined": 100, "evictions": 100}}
 BOTH = ("NoExecute", "NoSchedule")
@@ -79,13 +78,8 @@ async def until_evicted(sandbox, pod):
     return await sandbox.until(lambda: sandbox.deleted_at(pod), f"{pod} to be evicted")
 
 
-async def holder(sandbox):
-    lease = await sandbox.client.get(kinds.LEASE, names.LEASE, NAMESPACE)
-    return lease and lease["spec"].get("holderIdentity")
-
-
 async def leader_among(sandbox, controllers):
-    identity = await holder(sandbox)
+    identity = await sandbox.lease_holder()
     return next((c for c in controllers if identity and identity in c.log()), None)
 
 

@@ -30,7 +30,7 @@ from gpuwarden_simulator.sandbox.cluster import open_sandbox
 from gpuwarden_simulator.sandbox.names import GpuName
 from gpuwarden_simulator.sandbox.waiting import answers
 from gpuwarden_simulator.sandbox.workloads import toleration
-from tests.controller.reconcile.looking import OPEN, holder, leader_among, until_sights
+from tests.controller.reconcile.looking import OPEN, leader_among, until_sights
 from tests.controller.reconcile.proxy import proxy_to
 
 FAILURES = int(os.environ.get("GPUWARDEN_CHAOS_FAILURES", "0"))
@@ -295,9 +295,9 @@ class Chaos:
 
     async def replace_leader(self, leader, end, how):
         async def replaced():
-            return await holder(self.sandbox) not in (first, "")
+            return await self.sandbox.lease_holder() not in (first, "")
 
-        first, began = await self.until(lambda: holder(self.sandbox), "a leader"), time.monotonic()
+        first, began = await self.until(self.sandbox.lease_holder, "a leader"), time.monotonic()
         await end()
         await self.until(replaced, "the standby to take over")
         self.takeovers.append((how, round(time.monotonic() - began, 1)))

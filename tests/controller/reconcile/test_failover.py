@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from gpuwarden_simulator.sandbox.workloads import toleration
 from tests.controller.reconcile.looking import (
     BOTH,
-    holder,
     until_status,
     until_taints,
     until_warned,
@@ -22,7 +21,6 @@ def writes(proxy, since):
 async def test_a_standby_writes_nothing_until_a_clean_stop_hands_it_the_lease(sandbox, proxy):
     node = await sandbox.add_node(count=2)
     leader = await sandbox.start_controller()
-    await sandbox.until(lambda: holder(sandbox), "a leader")
     await sandbox.start_controller(server=proxy.url)
     await node.report({0: ["gpu-lost"]})
     await until_taints(sandbox, {"gpu-0": BOTH})
@@ -30,9 +28,9 @@ async def test_a_standby_writes_nothing_until_a_clean_stop_hands_it_the_lease(sa
     assert writes(proxy, since=0) == []
     before = await sandbox.rules()
 
-    first = await holder(sandbox)
+    first = await sandbox.lease_holder()
     await leader.stop()
-    assert await holder(sandbox) != first
+    assert await sandbox.lease_holder() != first
     await node.report({0: ["gpu-lost"], 1: ["gpu-lost"]})
     await until_taints(sandbox, {"gpu-0": BOTH, "gpu-1": BOTH})
     assert await sandbox.rules(device="gpu-0") == before
@@ -41,7 +39,6 @@ async def test_a_standby_writes_nothing_until_a_clean_stop_hands_it_the_lease(sa
 async def test_a_new_leader_knows_the_jobs_that_its_stalled_watch_missed(sandbox, proxy):
     node = await sandbox.add_node(count=1)
     leader = await sandbox.start_controller()
-    await sandbox.until(lambda: holder(sandbox), "a leader")
     await sandbox.start_controller(server=proxy.url)
     await sandbox.until(lambda: proxy.watched("resourceclaims"), "the standby's watch")
     proxy.stall_watches("resourceclaims")
@@ -55,7 +52,7 @@ async def test_a_new_leader_knows_the_jobs_that_its_stalled_watch_missed(sandbox
 async def test_a_leader_that_cannot_renew_stops_writing_before_the_standby_starts(sandbox, proxy):
     node = await sandbox.add_node(count=1)
     cut_off = await sandbox.start_controller(server=proxy.url)
-    first = await sandbox.until(lambda: holder(sandbox), "a leader")
+    first = await sandbox.until(sandbox.lease_holder, "a leader")
     await sandbox.start_controller()
     proxy.trouble = lambda request: "stall" if "/leases" in request.path else None
     began, flips = time.monotonic(), itertools.cycle([{0: ["power-brake"]}, {}])
@@ -65,7 +62,7 @@ async def test_a_leader_that_cannot_renew_stops_writing_before_the_standby_start
         nonlocal last_seen_leading
         await node.report(next(flips))
         looked_at = time.monotonic()
-        if await holder(sandbox) != first:
+        if await sandbox.lease_holder() != first:
             return True
         last_seen_leading = looked_at
         return False
@@ -117,7 +114,6 @@ async def test_a_node_that_joined_under_the_last_leader_gets_its_check_ups(sandb
     policy = {"checkups": {"enabled": True}, "repair": {"verify": verify}}
     sandbox.set_policy(policy | {"budget": {"checkups": 0}})
     controller = await sandbox.start_controller(repair=True)
-    await sandbox.until(lambda: holder(sandbox), "a leader")
     await controller.stop()
     second = datetime.now(UTC).second
     await sandbox.until(lambda: datetime.now(UTC).second != second, "a later creation time")

@@ -10,7 +10,6 @@ from gpuwarden.kube import kinds
 from gpuwarden.policy.file import PolicyFile
 from gpuwarden_controller.reconcile import leadership
 from gpuwarden_simulator.sandbox.cluster import NAMESPACE
-from tests.controller.reconcile.looking import holder
 
 
 @pytest.fixture
@@ -45,10 +44,10 @@ async def test_a_newcomer_that_finds_the_lease_deleted_waits_for_the_old_leader(
 
 async def test_one_that_stops_while_it_waits_leaves_the_lease_to_run_out(sandbox, stand):
     waiting, task = stand()
-    await sandbox.until(lambda: holder(sandbox), "the new Lease")
+    await sandbox.until(sandbox.lease_holder, "the new Lease")
     task.cancel()
     await asyncio.wait([task])
-    assert await holder(sandbox) == waiting.identity
+    assert await sandbox.lease_holder() == waiting.identity
 
 
 SABOTEUR = """
@@ -126,4 +125,4 @@ async def test_a_task_that_ignores_the_shutdown_does_not_keep_the_process(sandbo
 
 async def test_the_sandbox_hands_over_a_controller_only_once_the_lease_is_held(sandbox):
     await sandbox.start_controller()
-    assert await holder(sandbox)
+    assert await sandbox.lease_holder()

@@ -9,17 +9,12 @@ import pytest
 from gpuwarden.errors import UserError
 from gpuwarden_health.sources.nvml import library
 from gpuwarden_simulator.gpus import Machine
-from tests.health.rigs import probe_command
+from tests.health.rigs import check, probe_command
 
 
 @pytest.fixture
 def machine(tmp_path):
     return Machine.create(tmp_path / "machine", "node", count=4)
-
-
-def check(machine, *arguments):
-    result = probe_command("check", "--json", *arguments, machine=machine)
-    return result.returncode, json.loads(result.stdout)
 
 
 def test_a_healthy_machine_shows_whole_uuids_and_exits_with_0(machine):
